@@ -1,0 +1,115 @@
+//! The flags that say what is required, shared by several commands.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::builder::BoolishValueParser;
+
+use crate::{
+    flink,
+    input::{MANIFEST_LIMIT, Source},
+    judge::Policy,
+    requirements::{
+        intent::Intent,
+        manifests::Manifests,
+        names::{Namespace, ResourceName, Scope, Version},
+        profile::{NamespacePolicy, Profile, Requirement},
+        rules::Identity,
+    },
+};
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum BuiltIn {
+    Flink,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Namespaces {
+    /// The namespaces to look at (comma-separated, repeats)
+    #[arg(short, long, env = "PROBE_NAMESPACE", value_name = "NS", value_delimiter = ',')]
+    namespace: Vec<Namespace>,
+    /// All namespaces
+    #[arg(short = 'A', long, env = "PROBE_ALL_NAMESPACES", value_parser = BoolishValueParser::new())]
+    all_namespaces: bool,
+}
+
+impl Namespaces {
+    pub fn scope(&self) -> Result<Option<Scope>> {
+        ensure!(self.namespace.is_empty() || !self.all_namespaces, "give --namespace or --all-namespaces, not both");
+        let named = (!self.namespace.is_empty()).then(|| Scope::Named(self.namespace.iter().cloned().collect()));
+        Ok(named.or(self.all_namespaces.then_some(Scope::All)))
+    }
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Requirements")]
+pub struct Needs {
+    #[command(flatten)]
+    namespaces: Namespaces,
+    /// Require VERBS:RESOURCE[.GROUP][/SUBRESOURCE], such as get,list:pods (repeats; or separate with ';')
+    #[arg(long, env = "PROBE_REQUIRE", value_name = "VERBS:RESOURCE", value_delimiter = ';')]
+    require: Vec<Requirement>,
+    /// Keep a watch open on this kind, which implies list and watch (comma-separated, repeats)
+    #[arg(long, env = "PROBE_WATCH", value_name = "RESOURCE", value_delimiter = ',')]
+    watch: Vec<ResourceName>,
+    /// Require what the Roles and ClusterRoles in these manifests grant (repeats; - is standard input)
+    #[arg(long, env = "PROBE_RBAC", value_name = "FILE")]
+    rbac: Vec<PathBuf>,
+    /// A YAML profile of requirements, watches and policy
+    #[arg(long, env = "PROBE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A built-in profile [default: flink, unless one of the four flags above is given]
+    #[arg(long, env = "PROBE_PROFILE")]
+    profile: Option<BuiltIn>,
+    /// The operator's version, such as 1.15. Without it, what only some versions need is a warning
+    #[arg(long, env = "PROBE_OPERATOR_VERSION", value_name = "VERSION")]
+    pub operator_version: Option<Version>,
+    /// The operator's own namespace [default: that of the account in --as, the pod or the context]
+    #[arg(long, env = "PROBE_OPERATOR_NAMESPACE", value_name = "NS")]
+    pub operator_namespace: Option<Namespace>,
+    /// Must every namespace work, or one? [default: all]
+    #[arg(long, env = "PROBE_NAMESPACE_POLICY", value_name = "POLICY")]
+    namespace_policy: Option<NamespacePolicy>,
+}
+
+impl Needs {
+    /// Reads every file, so that bad input is refused before the cluster is asked.
+    pub fn intent(&self, as_user: Option<&str>) -> Result<Intent> {
+        let mut profile =
+            if self.profile.is_some() || !self.has_own_requirements() { flink::profile()? } else { Profile::default() };
+        if let Some(path) = &self.config {
+            let source = Source::read(path, MANIFEST_LIMIT)?;
+            profile.merge(Profile::parse(&source)?);
+            profile.validate().map_err(|error| error.context(source.name))?;
+        }
+        profile.requirements.extend(self.watch.iter().cloned().map(Requirement::watch).chain(self.require.clone()));
+        profile.namespace_policy = self.namespace_policy.or(profile.namespace_policy);
+        profile.validate()?;
+        ensure!(
+            !profile.requirements.is_empty() || !self.rbac.is_empty(),
+            "--config lists no requirements and no watches"
+        );
+        if let Some((version, known)) = self.operator_version.zip(profile.versions) {
+            ensure!(version >= known.oldest, "operator {version} is older than the profile's oldest, {}", known.oldest);
+        }
+
+        let mut manifests = Manifests::default();
+        for path in &self.rbac {
+            manifests.add(&Source::read(path, MANIFEST_LIMIT)?)?;
+        }
+        let impersonated = Identity { user: as_user.unwrap_or_default().into(), groups: Vec::new() };
+        let account_namespace = impersonated.account().and_then(|(namespace, _)| namespace.parse().ok());
+        let own_namespace = self.operator_namespace.clone().or(account_namespace);
+        let (scope, version) = (self.namespaces.scope()?, self.operator_version);
+        Ok(Intent { profile, manifests, scope, version, own_namespace, ..Intent::default() })
+    }
+
+    pub fn has_own_requirements(&self) -> bool {
+        self.config.is_some() || !self.require.is_empty() || !self.watch.is_empty() || !self.rbac.is_empty()
+    }
+}
+
+/// For a one-shot command, which has no grace.
+pub fn policy_of(intent: &Intent) -> Policy {
+    Policy { namespaces: intent.profile.namespace_policy.unwrap_or_default(), ..Policy::default() }
+}

@@ -1,0 +1,230 @@
+//! Requests to the API server, each with a deadline, a size limit and a few quick retries.
+
+use std::{
+    cell::{Cell, RefCell},
+    error::Error,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use http::{HeaderName, Method, Request, Response, header};
+use http_body_util::{BodyExt, Limited};
+use kube::{Client, Config, client::Body};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::{
+    sync::Semaphore,
+    time::{sleep, timeout},
+};
+
+use super::connection::Connection;
+use crate::{
+    judge::trouble::Trouble,
+    text::{one_line, span},
+};
+
+const JSON: &str = "application/json";
+const RESPONSE_LIMIT: usize = 64 << 20;
+const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
+/// A longer `Retry-After` is left to the caller's own schedule.
+const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(5);
+const TOKEN_REREAD: Duration = Duration::from_secs(30);
+const RECONNECT_SPACING: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct Call {
+    method: Method,
+    path: String,
+    headers: Vec<(HeaderName, String)>,
+    body: Bytes,
+}
+
+impl Call {
+    pub fn get(path: impl Into<String>) -> Self {
+        Self {
+            method: Method::GET,
+            path: path.into(),
+            headers: vec![(header::ACCEPT, JSON.into())],
+            body: Bytes::new(),
+        }
+    }
+
+    pub fn send(method: Method, path: impl Into<String>, body: &impl Serialize) -> Self {
+        let format = if method == Method::PATCH { "application/merge-patch+json" } else { JSON };
+        let body = serde_json::to_vec(body).unwrap_or_default().into();
+        Self { method, body, ..Self::get(path) }.header(header::CONTENT_TYPE, format)
+    }
+
+    #[must_use]
+    pub fn header(mut self, name: HeaderName, value: &str) -> Self {
+        self.headers.retain(|(known, _)| *known != name);
+        self.headers.push((name, value.into()));
+        self
+    }
+
+    /// An empty value is left out.
+    #[must_use]
+    pub fn query(mut self, key: &str, value: &str) -> Self {
+        if !value.is_empty() {
+            self.path.push(if self.path.contains('?') { '&' } else { '?' });
+            self.path.push_str(&form_urlencoded::Serializer::new(String::new()).append_pair(key, value).finish());
+        }
+        self
+    }
+}
+
+pub struct Api {
+    connection: Connection,
+    link: RefCell<Link>,
+    /// Set when a failure suggests that the token or the CA has been rotated.
+    suspect: Cell<bool>,
+    in_flight: Semaphore,
+}
+
+struct Link {
+    client: Client,
+    /// The token file, and what it held.
+    token: Option<(String, String)>,
+    checked: Instant,
+}
+
+impl Link {
+    /// Reads the token file itself: kube does not trim it, and does not look again after a 401.
+    fn open(mut config: Config) -> Result<Self> {
+        let file = config.auth_info.token_file.take().filter(|_| config.auth_info.token.is_none());
+        let token = file.map(|file| read_token(&file).map(|token| (file, token))).transpose()?;
+        if let Some((_, token)) = &token {
+            config.auth_info.token = Some(token.clone().into());
+        }
+        let client = Client::try_from(config).context("cannot set up a client for the cluster")?;
+        Ok(Self { client, token, checked: Instant::now() })
+    }
+}
+
+fn read_token(file: &str) -> Result<String> {
+    Ok(std::fs::read_to_string(file).with_context(|| format!("cannot read the token file {file}"))?.trim().into())
+}
+
+impl Api {
+    pub fn new(connection: &Connection, config: Config, most_in_flight: usize) -> Result<Self> {
+        let link = RefCell::new(Link::open(config)?);
+        Ok(Self {
+            connection: connection.clone(),
+            link,
+            suspect: Cell::new(false),
+            in_flight: Semaphore::new(most_in_flight),
+        })
+    }
+
+    pub fn request_timeout(&self) -> Duration {
+        self.connection.request_timeout
+    }
+
+    pub async fn json<T: DeserializeOwned>(&self, call: Call) -> Result<T, Trouble> {
+        decode(self.fetch(&call).await?.body())
+    }
+
+    /// The whole response, retried while the failure is quick and likely to pass.
+    pub async fn fetch(&self, call: &Call) -> Result<Response<Bytes>, Trouble> {
+        let _permit = self.in_flight.acquire().await;
+        let mut delays = RETRY_DELAYS.into_iter();
+        loop {
+            let started = Instant::now();
+            let trouble = match self.fetch_once(call).await {
+                Ok(response) => return Ok(response),
+                Err(trouble) => trouble,
+            };
+            let passing = trouble.status.is_none_or(|status| status == 429 || status >= 500);
+            let delay = delays.next().map(|delay| trouble.retry_after.unwrap_or_default().max(delay));
+            match delay.filter(|delay| {
+                passing && *delay + started.elapsed() <= LONGEST_RETRY_DELAY.min(self.request_timeout())
+            }) {
+                Some(delay) => sleep(delay).await,
+                None => return Err(trouble),
+            }
+        }
+    }
+
+    pub async fn fetch_once(&self, call: &Call) -> Result<Response<Bytes>, Trouble> {
+        self.in_time(async {
+            let (head, body) = self.start(call).await?.into_parts();
+            Ok(Response::from_parts(head, collect(body).await?))
+        })
+        .await
+    }
+
+    /// The body of a response that does not end, such as a watch.
+    pub async fn stream(&self, call: &Call) -> Result<Body, Trouble> {
+        Ok(self.in_time(self.start(call)).await?.into_body())
+    }
+
+    async fn in_time<T>(&self, request: impl Future<Output = Result<T, Trouble>>) -> Result<T, Trouble> {
+        let limit = self.request_timeout();
+        // Boxed, so that an idle watch does not keep the room for a request.
+        timeout(limit, Box::pin(request))
+            .await
+            .map_err(|_| Trouble::new(format!("no answer within {}", span(limit))))?
+    }
+
+    async fn start(&self, call: &Call) -> Result<Response<Body>, Trouble> {
+        let request = Request::builder().method(&call.method).uri(&call.path);
+        let request = call.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let request = request.body(Body::from(call.body.clone())).map_err(|error| broken(&error))?;
+        let response = self.client().await.send(request).await;
+        if response.as_ref().map_or(true, |response| response.status() == 401) {
+            self.suspect.set(true);
+        }
+        let response = response.map_err(|error| broken(&error))?;
+        if response.status().is_success() || response.status() == 304 {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        let retry_after = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let body = collect(body).await.unwrap_or_default();
+        let message =
+            decode::<Status>(&body).map_or_else(|_| String::from_utf8_lossy(&body).into(), |status| status.message);
+        Err(Trouble { retry_after: retry_after.map(Duration::from_secs), ..refusal(head.status.as_u16(), &message) })
+    }
+
+    async fn client(&self) -> Client {
+        let rotated = {
+            let mut link = self.link.borrow_mut();
+            let due = link.checked.elapsed() >= if self.suspect.get() { RECONNECT_SPACING } else { TOKEN_REREAD };
+            if due {
+                link.checked = Instant::now();
+            }
+            let changed = |(file, token): &(String, String)| read_token(file).is_ok_and(|now| now != *token);
+            due && (self.suspect.take() || link.token.as_ref().is_some_and(changed))
+        };
+        // A file caught half written keeps the credentials that we have.
+        if rotated && let Ok(link) = self.connection.locate().await.and_then(|located| Link::open(located.config)) {
+            self.link.replace(link);
+        }
+        self.link.borrow().client.clone()
+    }
+}
+
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+pub struct Status {
+    pub code: u16,
+    pub message: String,
+}
+
+pub fn refusal(status: u16, message: &str) -> Trouble {
+    Trouble { status: Some(status), ..Trouble::new(one_line(message, 2000)) }
+}
+
+/// The parser's own message is dropped, because it quotes what it read.
+pub fn decode<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> Result<T, Trouble> {
+    serde_json::from_slice(body).map_err(|_| Trouble::new("the answer is not what a Kubernetes API server sends"))
+}
+
+pub fn broken(error: &(dyn Error + 'static)) -> Trouble {
+    let root = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+    Trouble::new(one_line(&root.to_string(), 300))
+}
+
+async fn collect(body: Body) -> Result<Bytes, Trouble> {
+    Ok(Limited::new(body, RESPONSE_LIMIT).collect().await.map_err(|error| broken(&*error))?.to_bytes())
+}

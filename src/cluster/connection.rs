@@ -1,0 +1,82 @@
+//! Finds the cluster and the credentials, with kubectl's flags and precedence.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use http::{HeaderValue, header::USER_AGENT};
+use kube::{
+    Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+use crate::requirements::names::Namespace;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Connection {
+    /// The kubeconfig file [default: $KUBECONFIG, then ~/.kube/config, then in-cluster]
+    #[arg(long, env = "PROBE_KUBECONFIG", value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context
+    #[arg(long, env = "PROBE_CONTEXT", value_name = "NAME")]
+    pub context: Option<String>,
+    /// Ask as this user, such as system:serviceaccount:flink-system:flink-operator
+    #[arg(long = "as", env = "PROBE_AS", value_name = "USER")]
+    pub as_user: Option<String>,
+    /// Ask as a member of this group (repeats)
+    #[arg(long, env = "PROBE_AS_GROUP", value_name = "GROUP", requires = "as_user")]
+    pub as_group: Vec<String>,
+    /// Give up on one request after this long
+    #[arg(long, env = "PROBE_REQUEST_TIMEOUT", value_name = "DURATION", default_value = "30s")]
+    #[arg(value_parser = crate::input::positive_duration)]
+    pub request_timeout: std::time::Duration,
+}
+
+pub struct Located {
+    pub config: Config,
+    /// The namespace of the pod, or the one that the context names.
+    pub home: Option<Namespace>,
+}
+
+impl Connection {
+    pub async fn locate(&self) -> Result<Located> {
+        let (mut config, home) = if let Some(file) = self.read_kubeconfig().context("cannot read the kubeconfig")? {
+            let chosen = self.context.as_ref().or(file.current_context.as_ref());
+            let context = file.contexts.iter().find(|context| Some(&context.name) == chosen);
+            let home = context.and_then(|context| context.context.as_ref()?.namespace.clone());
+            let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+            (Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")?, home)
+        } else {
+            anyhow::ensure!(self.context.is_none(), "--context needs a kubeconfig, and none was found");
+            let config = Config::incluster().context(
+                "no cluster to ask: pass --kubeconfig, set KUBECONFIG, or run in a pod with a ServiceAccount token",
+            )?;
+            let home = Some(config.default_namespace.clone());
+            (config, home)
+        };
+        if self.as_user.is_some() {
+            config.auth_info.impersonate.clone_from(&self.as_user);
+            config.auth_info.impersonate_groups = Some(self.as_group.clone());
+        }
+        // kube's own retries make an overloaded server look like a call that hangs for minutes.
+        config.default_retry = false;
+        config
+            .headers
+            .push((USER_AGENT, HeaderValue::from_static(concat!("operator-probe/", env!("CARGO_PKG_VERSION")))));
+        let home =
+            home.filter(|name| !name.is_empty()).map(|name| name.parse()).transpose().map_err(anyhow::Error::msg)?;
+        Ok(Located { config, home })
+    }
+
+    /// Unlike `Config::infer`, a broken kubeconfig is an error and never a reason to ask as the pod.
+    fn read_kubeconfig(&self) -> Result<Option<Kubeconfig>> {
+        if let Some(path) = &self.kubeconfig {
+            return Ok(Some(Kubeconfig::read_from(path)?));
+        }
+        if let Some(merged) = Kubeconfig::from_env()? {
+            return Ok(Some(merged));
+        }
+        let default = std::env::home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists());
+        Ok(default.map(Kubeconfig::read_from).transpose()?)
+    }
+}

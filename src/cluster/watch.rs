@@ -1,0 +1,215 @@
+//! Keeps one watch open and says how it is doing, which kube's `watcher` cannot.
+
+use std::{
+    cell::Cell,
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::{
+    sync::{Semaphore, watch},
+    time::{sleep, timeout},
+};
+
+use super::{
+    api::{Api, Status, broken, decode, refusal},
+    list::{Collection, Position},
+};
+use crate::judge::trouble::Trouble;
+
+/// Every renewal is an audited request, so watches are long. The range keeps them from ending together.
+const LIFETIME_SECONDS: Range<u64> = 1800..3600;
+/// Bookmarks come every minute. Two missed ones mean that the connection has died with no FIN.
+const SILENCE_SECONDS: Range<u64> = 135..165;
+/// A 200 does not prove a watch: the server can take 3 s to send an error down the stream.
+const PROOF: Duration = Duration::from_secs(4);
+/// A stream that ends sooner than this, with nothing in it, never worked.
+const SHORTEST_LIFE: Duration = Duration::from_secs(1);
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(1);
+/// Watches that end together come back at about 50 a second.
+const SPREAD_PER_WATCH: Duration = Duration::from_millis(20);
+const STARTS_AT_ONCE: usize = 8;
+/// etcd holds no object above 1.5 MiB.
+const EVENT_LIMIT: usize = 8 << 20;
+
+pub enum Signal<'a> {
+    /// A list begins; objects that it does not apply are gone.
+    Listing,
+    Listed,
+    Applied(&'a str),
+    Deleted(&'a str),
+    Alive,
+    Failed(Trouble),
+}
+
+/// What all watches share, so that together they stay gentle.
+pub struct Traffic {
+    pub watches: Cell<u32>,
+    /// While reviews fail too, they alone look for the server's return.
+    pub api_answers: watch::Sender<bool>,
+    starts: Semaphore,
+}
+
+impl Default for Traffic {
+    fn default() -> Self {
+        Self { watches: Cell::new(0), api_answers: watch::Sender::new(true), starts: Semaphore::new(STARTS_AT_ONCE) }
+    }
+}
+
+pub struct Watch<'a> {
+    pub api: &'a Api,
+    pub traffic: &'a Traffic,
+    pub collection: &'a Collection,
+    /// Without it, one short page is listed, only to learn the version.
+    pub wants_objects: bool,
+    pub signal: &'a mut dyn FnMut(Signal),
+}
+
+#[derive(Default)]
+struct Progress {
+    version: Option<String>,
+    failures: u32,
+    /// Nothing has come since a failure. A restored etcd answers our old version with silence for ever.
+    doubt_version: bool,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    metadata: Position,
+}
+
+impl Watch<'_> {
+    pub async fn run(mut self) {
+        let mut progress = Progress::default();
+        loop {
+            let mut pause = Duration::ZERO;
+            if let Err(trouble) = self.attempt(&mut progress).await {
+                // An old version is routine, unless a fresh list does not cure it.
+                let routine = trouble.is(410) && progress.failures == 0;
+                progress.version.take_if(|_| trouble.status.is_some() && !trouble.is(429));
+                let backoff = LONGEST_BACKOFF.min(FIRST_BACKOFF * (1 << progress.failures.min(8)));
+                pause = backoff.max(trouble.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER));
+                (progress.failures, progress.doubt_version) = (progress.failures + 1, true);
+                if !routine {
+                    (self.signal)(Signal::Failed(trouble));
+                }
+            }
+            sleep(pause).await;
+            let mut api_answers = self.traffic.api_answers.subscribe();
+            drop(api_answers.wait_for(|answers| *answers).await);
+            let spread = SPREAD_PER_WATCH * self.traffic.watches.get() * progress.failures.clamp(1, 4);
+            sleep(spread.mul_f64(fastrand::f64())).await;
+        }
+    }
+
+    async fn attempt(&mut self, progress: &mut Progress) -> Result<(), Trouble> {
+        let body = Box::pin(self.open(progress)).await?;
+        if progress.failures == 0 {
+            (self.signal)(Signal::Alive);
+        }
+        self.follow(body, progress).await
+    }
+
+    async fn open(&mut self, progress: &mut Progress) -> Result<Body, Trouble> {
+        let _permit = self.traffic.starts.acquire().await;
+        let version = if let Some(version) = &progress.version {
+            version
+        } else {
+            (self.signal)(Signal::Listing);
+            let version = if self.wants_objects {
+                self.collection.list(self.api, &mut |object| (self.signal)(Signal::Applied(object))).await?
+            } else {
+                Collection { page_size: 1, ..self.collection.clone() }
+                    .page(self.api, "", &mut |_| ())
+                    .await?
+                    .resource_version
+            };
+            (self.signal)(Signal::Listed);
+            progress.doubt_version = false;
+            progress.version.insert(version)
+        };
+        let call =
+            self.collection.call("PartialObjectMetadata").query("watch", "true").query("allowWatchBookmarks", "true");
+        let call = call
+            .query("resourceVersion", version)
+            .query("timeoutSeconds", &fastrand::u64(LIFETIME_SECONDS).to_string());
+        self.api.stream(&call).await
+    }
+
+    /// Reads until the stream ends. `Ok` is a routine end, after which the watch resumes.
+    async fn follow(&mut self, mut body: Body, progress: &mut Progress) -> Result<(), Trouble> {
+        let opened = Instant::now();
+        let mut delivered = false;
+        let mut pending = Vec::new();
+        let cut = loop {
+            let patience =
+                if progress.failures > 0 { PROOF } else { Duration::from_secs(fastrand::u64(SILENCE_SECONDS)) };
+            let data = match timeout(patience, body.frame()).await {
+                Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
+                Ok(Some(Err(error))) => break broken(&error),
+                Ok(None) => break Trouble::new("the server ends the watch at once"),
+                Err(_) if progress.failures > 0 => {
+                    self.prove(progress);
+                    continue;
+                }
+                Err(_) => {
+                    progress.version.take_if(|_| progress.doubt_version);
+                    return Ok(());
+                }
+            };
+            for piece in data.split_inclusive(|byte| *byte == b'\n') {
+                pending.extend_from_slice(piece);
+                if pending.len() > EVENT_LIMIT {
+                    return Err(refusal(413, "a watch event is larger than any object can be"));
+                }
+                if piece.ends_with(b"\n") {
+                    // Taken, not cleared: 600 watches must not each keep room for their largest event.
+                    progress.version = Some(self.dispatch(&std::mem::take(&mut pending))?);
+                    (delivered, progress.doubt_version) = (true, false);
+                    self.prove(progress);
+                }
+            }
+        };
+        if !delivered && opened.elapsed() < SHORTEST_LIFE {
+            return Err(cut);
+        }
+        if progress.failures > 0 {
+            self.prove(progress);
+        }
+        Ok(())
+    }
+
+    fn prove(&mut self, progress: &mut Progress) {
+        progress.failures = 0;
+        (self.signal)(Signal::Alive);
+    }
+
+    /// Returns the event's version.
+    fn dispatch(&mut self, line: &[u8]) -> Result<String, Trouble> {
+        let event: Event = decode(line)?;
+        let object = event.object.get();
+        match event.kind {
+            "ERROR" => {
+                return decode(object.as_bytes()).and_then(|status: Status| Err(refusal(status.code, &status.message)));
+            }
+            "ADDED" | "MODIFIED" if self.wants_objects => (self.signal)(Signal::Applied(object)),
+            "DELETED" if self.wants_objects => (self.signal)(Signal::Deleted(object)),
+            _ => {}
+        }
+        Ok(decode::<Versioned>(object.as_bytes())?.metadata.resource_version)
+    }
+}

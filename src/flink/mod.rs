@@ -1,0 +1,7 @@
+//! All that is particular to the Flink Kubernetes Operator.
+
+use crate::{input::Source, requirements::profile::Profile};
+
+pub fn profile() -> anyhow::Result<Profile> {
+    Profile::parse(&Source { name: "the flink profile".into(), text: include_str!("profile.yaml").into() })
+}

@@ -1,0 +1,158 @@
+//! Findings about permissions, kinds and namespaces.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Policy,
+    finding::{Finding, Reason, Severity, located},
+    ledger::{Group, Ledger, Presence, Scales, Verdict},
+};
+use crate::{
+    requirements::{
+        names::{Namespace, Scope},
+        plan::Need,
+        profile::Level,
+        rules::phrases,
+    },
+    text::{some_joined, some_of},
+};
+
+pub const GRANT: &str = "pipe `probe check-rbac --fix` to `kubectl apply -f -`";
+const MOST_DETAILS: usize = 6;
+
+pub fn findings(ledger: &Ledger, user: &str, policy: Policy) -> Vec<Finding> {
+    let (scales, groups) = (ledger.scales(), ledger.groups());
+    let mut findings: Vec<_> = groups.iter().filter_map(|group| denied(ledger, &scales, group, user)).collect();
+    let watches_all = ledger.plan.as_ref().is_some_and(|plan| plan.scope == Scope::All);
+    if watches_all && findings.iter().any(|finding| finding.is_error() && finding.namespaces.is_empty()) {
+        // The same lost ClusterRoleBinding shows in the operator's own namespace too.
+        findings.retain(Finding::is_error);
+    }
+    findings.extend(not_served(&scales, &groups));
+    findings.extend(absent(ledger));
+    let unsure = ledger.places.values().filter_map(|standing| standing.unsure.as_ref()).min_by_key(|run| run.since);
+    findings.extend(unsure.map(|run| Finding {
+        details: vec![run.trouble.to_string()],
+        ..Finding::new(
+            Reason::Unreachable,
+            Severity::error_if(run.outlasts(policy.grace)),
+            "cannot tell whether permissions hold: one of the cluster's authorizers fails".into(),
+            "check the authorization webhook in the API server's log",
+        )
+    }));
+    findings
+}
+
+fn denied(ledger: &Ledger, scales: &Scales, group: &Group, user: &str) -> Option<Finding> {
+    let Group { standing, namespaces } = group;
+    let refused = scales.refused(standing);
+    let worst = refused.iter().map(|(_, level)| *level).max().filter(|_| standing.presence != Presence::Missing)?;
+    let lacking: Vec<_> = refused.iter().filter(|(_, level)| *level == worst).map(|(need, _)| *need).collect();
+    let what = some_joined(phrases(lacking.iter().map(|need| &need.permission)), 3, "; ");
+    let mut summary = format!("{user} lacks, {}: {what}", located(namespaces));
+    let mut details = explained(&lacking);
+    let mut fix = format!("grant it: {GRANT}");
+
+    let granted_here = |(need, verdict): (&Need, Verdict)| {
+        verdict == Verdict::Allowed && (namespaces.is_empty() || !ledger.cluster_rules.grant(&need.permission))
+    };
+    if worst == Level::Required && !standing.needs().any(granted_here) {
+        let binding = if namespaces.is_empty() { "ClusterRoleBinding" } else { "RoleBinding" };
+        if !namespaces.is_empty() && standing.presence == Presence::Unknown {
+            summary.push_str(" (no binding there, or the namespace does not exist: both look the same)");
+            fix = format!("check the namespace's name, then add or restore its {binding}, or {GRANT}");
+        } else {
+            fix = format!("add or restore the {binding}, or {GRANT}");
+        }
+        details.truncate(1);
+    }
+    if details.len() > MOST_DETAILS {
+        details.truncate(MOST_DETAILS);
+        details.push("`probe check-rbac` shows the rest".into());
+    }
+    details.extend((!standing.hint.is_empty()).then(|| format!("the authorizer says: {}", standing.hint)));
+    let finding = Finding::new(Reason::Denied, Severity::error_if(worst == Level::Required), summary, fix);
+    Some(Finding { namespaces: namespaces.clone(), details, ..finding })
+}
+
+/// One line for each entry of the profile: what it is for, and what breaks without it.
+fn explained(needs: &[&Need]) -> Vec<String> {
+    let entries = needs.chunk_by(|a, b| a.source.why == b.source.why && a.source.without == b.source.without);
+    let line = |entry: &[&Need]| {
+        let what = some_joined(phrases(entry.iter().map(|need| &need.permission)), 4, "; ");
+        purpose(entry[0]).map(|purpose| format!("{what}: {purpose}"))
+    };
+    entries.filter_map(line).collect()
+}
+
+fn purpose(need: &Need) -> Option<String> {
+    let source = &need.source;
+    if need.is_from_manifest() && need.level == Level::Optional {
+        return Some("it is cluster-scoped, so a Role or RoleBinding cannot grant it".into());
+    }
+    let versions = source.versions().filter(|_| !need.certain).map(|range| format!(" (operator {range})"));
+    let why = (!source.why.is_empty()).then(|| format!("{}{}", source.why, versions.unwrap_or_default()));
+    let without = (!source.without.is_empty()).then(|| format!("without it, {}", source.without));
+    [why, without].into_iter().flatten().reduce(|why, without| format!("{why}; {without}"))
+}
+
+fn not_served(scales: &Scales, groups: &[Group]) -> Vec<Finding> {
+    let mut absent = BTreeMap::<String, (Level, &Need)>::new();
+    for standing in groups.iter().map(|group| group.standing) {
+        for (need, _) in standing.needs() {
+            let asked = &need.permission;
+            // Discovery never lists `finalizers`, and manifests may grant any subresource.
+            let listed = || need.kind.as_ref().is_none_or(|kind| kind.verbs_of(&asked.subresource).is_some());
+            let (name, ceiling) = match (need.is_served(), need.is_from_manifest()) {
+                (false, false) => (asked.kind(), Level::Required),
+                (false, true) => (asked.kind(), Level::Optional),
+                (true, false) if asked.subresource != "finalizers" && !listed() => (asked.object(), Level::Optional),
+                _ => continue,
+            };
+            let level = scales.level(need, standing).min(ceiling);
+            let known = absent.entry(name).or_insert((level, need));
+            if level > known.0 {
+                *known = (level, need);
+            }
+        }
+    }
+    let finding = |level: Level| {
+        let kinds: Vec<_> = absent.iter().filter(|(_, (weight, _))| *weight == level).collect();
+        let summary = format!("the cluster does not serve {}", some_of(kinds.iter().map(|(name, _)| name), 4));
+        let fix = if kinds.iter().all(|(_, (_, need))| need.is_from_manifest()) {
+            "nothing, if the operator does not use it; else install its CRD"
+        } else {
+            "install the CRD (`helm upgrade` never does), or correct the name"
+        };
+        let details = kinds.iter().filter_map(|(name, (_, need))| Some(format!("{name}: {}", purpose(need)?)));
+        let finding =
+            Finding::new(Reason::ResourceNotServed, Severity::error_if(level == Level::Required), summary, fix);
+        (!kinds.is_empty()).then(|| Finding { details: details.collect(), ..finding })
+    };
+    [Level::Required, Level::Optional].into_iter().filter_map(finding).collect()
+}
+
+fn absent(ledger: &Ledger) -> impl Iterator<Item = Finding> {
+    let table = [
+        (
+            Presence::Missing,
+            Reason::NamespaceMissing,
+            Severity::Error,
+            "no such namespace",
+            "correct the name in the operator's list of namespaces, or create the namespace",
+        ),
+        (
+            Presence::Terminating,
+            Reason::NamespaceTerminating,
+            Severity::Warning,
+            "being deleted",
+            "take it off the operator's list of namespaces once its resources are gone",
+        ),
+    ];
+    table.into_iter().filter_map(|(presence, reason, severity, state, fix)| {
+        let places = ledger.places.iter().filter(|(_, standing)| standing.presence == presence);
+        let namespaces: Vec<Namespace> = places.filter_map(|(place, _)| place.namespace().cloned()).collect();
+        let summary = format!("{state}: {}", some_of(&namespaces, 5));
+        (!namespaces.is_empty()).then(|| Finding { namespaces, ..Finding::new(reason, severity, summary, fix) })
+    })
+}

@@ -1,0 +1,112 @@
+//! Spends the steady-state budget: one review a tick, whatever the number of namespaces.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::ledger::{Ledger, Presence, Standing, Verdict};
+use crate::requirements::{names::Place, profile::Level};
+
+/// When visits alone would use the whole budget, confirmations still get one tick in this many.
+const CONFIRMATION_SHARE: usize = 5;
+/// A namespace that exists is looked for again after this many rounds, since that can take a dry-run write.
+const ROUNDS_BETWEEN_LOOKS: u32 = 6;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Review {
+    /// A rules review, to notice change.
+    Visit(Place),
+    /// An access review of one check that the rules cannot vouch for.
+    Confirm(Place, usize),
+}
+
+pub struct Pacer {
+    interval: Duration,
+    tick: Duration,
+    ticks: usize,
+    confirmations: usize,
+    /// Visits owed, in units of `1 / interval`, so that fractions carry over.
+    credit: Duration,
+}
+
+impl Pacer {
+    pub fn new(interval: Duration, tick: Duration) -> Self {
+        Self { interval, tick, ticks: 0, confirmations: 0, credit: Duration::ZERO }
+    }
+
+    /// This tick's review, if any is due.
+    pub fn review(&mut self, ledger: &Ledger, now: Instant) -> Option<Review> {
+        let mut covered = HashMap::new();
+        let mut is_covered = |standing: &Standing| {
+            *covered.entry(Arc::as_ptr(&standing.demand)).or_insert_with(|| ledger.covers(&standing.demand))
+        };
+        let visited: Vec<_> = ledger
+            .places
+            .iter()
+            .filter(|(place, standing)| **place == Place::Cluster || !is_covered(standing))
+            .collect();
+        self.ticks += 1;
+        self.credit = (self.credit + self.ticks_for(visited.len())).min(2 * self.interval);
+
+        if self.credit < self.interval
+            || self.ticks.is_multiple_of(CONFIRMATION_SHARE) && self.is_saturated(visited.len())
+        {
+            let confirmation = self.confirmation(ledger);
+            if confirmation.is_some() || self.credit < self.interval {
+                return confirmation;
+            }
+        }
+        self.credit -= self.interval;
+        // Namespaces that lean on cluster-wide grants have no visits of their own, so the cluster jumps the queue.
+        let leaned_on = visited.len() < ledger.places.len();
+        let overdue =
+            |standing: &Standing| standing.reviewed.is_none_or(|at| at + self.interval <= now + self.tick / 2);
+        let urgent = |place: &Place, standing| {
+            *place == Place::Cluster && leaned_on && overdue(standing) && self.ticks.is_multiple_of(2)
+        };
+        let next = visited.into_iter().min_by_key(|(place, standing)| (!urgent(place, standing), standing.reviewed));
+        next.map(|(place, _)| Review::Visit(place.clone()))
+    }
+
+    /// A namespace whose existence is due to be checked again.
+    pub fn look(&self, ledger: &Ledger, now: Instant) -> Option<Place> {
+        let round = self.interval.max(self.ticks_for(ledger.places.len()));
+        let due = ledger.places.iter().filter_map(|(place, standing)| {
+            let rounds = if standing.presence == Presence::Missing { 1 } else { ROUNDS_BETWEEN_LOOKS };
+            Some((standing.located? + round * rounds, place))
+        });
+        due.min().filter(|(at, _)| *at <= now).map(|(_, place)| place.clone())
+    }
+
+    fn ticks_for(&self, places: usize) -> Duration {
+        self.tick.saturating_mul(u32::try_from(places).unwrap_or(u32::MAX))
+    }
+
+    fn is_saturated(&self, places: usize) -> bool {
+        self.ticks_for(places + 1) > self.interval
+    }
+
+    /// Goes across namespaces before it goes down one, and gives every other turn to what is failing now.
+    fn confirmation(&mut self, ledger: &Ledger) -> Option<Review> {
+        let places: Vec<_> =
+            ledger.places.iter().filter(|(_, standing)| standing.doubtful().next().is_some()).collect();
+        let (place, standing) = places.get(self.confirmations.checked_rem(places.len())?)?;
+        let turn = self.confirmations / places.len();
+        self.confirmations += 1;
+
+        let levels = ledger.scales().levels(standing);
+        let mut doubtful: Vec<_> = standing.doubtful().collect();
+        doubtful.sort_by_key(|check| std::cmp::Reverse(levels[*check]));
+        let is_failing =
+            |check: &usize| levels[*check] == Level::Required && standing.answers[*check].verdict != Verdict::Allowed;
+        let failing: Vec<_> = doubtful.iter().copied().filter(is_failing).collect();
+        let check = match (failing.len(), turn % 2) {
+            (0, _) => doubtful[turn % doubtful.len()],
+            (count, 0) => failing[turn / 2 % count],
+            _ => doubtful[turn / 2 % doubtful.len()],
+        };
+        Some(Review::Confirm((*place).clone(), check))
+    }
+}

@@ -1,0 +1,84 @@
+//! Everything that the user asked for, before the cluster has been consulted.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::{
+    catalog::Catalog,
+    manifests::{Granted, Manifests},
+    names::{Namespace, Scope, Version},
+    plan::{Plan, Planner},
+    profile::{LEADER_ELECTION, Level, Profile, Requirement},
+    rules::Identity,
+    settings::Settings,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Intent {
+    pub profile: Profile,
+    pub manifests: Manifests,
+    /// From `-n` or `-A`; it beats every other source.
+    pub scope: Option<Scope>,
+    pub version: Option<Version>,
+    pub own_namespace: Option<Namespace>,
+    /// The namespace of the pod or of the kubeconfig context.
+    pub home: Option<Namespace>,
+    pub health_url: Option<String>,
+}
+
+impl Intent {
+    /// Flags beat the operator's configuration, which beats the profile.
+    pub fn settle(&self, read: Settings) -> Settings {
+        let profile = &self.profile;
+        let listed = (!profile.namespaces.is_empty()).then(|| Scope::Named(profile.namespaces.clone()));
+        let lease = read.lease.or(profile.operator.lease.clone());
+        let mut switches = profile.switches.clone();
+        switches.insert(LEADER_ELECTION.into(), lease.is_some());
+        switches.extend(read.switches);
+        Settings {
+            scope: self.scope.clone().or(read.scope).or(listed),
+            health_url: self.health_url.clone().or(read.health_url).or(profile.operator.health.clone()),
+            lease,
+            switches,
+            ..read
+        }
+    }
+
+    /// `settings` come from [`Self::settle`].
+    pub fn plan(&self, settings: &Settings, identity: &Identity, catalog: &Catalog) -> Result<Plan> {
+        let granted =
+            if self.manifests.is_empty() { Granted::default() } else { self.manifests.granted_to(identity)? };
+        let account_namespace = identity.account().map_or("default", |(namespace, _)| namespace);
+        let home = self.home.clone().map_or_else(|| account_namespace.parse(), Ok).map_err(anyhow::Error::msg)?;
+        let scope = settings.scope.clone().or(granted.scope).unwrap_or_else(|| Scope::Named([home.clone()].into()));
+        let own = self.own_namespace.clone().unwrap_or(home);
+
+        let switched_on = |entry: &&Requirement| settings.has(&entry.when);
+        let entries = self.profile.requirements.iter().filter(switched_on).cloned().chain(granted.requirements);
+        let entries = entries.chain(self.lease_reading(settings));
+        let plan = Planner { catalog, settings, versions: self.candidate_versions(), scope, own }.plan(entries)?;
+        Ok(Plan { unseen_roles: granted.unseen, ..plan })
+    }
+
+    /// The versions that may be running; empty for a profile that has none.
+    fn candidate_versions(&self) -> BTreeSet<Version> {
+        let Some(known) = self.profile.versions else { return BTreeSet::new() };
+        if let Some(version) = self.version {
+            return [version.min(known.newest)].into();
+        }
+        // Requirements change only at the edges of their ranges, so those stand for all.
+        let edges = self.profile.requirements.iter().flat_map(|entry| [entry.since, entry.until]).flatten();
+        edges.chain([known.oldest, known.newest]).collect()
+    }
+
+    /// Telling who leads takes `get` on the Lease, which every operator that elects a leader has.
+    fn lease_reading(&self, settings: &Settings) -> Option<Requirement> {
+        let entry: Requirement = "get:leases.coordination.k8s.io".parse().ok()?;
+        let names = vec![settings.lease.clone()?];
+        let stated = self.profile.requirements.iter().any(|other| other.resources == entry.resources);
+        let why = "reads its leader election Lease".into();
+        let scope = super::profile::Reach::Own;
+        (!stated).then_some(Requirement { names, scope, why, level: Level::Required, startup: true, ..entry })
+    }
+}

@@ -1,0 +1,189 @@
+//! Requirements from the Roles and bindings in `--rbac` manifests.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    names::{Namespace, ResourceName, Scope, Verb},
+    profile::{Origin, Requirement},
+    rules::{Identity, RoleRef, Rule, Subject, nullable},
+};
+use crate::{input::Source, text::some_of};
+
+const KINDS: [&str; 4] = ["Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"];
+
+/// Any of the four RBAC kinds.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RbacObject {
+    pub kind: String,
+    pub metadata: Metadata,
+    #[serde(deserialize_with = "nullable")]
+    rules: Vec<Rule>,
+    #[serde(deserialize_with = "nullable")]
+    subjects: Vec<Subject>,
+    pub role_ref: RoleRef,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Metadata {
+    pub name: String,
+    namespace: Option<String>,
+}
+
+impl RbacObject {
+    pub fn binds(&self, identity: &Identity) -> bool {
+        self.subjects.iter().any(|subject| identity.is(subject, self.metadata.namespace.as_deref()))
+    }
+
+    pub fn namespace(&self) -> Option<Namespace> {
+        self.metadata.namespace.as_ref()?.parse().ok()
+    }
+
+    fn parse(value: Value, kind: String) -> Result<Self> {
+        let mut object = Self { kind, ..serde_json::from_value(value)? };
+        object.metadata.namespace.take_if(|name| name.is_empty() || object.kind.starts_with("Cluster"));
+        object
+            .metadata
+            .namespace
+            .iter()
+            .try_for_each(|name| name.parse::<Namespace>().map(drop))
+            .map_err(|e| anyhow!(e))?;
+        for rule in &object.rules {
+            let names_something = !rule.urls.is_empty() || !rule.api_groups.is_empty() && !rule.resources.is_empty();
+            ensure!(names_something && !rule.verbs.is_empty(), "a rule needs verbs, apiGroups and resources");
+        }
+        Ok(object)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Manifests {
+    roles: Vec<RbacObject>,
+    bindings: Vec<RbacObject>,
+}
+
+/// What manifests give to one identity.
+#[derive(Default)]
+pub struct Granted {
+    pub requirements: Vec<Requirement>,
+    /// Where they say that the operator works.
+    pub scope: Option<Scope>,
+    /// Roles that are bound, but whose rules the manifests do not hold.
+    pub unseen: BTreeSet<String>,
+}
+
+impl Manifests {
+    pub fn is_empty(&self) -> bool {
+        self.roles.is_empty() && self.bindings.is_empty()
+    }
+
+    /// Whether any role says where it applies.
+    pub fn give_scope(&self) -> bool {
+        self.roles.iter().any(|role| role.kind == "ClusterRole")
+            || self.roles.iter().chain(&self.bindings).any(|object| object.metadata.namespace.is_some())
+    }
+
+    pub fn add(&mut self, source: &Source) -> Result<()> {
+        let before = self.roles.len() + self.bindings.len();
+        source.each_object(|object| {
+            let value: Value = object.parse()?;
+            let kind = value["kind"].as_str().unwrap_or(object.listed_as).to_owned();
+            let in_rbac_group =
+                value["apiVersion"].as_str().is_none_or(|v| v.starts_with("rbac.authorization.k8s.io/"));
+            if in_rbac_group && KINDS.contains(&kind.as_str()) {
+                let label = format!("{kind} {}", value["metadata"]["name"]);
+                let object = RbacObject::parse(value, kind).context(label)?;
+                if object.kind.ends_with("Binding") { &mut self.bindings } else { &mut self.roles }.push(object);
+            }
+            Ok(())
+        })?;
+        let found = self.roles.len() + self.bindings.len() > before;
+        ensure!(found, "{}: holds no Role, ClusterRole or binding, so there is nothing to check", source.name);
+        Ok(())
+    }
+
+    pub fn granted_to(&self, identity: &Identity) -> Result<Granted> {
+        let roles: BTreeMap<_, _> = self
+            .roles
+            .iter()
+            .map(|role| ((role.kind.as_str(), role.metadata.name.as_str(), role.namespace()), role))
+            .collect();
+        let mut granted = Granted::default();
+        // `None` stands for wherever the operator works.
+        let mut places = BTreeMap::<(&Rule, bool), BTreeSet<Option<Namespace>>>::new();
+        let mut uses: Vec<(&RbacObject, &RbacObject)> = Vec::new();
+        if self.bindings.is_empty() {
+            uses.extend(self.roles.iter().map(|role| (role, role)));
+        }
+        for binding in self.bindings.iter().filter(|binding| binding.binds(identity)) {
+            let RoleRef { kind, name } = &binding.role_ref;
+            let find = |namespace| roles.get(&(kind.as_str(), name.as_str(), namespace));
+            match find(binding.namespace()).or_else(|| find(None)).filter(|role| !role.rules.is_empty()) {
+                Some(role) => uses.push((role, binding)),
+                None => drop(granted.unseen.insert(format!("{kind} {name}"))),
+            }
+        }
+        for (role, binding) in uses {
+            let cluster_wide = binding.kind.starts_with("Cluster");
+            for rule in &role.rules {
+                places.entry((rule, cluster_wide)).or_default().insert(binding.namespace());
+            }
+        }
+        ensure!(!places.is_empty(), self.why_nothing(identity, &granted.unseen));
+
+        let named: BTreeSet<_> = places.values().flatten().flatten().cloned().collect();
+        let cluster_wide = places.keys().any(|(_, cluster_wide)| *cluster_wide);
+        granted.scope =
+            if cluster_wide { Some(Scope::All) } else { (!named.is_empty()).then_some(Scope::Named(named)) };
+        for ((rule, cluster_wide), places) in places {
+            let entry = Requirement { origin: Origin::Granted { cluster_wide }, ..requirement_of(rule) };
+            let namespaces: BTreeSet<_> = places.iter().flatten().cloned().collect();
+            granted.requirements.extend(places.contains(&None).then(|| entry.clone()));
+            granted.requirements.extend((!namespaces.is_empty()).then_some(Requirement { namespaces, ..entry }));
+        }
+        Ok(granted)
+    }
+
+    fn why_nothing(&self, identity: &Identity, unseen: &BTreeSet<String>) -> String {
+        let accounts =
+            self.bindings.iter().flat_map(|binding| &binding.subjects).map(|subject| match &subject.namespace {
+                Some(namespace) => format!("system:serviceaccount:{namespace}:{}", subject.name),
+                None => subject.name.clone(),
+            });
+        let cause = if self.bindings.is_empty() {
+            "their roles have no rules".to_owned()
+        } else if unseen.is_empty() {
+            format!(
+                "no binding names it. They name {}; ask as one of them with --as",
+                some_of(accounts.collect::<BTreeSet<_>>(), 4)
+            )
+        } else {
+            format!("they do not hold the rules of {}", some_of(unseen, 4))
+        };
+        format!("the --rbac manifests give {} nothing to check: {cause}", identity.user)
+    }
+}
+
+fn requirement_of(rule: &Rule) -> Requirement {
+    let resource = |group: &String, resource: &String| {
+        let (name, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        ResourceName { name: name.into(), group: Some(group.clone()), subresource: subresource.into() }
+    };
+    let resources = rule.api_groups.iter().flat_map(|group| rule.resources.iter().map(|name| resource(group, name)));
+    let urls = rule.urls.iter().map(|url| ResourceName {
+        name: if url == "*" { "/*".into() } else { url.clone() },
+        group: Some(String::new()),
+        subresource: String::new(),
+    });
+    Requirement {
+        verbs: rule.verbs.iter().cloned().map(Verb).collect(),
+        resources: resources.chain(urls).collect(),
+        names: rule.resource_names.clone(),
+        ..Requirement::default()
+    }
+}

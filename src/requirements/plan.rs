@@ -1,0 +1,233 @@
+//! Turns requirements into concrete checks and watches, place by place.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use anyhow::{Result, ensure};
+
+use super::{
+    catalog::{Catalog, Kind},
+    names::{Namespace, Place, REQUEST_VERBS, ResourceName, Scope, Version},
+    profile::{LEASE_NAME, Level, Origin, Reach, Requirement},
+    rules::Permission,
+    settings::Settings,
+};
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// Always holds the cluster. Places that must meet the same needs share one `Demand`.
+    pub places: BTreeMap<Place, Arc<Demand>>,
+    pub scope: Scope,
+    pub own: Namespace,
+    /// Namespaces that the operator serves, and which must therefore exist.
+    pub tenants: BTreeSet<Namespace>,
+    pub unseen_roles: BTreeSet<String>,
+}
+
+impl Plan {
+    /// `2 namespaces`, or `all namespaces`
+    pub fn extent(&self) -> String {
+        if self.scope == Scope::All {
+            "all namespaces".into()
+        } else {
+            crate::text::counted(self.tenants.len(), "namespace")
+        }
+    }
+}
+
+/// What one place must allow.
+#[derive(Debug, Default)]
+pub struct Demand {
+    /// Sorted, and each asked once however many needs share it.
+    pub checks: Vec<Permission>,
+    /// In the profile's order, each with its index in `checks`.
+    pub needs: Vec<(usize, Arc<Need>)>,
+}
+
+/// One reason to hold one permission.
+#[derive(Clone, Debug)]
+pub struct Need {
+    pub permission: Permission,
+    pub source: Arc<Requirement>,
+    /// `None` when discovery does not list it.
+    pub kind: Option<Arc<Kind>>,
+    /// The source's level, lowered where only some versions need it.
+    pub level: Level,
+    /// Every version that may be running needs it.
+    pub certain: bool,
+}
+
+impl Need {
+    pub fn is_served(&self) -> bool {
+        self.kind.is_some() || self.permission.is_url()
+    }
+
+    pub fn is_from_manifest(&self) -> bool {
+        matches!(self.source.origin, Origin::Granted { .. })
+    }
+
+    /// Whether `other` does the same job in other versions.
+    pub fn is_replaced_by(&self, other: &Self) -> bool {
+        !self.certain
+            && self.source.either.is_some()
+            && self.source.either == other.source.either
+            && self.permission.resource == other.permission.resource
+            && !Arc::ptr_eq(&self.source, &other.source)
+    }
+}
+
+pub(super) struct Planner<'a> {
+    pub catalog: &'a Catalog,
+    pub settings: &'a Settings,
+    pub versions: BTreeSet<Version>,
+    pub scope: Scope,
+    pub own: Namespace,
+}
+
+impl Planner<'_> {
+    pub fn plan(self, entries: impl Iterator<Item = Requirement>) -> Result<Plan> {
+        let may_apply = |e: &Requirement| self.versions.is_empty() || self.versions.iter().any(|v| e.applies_to(*v));
+        let entries: Vec<_> = entries.filter(may_apply).map(Arc::new).collect();
+        let mut tenants: BTreeSet<_> = self.scope.places().iter().filter_map(Place::namespace).cloned().collect();
+        let mut needs = Vec::new();
+        let mut by_place = BTreeMap::from([(Place::Cluster, Vec::new())]);
+        for entry in &entries {
+            let reach = self.reach_of(entry);
+            if matches!(entry.origin, Origin::Granted { .. }) {
+                tenants.extend(entry.namespaces.iter().cloned());
+            }
+            for need in self.expand(entry, &entries) {
+                for place in places_of(&need, &reach) {
+                    by_place.entry(place).or_default().push(needs.len());
+                }
+                needs.push(Arc::new(need));
+            }
+        }
+        ensure!(needs.iter().any(|need| need.level > Level::Extra), "the requirements hold nothing to check");
+
+        let mut shared = BTreeMap::new();
+        let mut demand = |chosen: Vec<usize>| {
+            let build = |chosen: &Vec<usize>| Arc::new(Demand::of(chosen.iter().map(|index| &needs[*index])));
+            Arc::clone(shared.entry(chosen).or_insert_with_key(build))
+        };
+        let places: BTreeMap<_, _> = by_place.into_iter().map(|(place, chosen)| (place, demand(chosen))).collect();
+        tenants.retain(|tenant| places.contains_key(&Place::In(tenant.clone())));
+        Ok(Plan { places, scope: self.scope, own: self.own, tenants, unseen_roles: BTreeSet::new() })
+    }
+
+    fn reach_of(&self, entry: &Requirement) -> BTreeSet<Place> {
+        match entry.scope {
+            _ if !entry.namespaces.is_empty() => Scope::Named(entry.namespaces.clone()).places(),
+            Reach::Watched => self.scope.places(),
+            Reach::Own => [Place::In(self.own.clone())].into(),
+            Reach::Cluster => [Place::Cluster].into(),
+        }
+    }
+
+    fn expand(&self, entry: &Arc<Requirement>, all: &[Arc<Requirement>]) -> Vec<Need> {
+        let certain = self.versions.iter().all(|version| entry.applies_to(*version));
+        let alternatives = || all.iter().filter(|other| entry.either.is_some() && other.either == entry.either);
+        let job_is_certain = self.versions.iter().all(|version| alternatives().any(|other| other.applies_to(*version)));
+        let level = if certain || job_is_certain { entry.level } else { entry.level.min(Level::Optional) };
+        let lease = self.settings.lease.as_deref().unwrap_or_default();
+        let mut names: Vec<_> = entry.names.iter().map(|name| if name == LEASE_NAME { lease } else { name }).collect();
+        if names.is_empty() {
+            names.push("");
+        }
+
+        let mut needs = Vec::new();
+        for resource in &entry.resources {
+            for (kind, subresource) in self.targets(entry, resource) {
+                let mut level = level;
+                let cluster_only = kind.as_ref().map_or(resource.name.starts_with('/'), |kind| kind.cluster_scoped);
+                if cluster_only && entry.origin == (Origin::Granted { cluster_wide: false }) {
+                    // A namespaced binding cannot grant it: worth a warning if meant, nothing if a wildcard swept it up.
+                    if resource.name.ends_with('*') {
+                        continue;
+                    }
+                    level = Level::Optional;
+                }
+                let (group, plural) = kind.as_ref().map_or_else(
+                    || (resource.group.as_deref().unwrap_or_default(), &resource.name),
+                    |kind| (&kind.group, &kind.plural),
+                );
+                for verb in verbs_of(entry, kind.as_deref(), &subresource, resource) {
+                    for name in &names {
+                        let (subresource, name) = (subresource.clone(), (*name).to_owned());
+                        let permission = Permission { subresource, name, ..Permission::new(verb, group, plural) };
+                        needs.push(Need { permission, source: entry.clone(), kind: kind.clone(), level, certain });
+                    }
+                }
+            }
+        }
+        needs
+    }
+
+    /// The kinds and subresources that a name stands for. One that matches nothing stays as written.
+    fn targets(&self, entry: &Requirement, resource: &ResourceName) -> Vec<(Option<Arc<Kind>>, String)> {
+        let granted = matches!(entry.origin, Origin::Granted { .. });
+        let kinds = if granted { self.catalog.matching(resource) } else { self.catalog.resolve(resource) };
+        let wanted = resource.subresource.as_str();
+        let any_kind = resource.name == "*";
+        let mut targets = Vec::new();
+        for kind in kinds.into_iter().cloned().map(Arc::new) {
+            let served = kind.verbs.iter().map(|(subresource, _)| subresource.as_str());
+            let subresources = match wanted {
+                "" if any_kind => served.collect(),
+                // In a rule, `pods/*` is no wildcard.
+                "*" if !granted => served.filter(|subresource| !subresource.is_empty()).collect(),
+                _ if any_kind => served.filter(|subresource| *subresource == wanted).collect(),
+                _ => vec![wanted],
+            };
+            targets.extend(subresources.into_iter().map(|subresource| (Some(kind.clone()), subresource.to_owned())));
+        }
+        if targets.is_empty() {
+            targets.push((None, wanted.to_owned()));
+        }
+        targets
+    }
+}
+
+fn verbs_of<'a>(
+    entry: &'a Requirement,
+    kind: Option<&'a Kind>,
+    subresource: &str,
+    typed: &ResourceName,
+) -> Vec<&'a str> {
+    let every = || match kind.and_then(|kind| kind.verbs_of(subresource)) {
+        Some(served) if !served.is_empty() => served.iter().map(String::as_str).collect(),
+        _ if typed.name.starts_with('/') => vec!["get"],
+        _ => REQUEST_VERBS.to_vec(),
+    };
+    entry.verbs.iter().flat_map(|verb| if verb.0 == "*" { every() } else { vec![verb.0.as_str()] }).collect()
+}
+
+/// A cluster-scoped resource is never asked about in a namespace, where a RoleBinding would give a false yes.
+fn places_of(need: &Need, reach: &BTreeSet<Place>) -> Vec<Place> {
+    let asked = &need.permission;
+    if asked.kind() == "namespaces" && !matches!(asked.verb.as_str(), "list" | "watch" | "create") {
+        // The exception: a Namespace object is authorized inside itself.
+        if let Ok(itself) = asked.name.parse() {
+            return vec![Place::In(itself)];
+        }
+        if need.source.origin == (Origin::Granted { cluster_wide: false }) {
+            return reach.iter().cloned().collect();
+        }
+    }
+    if asked.is_url() || need.kind.as_ref().is_some_and(|kind| kind.cluster_scoped) {
+        return vec![Place::Cluster];
+    }
+    reach.iter().cloned().collect()
+}
+
+impl Demand {
+    fn of<'a>(needs: impl Iterator<Item = &'a Arc<Need>> + Clone) -> Self {
+        let checks: Vec<_> =
+            needs.clone().map(|need| need.permission.clone()).collect::<BTreeSet<_>>().into_iter().collect();
+        let needs =
+            needs.map(|need| (checks.partition_point(|check| *check < need.permission), need.clone())).collect();
+        Self { checks, needs }
+    }
+}

@@ -1,0 +1,182 @@
+//! What each path answers, in kube-apiserver's health format.
+
+use std::{
+    fmt::Write,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use http::{Method, Response, StatusCode, Uri, header};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::{Sidecar, status::Status, vitals::Vitals};
+use crate::{
+    judge::{finding::Finding, report::Report},
+    text::{one_line, some_joined},
+};
+
+const TEXT: &str = "text/plain; charset=utf-8";
+const PAGE_QUEUE: usize = 16;
+const PAGE_DEADLINE: Duration = Duration::from_secs(5);
+
+/// A page that is rendered from the facts, by the thread that owns them.
+#[derive(Clone, Copy)]
+pub enum Page {
+    Status,
+}
+
+pub type PageRequest = (Page, oneshot::Sender<String>);
+
+impl Page {
+    pub(super) fn render(self, sidecar: &Sidecar, report: &Report) -> String {
+        match self {
+            Self::Status => serde_json::to_string(&Status::of(sidecar, report)).unwrap_or_default() + "\n",
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Probe {
+    Live,
+    Ready,
+    Startup,
+}
+
+impl Probe {
+    fn checks(self) -> &'static [&'static str] {
+        match self {
+            Self::Live => &["operator", "self"],
+            Self::Ready => &["rbac", "namespaces", "watches", "operator", "self"],
+            Self::Startup => &["rbac", "namespaces", "watches", "operator"],
+        }
+    }
+}
+
+/// All that the port knows.
+pub struct Board {
+    pub vitals: Vitals,
+    report: watch::Sender<Arc<Report>>,
+    stopping: AtomicBool,
+    pages: mpsc::Sender<PageRequest>,
+}
+
+impl Board {
+    pub fn new() -> (Arc<Self>, mpsc::Receiver<PageRequest>) {
+        let (pages, requests) = mpsc::channel(PAGE_QUEUE);
+        let (vitals, report, stopping) = Default::default();
+        (Arc::new(Self { vitals, report, stopping, pages }), requests)
+    }
+
+    /// Returns the report that it replaces.
+    pub fn publish(&self, report: Arc<Report>) -> Arc<Report> {
+        self.report.send_replace(report)
+    }
+
+    pub fn begin_shutdown(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+    }
+
+    /// The first reason why a probe fails.
+    pub fn verdict(&self, probe: Probe, report: &Report) -> Option<String> {
+        probe.checks().iter().find_map(|check| self.failure(probe, check, report))
+    }
+
+    pub async fn answer(&self, method: &Method, uri: &Uri) -> Response<String> {
+        if method != Method::GET && method != Method::HEAD {
+            let mut response = respond(StatusCode::METHOD_NOT_ALLOWED, TEXT, "only GET and HEAD\n".into());
+            response.headers_mut().insert(header::ALLOW, header::HeaderValue::from_static("GET, HEAD"));
+            return response;
+        }
+        let path = uri.path().trim_matches('/');
+        let (name, check) = path.split_once('/').unwrap_or((path, ""));
+        let probe = match (name, check) {
+            ("livez", _) => Probe::Live,
+            ("readyz", _) => Probe::Ready,
+            ("startupz", _) => Probe::Startup,
+            ("statusz", "") => return self.page(Page::Status, "application/json").await,
+            _ => return not_found(),
+        };
+        let checks: Vec<_> =
+            probe.checks().iter().copied().filter(|known| check.is_empty() || check == *known).collect();
+        if checks.is_empty() { not_found() } else { self.probe(probe, name, &checks, uri.query().unwrap_or_default()) }
+    }
+
+    fn probe(&self, probe: Probe, name: &str, checks: &[&str], query: &str) -> Response<String> {
+        let query: Vec<_> = form_urlencoded::parse(query.as_bytes()).collect();
+        let excluded = query.iter().filter(|(key, _)| key == "exclude").flat_map(|(_, names)| names.split(','));
+        let report = self.report.borrow().clone();
+        let (mut body, mut failed) = (String::new(), false);
+        for check in checks {
+            let _ = if excluded.clone().any(|name| name == *check) {
+                writeln!(body, "[+]{check} excluded: ok")
+            } else if let Some(failure) = self.failure(probe, check, &report) {
+                failed = true;
+                writeln!(body, "[-]{check} failed: {failure}")
+            } else {
+                writeln!(body, "[+]{check} ok")
+            };
+        }
+        for unknown in excluded.filter(|name| !checks.contains(name)) {
+            let _ = writeln!(
+                body,
+                "warn: some health checks cannot be excluded: no matches for {:?}",
+                one_line(unknown, 40)
+            );
+        }
+        match (failed, query.iter().any(|(key, _)| key == "verbose")) {
+            (true, _) => respond(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{body}{name} check failed\n")),
+            (false, true) => respond(StatusCode::OK, TEXT, format!("{body}{name} check passed\n")),
+            (false, false) => respond(StatusCode::OK, TEXT, "ok".into()),
+        }
+    }
+
+    fn failure(&self, probe: Probe, check: &str, report: &Report) -> Option<String> {
+        if check == "self" {
+            let stopping = probe == Probe::Ready && self.stopping.load(Ordering::Relaxed);
+            return self.vitals.failure(Instant::now()).or(stopping.then(|| "ShuttingDown: a signal came".into()));
+        }
+        let waiting = match probe {
+            Probe::Live => return None,
+            Probe::Startup if report.started => return None,
+            Probe::Startup | Probe::Ready => !report.passed,
+        };
+        let counts = |finding: &&Finding| match probe {
+            _ if finding.check != check => false,
+            Probe::Startup if !finding.reason.holds_up_startup() => false,
+            // Before the first pass, trouble within the grace is the reason for the wait.
+            _ => finding.is_error() || waiting && finding.reason.is_inconclusive(),
+        };
+        let headlines = some_joined(report.findings.iter().filter(counts).map(Finding::headline), 3, " | ");
+        if !headlines.is_empty() {
+            return Some(headlines);
+        }
+        // A startup probe that has not latched must fail somewhere, even with nothing to blame.
+        let blameless =
+            probe == Probe::Startup && check == "watches" && !report.errors().any(|f| f.reason.holds_up_startup());
+        (waiting && check != "operator" || blameless).then(|| "Starting: the first full pass is not over".into())
+    }
+
+    async fn page(&self, page: Page, format: &'static str) -> Response<String> {
+        let (reply, rendered) = oneshot::channel();
+        drop(self.pages.try_send((page, reply)));
+        match tokio::time::timeout(PAGE_DEADLINE, rendered).await {
+            Ok(Ok(body)) => respond(StatusCode::OK, format, body),
+            _ => respond(StatusCode::SERVICE_UNAVAILABLE, TEXT, "busy or stuck: see /livez/self\n".into()),
+        }
+    }
+}
+
+fn not_found() -> Response<String> {
+    respond(StatusCode::NOT_FOUND, TEXT, "not found: try /livez, /readyz, /startupz or /statusz\n".into())
+}
+
+fn respond(status: StatusCode, format: &'static str, body: String) -> Response<String> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(format));
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, header::HeaderValue::from_static("nosniff"));
+    response
+}

@@ -1,0 +1,161 @@
+//! `probe serve`.
+//!
+//! One thread talks to the cluster and owns the facts. Another serves the port from the last published
+//! [`Report`], so nothing that the first does, or fails to do, can delay a probe.
+
+mod endpoints;
+mod reviewing;
+mod server;
+pub mod status;
+mod vitals;
+mod watching;
+
+use std::{
+    cell::{Cell, RefCell},
+    net::TcpListener,
+    rc::Rc,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::{Notify, mpsc, oneshot},
+    time::sleep,
+};
+use tracing::{info, warn};
+
+pub use self::server::listen;
+use self::{
+    endpoints::{Board, PageRequest},
+    vitals::Pulse,
+    watching::Watches,
+};
+use crate::{
+    cluster::{api::Api, connection::Connection, watch::Traffic},
+    judge::{
+        Facts, Policy,
+        finding::Finding,
+        report::{Judge, Report},
+    },
+    requirements::{intent::Intent, settings::Settings},
+};
+
+/// Long enough to fail a probe that is under way, and well within the promised second.
+const DRAIN: Duration = Duration::from_millis(250);
+/// Verdicts that depend on the clock move at this pace.
+const JUDGE_PERIOD: Duration = Duration::from_secs(1);
+/// Changes that come together are judged together.
+const JUDGE_SPACING: Duration = Duration::from_millis(25);
+const REQUESTS_AT_ONCE: usize = 8;
+
+pub struct Options {
+    pub connection: Connection,
+    pub intent: Intent,
+    pub settings: Settings,
+    pub policy: Policy,
+    pub interval: Duration,
+    /// The time between two reviews in steady state.
+    pub tick: Duration,
+}
+
+/// What the gathering tasks share. They all run on one thread.
+struct Sidecar {
+    options: Options,
+    api: Api,
+    facts: RefCell<Facts>,
+    traffic: Traffic,
+    board: Arc<Board>,
+    /// Facts have changed in a way that a probe should show at once.
+    changed: Notify,
+    /// Something has been marked stale.
+    review_now: Notify,
+    rediscover: Cell<bool>,
+}
+
+/// Serves until a signal comes. Only bad input is an error.
+pub async fn run(listener: TcpListener, config: kube::Config, options: Options) -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut stop = async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
+    let (board, pages) = Board::new();
+    let (refuse, refused) = oneshot::channel();
+    let gather = {
+        let (board, pulse) = (board.clone(), board.vitals.pulse("judge"));
+        move || refuse.send(crate::block_on(gather(config, options, board, pulse, pages)))
+    };
+    std::thread::Builder::new().name("gather".into()).spawn(gather).context("cannot start a thread")?;
+
+    info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
+    tokio::spawn(server::serve(tokio::net::TcpListener::from_std(listener)?, board.clone()));
+    tokio::select! {
+        // A panic drops the sender instead: the port stays open, and /livez says what happened.
+        Ok(Err(bad_input)) = refused => return Err(bad_input),
+        () = stop() => info!("shutting down"),
+    }
+    board.begin_shutdown();
+    tokio::select! { () = sleep(DRAIN) => (), () = stop() => () }
+    Ok(())
+}
+
+async fn gather(
+    config: kube::Config,
+    options: Options,
+    board: Arc<Board>,
+    pulse: Pulse,
+    pages: mpsc::Receiver<PageRequest>,
+) -> Result<()> {
+    let api = Api::new(&options.connection, config, REQUESTS_AT_ONCE)?;
+    let (facts, traffic, changed, review_now, rediscover) = Default::default();
+    let sidecar = Rc::new(Sidecar { options, api, facts, traffic, board, changed, review_now, rediscover });
+    let reviewing = tokio::task::spawn_local(reviewing::run(sidecar.clone()));
+    tokio::select! {
+        Ok(Err(bad_input)) = reviewing => Err(bad_input),
+        () = judge(&sidecar, pulse, pages) => Ok(()),
+    }
+}
+
+/// Turns facts into the published report, and renders the pages that need more than the report.
+async fn judge(sidecar: &Rc<Sidecar>, pulse: Pulse, mut pages: mpsc::Receiver<PageRequest>) {
+    let mut judge = Judge::new(sidecar.options.policy);
+    let mut watches = Watches::default();
+    loop {
+        pulse.beat(JUDGE_PERIOD);
+        watches.reconcile(sidecar);
+        let report = Arc::new(judge.assess(&sidecar.facts.borrow(), Instant::now()));
+        log_changes(&sidecar.board.publish(report.clone()), &report);
+
+        let mut next = std::pin::pin!(async {
+            sleep(JUDGE_SPACING).await;
+            drop(tokio::time::timeout(JUDGE_PERIOD, sidecar.changed.notified()).await);
+        });
+        loop {
+            tokio::select! {
+                () = &mut next => break,
+                Some((page, reply)) = pages.recv() => drop(reply.send(page.render(sidecar, &report))),
+            }
+        }
+    }
+}
+
+fn log_changes(before: &Report, now: &Report) {
+    // Failing watches join and leave one by one, which is not news each time.
+    let same = |a: &Finding, b: &Finding| {
+        (a.reason, a.severity) == (b.reason, b.severity) && (a.reason.is_inconclusive() || a.summary == b.summary)
+    };
+    for gone in before.findings.iter().filter(|old| !now.findings.iter().any(|new| old.is_continued_by(new))) {
+        info!(reason = ?gone.reason, namespaces = %crate::text::some_of(&gone.namespaces, 5), "resolved");
+    }
+    for new in now.findings.iter().filter(|new| !before.findings.iter().any(|old| same(old, new))) {
+        let Finding { reason, summary, fix, details, .. } = new;
+        let detail = details.first().map(String::as_str);
+        if new.is_error() {
+            tracing::error!(?reason, detail, fix, "{summary}");
+        } else {
+            warn!(?reason, detail, fix, "{summary}");
+        }
+    }
+    if now.is_ready() != before.is_ready() {
+        info!("{}", if now.is_ready() { "ready" } else { "not ready" });
+    }
+}

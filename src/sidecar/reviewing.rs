@@ -1,0 +1,153 @@
+//! Re-checks permissions for ever: a burst over what is stale, then one review a tick.
+
+use std::{
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use tokio::time::{MissedTickBehavior, interval, sleep};
+use tracing::{info, warn};
+
+use super::Sidecar;
+use crate::{
+    cluster::{reviews, survey::Survey},
+    judge::{
+        ledger::Trust,
+        pacer::{Pacer, Review},
+        trouble::{Failing, Trouble},
+    },
+    requirements::names::Place,
+};
+
+const RETRY: Duration = Duration::from_secs(2);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
+
+enum Setback {
+    Cluster(Trouble),
+    Input(anyhow::Error),
+}
+
+impl From<Trouble> for Setback {
+    fn from(trouble: Trouble) -> Self {
+        Self::Cluster(trouble)
+    }
+}
+
+struct Reviewer<'a> {
+    sidecar: &'a Sidecar,
+    survey: Survey<'a>,
+    pacer: Pacer,
+    discovered: Instant,
+}
+
+/// Ends only when the requirements turn out to be unusable for our identity.
+pub(super) async fn run(sidecar: Rc<Sidecar>) -> Result<()> {
+    let (options, pulse) = (&sidecar.options, sidecar.board.vitals.pulse("reviews"));
+    // Between two answers lie at most a wait for a free connection, a few requests and one pause.
+    let patience = 6 * sidecar.api.request_timeout() + options.tick + LONGEST_RETRY_AFTER;
+    let progress = |_| {
+        pulse.beat(patience);
+        sidecar.changed.notify_one();
+    };
+    let mut reviewer = Reviewer {
+        sidecar: &sidecar,
+        survey: Survey::new(&sidecar.api, &sidecar.facts, Trust::Listed, &progress),
+        pacer: Pacer::new(options.interval, options.tick),
+        discovered: Instant::now(),
+    };
+    let mut ticks = interval(options.tick);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        pulse.beat(patience);
+        let on_tick = tokio::select! { biased; _ = ticks.tick() => true, () = sidecar.review_now.notified() => false };
+        match reviewer.round(on_tick).await {
+            Ok(()) => {
+                if sidecar.facts.borrow_mut().outage.take().is_some() {
+                    sidecar.traffic.api_answers.send_replace(true);
+                    sidecar.changed.notify_one();
+                }
+            }
+            Err(Setback::Input(error)) => return Err(error),
+            Err(Setback::Cluster(trouble)) => {
+                let asked = trouble.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER);
+                sidecar.traffic.api_answers.send_replace(false);
+                Failing::extend(&mut sidecar.facts.borrow_mut().outage, trouble, Instant::now());
+                progress(0);
+                sleep(asked.max(RETRY.min(options.interval))).await;
+            }
+        }
+    }
+}
+
+impl Reviewer<'_> {
+    async fn round(&mut self, on_tick: bool) -> Result<(), Setback> {
+        let Self { sidecar, survey, .. } = self;
+        let (planned, recovering) = {
+            let facts = sidecar.facts.borrow();
+            (facts.ledger.plan.is_some(), facts.outage.is_some())
+        };
+        let mut replan = !planned;
+        if !planned {
+            reviews::ensure_started(&sidecar.api).await?;
+            survey.begin().await?;
+        } else if recovering {
+            // An outage is over only when a review has been answered, and the token may now be somebody else's.
+            let identity = Some(reviews::identity(&sidecar.api).await?);
+            replan = std::mem::replace(&mut sidecar.facts.borrow_mut().identity, identity.clone()) != identity;
+            survey.review(&Place::Cluster).await?;
+        }
+        if replan {
+            self.plan()?;
+        }
+        let (sidecar, survey) = (self.sidecar, &self.survey);
+        if sidecar.rediscover.take() || self.discovered.elapsed() + sidecar.options.tick / 2 >= sidecar.options.interval
+        {
+            let changed = survey.rediscover().await?;
+            self.discovered = Instant::now();
+            if changed {
+                self.plan()?;
+            }
+        }
+        if on_tick && sidecar.facts.borrow().ledger.is_current() {
+            self.spend_tick().await?;
+        }
+        self.survey.catch_up().await?;
+        if !sidecar.facts.borrow().ledger.is_current() {
+            sidecar.review_now.notify_one();
+        }
+        Ok(())
+    }
+
+    async fn spend_tick(&mut self) -> Result<(), Trouble> {
+        let (review, look) = {
+            let (ledger, now) = (&self.sidecar.facts.borrow().ledger, Instant::now());
+            (self.pacer.review(ledger, now), self.pacer.look(ledger, now))
+        };
+        match review {
+            Some(Review::Visit(place)) => self.survey.review(&place).await?,
+            Some(Review::Confirm(place, check)) => self.survey.confirm(&place, check).await?,
+            None => {}
+        }
+        if let Some(place) = look {
+            self.survey.look(&place).await?;
+            self.sidecar.changed.notify_one();
+        }
+        Ok(())
+    }
+
+    fn plan(&self) -> Result<(), Setback> {
+        let Sidecar { options, facts, changed, .. } = self.sidecar;
+        let first = facts.borrow().ledger.plan.is_none();
+        self.survey.plan(&options.intent, &options.settings).map_err(Setback::Input)?;
+        changed.notify_one();
+        let facts = facts.borrow();
+        if first && let Some((identity, plan)) = facts.identity.as_ref().zip(facts.ledger.plan.as_ref()) {
+            info!(identity = identity.user, "checking {}", plan.extent());
+            plan.unseen_roles
+                .iter()
+                .for_each(|role| warn!("not checked: the manifests bind {role} but do not hold its rules"));
+        }
+        Ok(())
+    }
+}

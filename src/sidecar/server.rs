@@ -1,0 +1,79 @@
+//! The port: bare HTTP/1.1 with bounds on everything that a client controls.
+
+use std::{
+    collections::VecDeque,
+    convert::Infallible,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use socket2::{Domain, Socket, Type};
+use tokio::{task::JoinHandle, time::timeout};
+
+use super::endpoints::Board;
+
+/// Past this, the oldest connection makes room, so that idle clients cannot keep the kubelet out.
+const MOST_CONNECTIONS: usize = 256;
+const HEADER_DEADLINE: Duration = Duration::from_secs(5);
+/// hyper's minimum, and so the limit on a request's head.
+const BUFFER_SIZE: usize = 8192;
+const BACKLOG: i32 = 4096;
+
+/// With no address, every address: IPv6 and IPv4 where the kernel has both.
+pub fn listen(address: Option<SocketAddr>, port: u16) -> Result<TcpListener> {
+    let open = |address: SocketAddr| {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        if address.is_ipv6() {
+            socket.set_only_v6(false)?;
+        }
+        std::io::Result::Ok((socket, address))
+    };
+    let bind = || {
+        let every =
+            || open((Ipv6Addr::UNSPECIFIED, port).into()).or_else(|_| open((Ipv4Addr::UNSPECIFIED, port).into()));
+        let (socket, address) = address.map_or_else(every, open)?;
+        socket.set_reuse_address(true)?;
+        socket.set_nonblocking(true)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        std::io::Result::Ok(socket.into())
+    };
+    bind().with_context(|| format!("cannot listen on {}", address.map_or(format!("port {port}"), |at| at.to_string())))
+}
+
+pub async fn serve(listener: tokio::net::TcpListener, board: Arc<Board>) {
+    let mut connections = VecDeque::<JoinHandle<()>>::new();
+    loop {
+        let accepted = listener.accept().await;
+        connections.retain(|connection| !connection.is_finished());
+        // Accepting fails when descriptors run out, and then too the oldest must go.
+        if (accepted.is_err() || connections.len() >= MOST_CONNECTIONS)
+            && let Some(oldest) = connections.pop_front()
+        {
+            oldest.abort();
+        }
+        match accepted {
+            Ok((stream, _)) => connections.push_back(tokio::spawn(converse(stream, board.clone()))),
+            Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
+        }
+    }
+}
+
+async fn converse(stream: tokio::net::TcpStream, board: Arc<Board>) {
+    // A client that sends nothing is given no buffers.
+    if timeout(HEADER_DEADLINE, stream.readable()).await.is_err() {
+        return;
+    }
+    drop(stream.set_nodelay(true));
+    let board = &board;
+    let service = service_fn(|request: http::Request<_>| async move {
+        Ok::<_, Infallible>(board.answer(request.method(), request.uri()).await)
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(BUFFER_SIZE).half_close(true);
+    drop(Box::pin(http.serve_connection(TokioIo::new(stream), service)).await);
+}

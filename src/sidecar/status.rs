@@ -1,0 +1,76 @@
+//! `/statusz`: the whole picture as JSON.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Sidecar, endpoints::Probe};
+use crate::{
+    judge::{
+        finding::Finding,
+        ledger::Presence,
+        report::{Report, Rollup},
+        watches::Phase,
+    },
+    requirements::names::Namespace,
+    text::timestamp,
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub identity: Option<String>,
+    pub ready: bool,
+    pub live: bool,
+    pub started: bool,
+    pub rollup: Rollup,
+    pub findings: Vec<Finding>,
+    pub namespaces: Vec<NamespaceStatus>,
+    pub watches: Vec<WatchStatus>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NamespaceStatus {
+    pub name: Namespace,
+    pub healthy: bool,
+    pub presence: Presence,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WatchStatus {
+    pub resource: String,
+    pub namespace: String,
+    pub state: Phase,
+    pub failing_since: Option<String>,
+    pub last_error: Option<String>,
+    pub last_sign_of_life: Option<String>,
+}
+
+impl Status {
+    pub(super) fn of(sidecar: &Sidecar, report: &Report) -> Self {
+        let facts = sidecar.facts.borrow();
+        let namespaces = facts.ledger.places.iter().filter_map(|(place, standing)| {
+            let name = place.namespace().filter(|namespace| facts.ledger.is_tenant(namespace))?.clone();
+            let healthy = standing.reviewed.is_some() && !report.unhealthy.contains(&name);
+            Some(NamespaceStatus { name, healthy, presence: standing.presence })
+        });
+        let watches = facts.watches.iter().map(|(id, watch)| WatchStatus {
+            resource: id.resource.clone(),
+            namespace: id.place.as_str().into(),
+            state: watch.phase,
+            failing_since: watch.failing.as_ref().map(|run| timestamp(run.since)),
+            last_error: watch.last_error.clone(),
+            last_sign_of_life: watch.last_sign_of_life.map(timestamp),
+        });
+        Self {
+            version: env!("CARGO_PKG_VERSION").into(),
+            identity: facts.identity.as_ref().map(|identity| identity.user.clone()),
+            ready: sidecar.board.verdict(Probe::Ready, report).is_none(),
+            live: sidecar.board.verdict(Probe::Live, report).is_none(),
+            started: report.started,
+            rollup: report.rollup,
+            findings: report.findings.clone(),
+            namespaces: namespaces.collect(),
+            watches: watches.collect(),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Small pieces of wording that every report shares.
+
+use std::{
+    fmt::Display,
+    sync::LazyLock,
+    time::{Duration, Instant, SystemTime},
+};
+
+/// `a, b, c and 4 more`: at most `most` items by name.
+pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    some_joined(items, most, ", ")
+}
+
+pub fn some_joined<T: Display>(items: impl IntoIterator<Item = T>, most: usize, separator: &str) -> String {
+    let mut items = items.into_iter();
+    let named = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(separator);
+    match items.count() {
+        0 => named,
+        rest => format!("{named} and {rest} more"),
+    }
+}
+
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Somebody else's text as one line of at most `most` characters that cannot steer a terminal.
+pub fn one_line(text: &str, most: usize) -> String {
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let words =
+        text.split(|c: char| c.is_control() || c.is_whitespace() || reorders(c)).filter(|word| !word.is_empty());
+    let mut line = words.take(most).collect::<Vec<_>>().join(" ");
+    if let Some((end, _)) = line.char_indices().nth(most) {
+        line.truncate(end);
+        line.push_str("...");
+    }
+    line
+}
+
+pub fn span(duration: Duration) -> impl Display {
+    humantime::format_duration(duration)
+}
+
+/// A moment of our monotonic clock in RFC 3339. One anchor keeps a moment's text the same each time.
+pub fn timestamp(moment: Instant) -> String {
+    static ANCHOR: LazyLock<(Instant, SystemTime)> = LazyLock::new(|| (Instant::now(), SystemTime::now()));
+    let (anchor, wall) = *ANCHOR;
+    let time = wall + moment.saturating_duration_since(anchor) - anchor.saturating_duration_since(moment);
+    humantime::format_rfc3339_seconds(time).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_list_is_cut_with_a_count() {
+        assert_eq!(some_of(["a", "b"], 2), "a, b");
+        assert_eq!(some_of(1..=500, 2), "1, 2 and 498 more");
+    }
+
+    #[test]
+    fn foreign_text_loses_its_control_characters() {
+        assert_eq!(one_line("a\x1b[2J\r\n\tb\u{9b}c\u{202e}d", 50), "a [2J b c d");
+        assert_eq!(one_line("ééééé", 2), "éé...");
+    }
+}
