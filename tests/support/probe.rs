@@ -1,0 +1,96 @@
+//! Running the `probe` binary.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use super::{Outcome, Port, Process, Report, Sidecar, scratch};
+
+#[must_use]
+pub struct Probe(Command);
+
+impl Probe {
+    /// `probe` with these space-separated arguments and no way to any cluster.
+    pub fn new(arguments: &str) -> Self {
+        let mut command = Process::command(Self::binary());
+        command.args(arguments.split_whitespace());
+        Self(command)
+    }
+
+    /// `$TEST_PROBE_BINARY` where set, to try a release build or an installed one; else this checkout's.
+    pub fn binary() -> &'static PathBuf {
+        static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
+            let given = std::env::var_os("TEST_PROBE_BINARY").map(PathBuf::from);
+            given.or(option_env!("CARGO_BIN_EXE_probe").map(PathBuf::from)).unwrap_or_else(build_for_example)
+        });
+        &BINARY
+    }
+
+    pub fn flag(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.0.arg(name).arg(value);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.0.env(name, value);
+        self
+    }
+
+    pub fn stdin(mut self, input: impl AsRef<[u8]>) -> Self {
+        self.0.stdin(File::open(scratch::file("stdin", input)).unwrap());
+        self
+    }
+
+    pub fn spawn(mut self) -> Process {
+        Process::spawn(&mut self.0)
+    }
+
+    #[track_caller]
+    pub fn run(self) -> Outcome {
+        self.spawn().wait()
+    }
+
+    /// Runs with `-o json` and asserts the exit code.
+    #[track_caller]
+    pub fn report(self, code: i32) -> Report {
+        self.flag("-o", "json").run().exits(code).json()
+    }
+
+    /// Starts `serve` with quick timings, for each one that the arguments leave out.
+    pub fn sidecar(self) -> Sidecar {
+        let quick = [("--interval", "200ms"), ("--grace", "2s"), ("--review-rate", "100")];
+        let unless_given = |probe: Self, (name, value)| {
+            if probe.0.get_args().any(|argument| argument == name) { probe } else { probe.flag(name, value) }
+        };
+        quick.into_iter().fold(self, unless_given).sidecar_with_default_timings()
+    }
+
+    pub fn sidecar_with_default_timings(self) -> Sidecar {
+        let port = Port::reserve();
+        Sidecar::attach(self.flag("--listen", port.address.to_string()).spawn(), port)
+    }
+}
+
+/// Cargo builds the binary for tests, but not for examples.
+fn build_for_example() -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--quiet", "--bin=probe"]);
+    cargo.arg("--message-format=json-render-diagnostics");
+    // The rest reuses what `cargo run` has just built: the same profile, features and environment.
+    cargo.args((!cfg!(debug_assertions)).then_some("--release"));
+    cargo.args(option_env!("CARGO_BIN_NAME").map(|example| format!("--example={example}")));
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            cargo.env_remove(name);
+        }
+    }
+    let output = cargo.stderr(Stdio::inherit()).output().unwrap();
+    assert!(output.status.success(), "could not build probe");
+    let mut messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
+    let artifact = messages.find(|message| message["target"]["name"] == "probe" && message["executable"].is_string());
+    artifact.unwrap()["executable"].as_str().unwrap().into()
+}

@@ -1,0 +1,84 @@
+//! A running `probe serve`.
+
+use std::net::{SocketAddr, TcpStream};
+
+use super::http::{self, Reply};
+use super::{Port, Process, Report, eventually, require};
+
+/// Prints the end of its log when a test fails.
+pub struct Sidecar {
+    pub process: Process,
+    port: Port,
+}
+
+impl Sidecar {
+    pub(super) fn attach(mut process: Process, port: Port) -> Self {
+        eventually("the sidecar to listen", || {
+            process.assert_running();
+            TcpStream::connect(port.address)
+        });
+        Self { process, port }
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.port.address
+    }
+
+    pub fn logs(&self) -> String {
+        self.process.stderr()
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Reply {
+        http::get(self.address(), path).unwrap()
+    }
+
+    #[track_caller]
+    pub fn assert_status(&self, path: &str, status: u16) -> Reply {
+        let reply = self.get(path);
+        assert_eq!(reply.status, status, "{path}: {reply}");
+        reply
+    }
+
+    #[track_caller]
+    pub fn statusz(&self) -> Report {
+        Report::parse(&self.assert_status("/statusz", 200).body).unwrap()
+    }
+
+    /// Waits for a `/statusz` that meets the condition.
+    #[track_caller]
+    pub fn until(&self, what: &str, mut condition: impl FnMut(&Report) -> bool) -> Report {
+        eventually(what, || require(self.statusz(), &mut condition))
+    }
+
+    #[track_caller]
+    pub fn until_ready(&self) -> Report {
+        eventually("/readyz to pass", || require(self.get("/readyz"), |reply| reply.status == 200));
+        self.statusz()
+    }
+
+    /// Waits until the sidecar is ready with this many open watches.
+    #[track_caller]
+    pub fn until_watching(&self, count: usize) -> Report {
+        self.until("ready, with open watches", |status| status["ready"] == true && status.watches("open") == count)
+    }
+
+    /// Waits until `/readyz` fails with this reason.
+    #[track_caller]
+    pub fn until_unready(&self, reason: &str) -> Report {
+        eventually(&format!("/readyz to fail with {reason}"), || {
+            require(self.get("/readyz"), |reply| reply.status == 500 && reply.body.contains(reason))
+        });
+        self.statusz()
+    }
+}
+
+impl Drop for Sidecar {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let logs = self.logs();
+            let lines: Vec<_> = logs.lines().collect();
+            eprintln!("--- the end of the sidecar's log\n{}", lines[lines.len().saturating_sub(30)..].join("\n"));
+        }
+    }
+}
