@@ -5,4 +5,28 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod authorizers;
+mod bad_input;
+mod budget;
+mod charts;
+mod check_rbac;
+mod endpoints;
 mod harness;
+mod identity;
+mod lifecycle;
+mod manifests;
+mod names;
+mod namespaces;
+mod outages;
+mod permissions;
+mod random_roles;
+mod watches;
+
+use support::{Account, Cluster};
+
+/// An account with no permissions and a namespace for it to work in, on the shared cluster.
+fn tenant() -> (Account<'static>, String) {
+    (Cluster::shared().account(), Cluster::shared().namespace())
+}
+
+const NONE: [&str; 0] = [];

@@ -61,13 +61,13 @@ impl Api {
     }
 
     /// A JSON merge patch.
-    pub fn patch(&self, path: &str, patch: &Value) -> Value {
-        self.call("PATCH", path, "application/merge-patch+json", patch)
+    pub fn patch(&self, path: &str, changes: &Value) -> Value {
+        self.call("PATCH", path, "application/merge-patch+json", changes)
     }
 
     /// Creates or updates objects, by server-side apply.
     pub fn apply(&self, objects: &[Value]) {
-        objects.iter().for_each(|object| self.apply_one(object));
+        self.write(objects);
         self.settle(objects, true);
     }
 
@@ -126,9 +126,11 @@ impl Api {
         }
     }
 
-    fn apply_one(&self, object: &Value) {
-        let path = format!("{}?fieldManager=tests&force=true", self.path_of(object));
-        self.call("PATCH", &path, "application/apply-patch+yaml", object);
+    fn write(&self, objects: &[Value]) {
+        for object in objects {
+            let path = format!("{}?fieldManager=tests&force=true", self.path_of(object));
+            self.call("PATCH", &path, "application/apply-patch+yaml", object);
+        }
     }
 
     fn settle(&self, objects: &[Value], present: bool) {
@@ -149,7 +151,7 @@ impl Api {
         let scopes = [(Some("kube-system"), "get"), (None, "list")];
         for (namespace, verb) in scopes {
             let grant = rbac::grant(namespace, "marker", &[rbac::rule(&format!("{verb}:{marker}"))], &subject);
-            grant.iter().for_each(|object| self.apply_one(object));
+            self.write(&grant);
         }
         for (namespace, verb) in scopes {
             let question = json!({"namespace": namespace, "verb": verb, "resource": marker});

@@ -15,7 +15,7 @@ import sys
 import venv
 from pathlib import Path
 
-RATTLER = "py-rattler"
+RATTLER = "py-rattler==0.30.*"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "operator-probe"
 INSTALLER = CACHE / "installer"
 # Written last, so that an interrupted install is done again.

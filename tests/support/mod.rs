@@ -39,5 +39,6 @@ pub use wait::{eventually, eventually_within, require};
 /// Says that the current test was skipped. `eprintln!` would be captured and never seen.
 pub fn skipped(why: &str) {
     let thread = std::thread::current();
-    writeln!(std::io::stderr(), "SKIPPED {}: {why}", thread.name().unwrap_or("a test")).unwrap();
+    let line = format!("SKIPPED {}: {why}\n", thread.name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }

@@ -1,0 +1,67 @@
+//! What the sidecar asks of the API server, according to the audit log.
+
+use std::time::Instant;
+
+use crate::support::{Account, AuditEvent, Cluster, eventually, flink, require};
+use crate::tenant;
+
+fn reviews(account: &Account) -> usize {
+    account.requests().iter().filter(|event| event.is_review()).count()
+}
+
+#[test]
+fn steady_reviews_stay_within_the_rate_with_healthy_and_denied_namespaces() {
+    const RATE: u32 = 10;
+    const SAMPLE: u32 = 30;
+    let cluster = Cluster::shared();
+    let account = cluster.account();
+    let teams: Vec<_> = (0..20).map(|_| cluster.namespace()).collect();
+    for team in &teams[..10] {
+        account.grant(team, &["*:pods"]);
+    }
+    let command = format!("serve -n {} --require *:pods --review-rate {RATE}", teams.join(","));
+    let sidecar = account.probe(&command).sidecar();
+    sidecar.until("the first pass", |status| {
+        let healthy = status.list("namespaces").iter().filter(|namespace| namespace["healthy"] == true).count();
+        healthy == 10 && status["findings"][0]["namespaces"].as_array().is_some_and(|denied| denied.len() == 10)
+    });
+
+    let start = Instant::now();
+    let before = reviews(&account);
+    eventually("more reviews", || require(reviews(&account), |now| *now >= before + SAMPLE as usize));
+    // A slow machine only lowers the rate. One second's worth may come at once.
+    let allowance = f64::from(RATE) * (start.elapsed().as_secs_f64() + 1.0);
+    assert!(f64::from(SAMPLE) <= allowance, "{SAMPLE} reviews in {:?}", start.elapsed());
+}
+
+#[test]
+fn probes_are_answered_from_memory() {
+    let (account, team) = tenant();
+    account.grant(&team, &["get:pods"]);
+    let sidecar = account.probe(&format!("serve -n {team} --require get:pods --interval 1h")).sidecar();
+    sidecar.until_ready();
+    let before = account.requests().len();
+    for path in ["/livez", "/readyz", "/startupz", "/statusz"].repeat(25) {
+        sidecar.assert_status(path, 200);
+    }
+    // The last requests of the first pass may still have been under way.
+    assert!(account.requests().len() < before + 5, "{:#?}", account.requests());
+}
+
+#[test]
+fn it_stores_nothing_reads_no_secret_and_names_itself() {
+    let (account, team) = tenant();
+    account.grant_everywhere(flink::OPERATOR_RULES);
+    account.probe(&format!("serve -n {team}")).sidecar().until_ready();
+    account.probe(&format!("check-rbac -n {team}")).report(0);
+
+    let harmless = |event: &AuditEvent| match event.verb.as_str() {
+        "get" | "list" | "watch" => event.resource != "secrets",
+        _ => event.is_review() || event.uri.contains("dryRun=All"),
+    };
+    let requests = account.requests();
+    assert!(requests.iter().any(|event| event.verb == "watch"));
+    for event in requests {
+        assert!(harmless(&event) && event.user_agent.contains("probe"), "{event:?}");
+    }
+}

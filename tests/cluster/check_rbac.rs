@@ -1,0 +1,178 @@
+//! `probe check-rbac`: verdicts, exit codes and output.
+
+use serde_json::json;
+
+use crate::support::{Cluster, Probe, Process, eventually, flink, rbac, require, scratch};
+use crate::{NONE, tenant};
+
+#[test]
+fn granted_permissions_exit_0_with_one_result_each() {
+    let (account, team) = tenant();
+    account.grant(&team, &["get,list:pods", "update:deployments.apps/scale"]);
+    let command = format!("check-rbac -n {team} --require get,list:pods --require update:deployments.apps/scale");
+    let report = account.probe(&command).report(0);
+
+    assert_eq!(report["identity"], account.username());
+    assert_eq!(report["rollup"], "FullyHealthy");
+    assert_eq!(report["findings"], json!([]));
+    let expected = ["get:pods", "list:pods", "update:deployments.apps/scale"].map(|check| format!("{team} {check}"));
+    assert_eq!(report.checks("allowed"), expected);
+    assert!(report.list("results").iter().all(|result| result["required"] == true));
+}
+
+#[test]
+fn a_missing_verb_exits_1_and_is_the_only_denial() {
+    let (account, team) = tenant();
+    account.grant(&team, &["get:pods"]);
+    let report = account.probe(&format!("check-rbac -n {team} --require get,delete:pods")).report(1);
+
+    assert_eq!(report.checks("denied"), [format!("{team} delete:pods")]);
+    let finding = report.finding("Denied");
+    assert_eq!(finding["identity"], account.username());
+    assert_eq!(finding["namespaces"], json!([team]));
+    assert!(finding["fix"].as_str().is_some_and(|fix| !fix.is_empty()), "{finding}");
+}
+
+#[test]
+fn a_resource_does_not_cover_its_subresource() {
+    let (account, team) = tenant();
+    account.grant(&team, &["*:deployments.apps"]);
+    let command = format!("check-rbac -n {team} --require get:deployments.apps --require get:deployments.apps/scale");
+    assert_eq!(account.probe(&command).report(1).checks("denied"), [format!("{team} get:deployments.apps/scale")]);
+}
+
+#[test]
+fn a_role_binding_does_not_grant_a_cluster_scoped_resource() {
+    let (account, team) = tenant();
+    account.grant(&team, &["list:nodes"]);
+    let command = format!("check-rbac -n {team} --require list:nodes");
+    assert_eq!(account.probe(&command).report(1).checks("denied"), ["list:nodes"]);
+
+    account.grant_everywhere(&["list:nodes"]);
+    assert_eq!(account.probe(&command).report(0).checks("allowed"), ["list:nodes"]);
+}
+
+#[test]
+fn all_namespaces_needs_a_cluster_wide_grant() {
+    let (account, _) = tenant();
+    account.grant(&account.namespace, &["list:pods"]);
+    assert_eq!(account.probe("check-rbac -A --require list:pods").report(1).checks("denied"), ["list:pods"]);
+
+    account.grant_everywhere(&["list:pods"]);
+    account.probe("check-rbac -A --require list:pods").report(0);
+}
+
+#[test]
+fn a_watch_implies_list_and_watch() {
+    let (account, team) = tenant();
+    let report = account.probe(&format!("check-rbac -n {team} --watch pods")).report(1);
+    assert_eq!(report.checks("denied"), [format!("{team} list:pods"), format!("{team} watch:pods")]);
+}
+
+#[test]
+fn a_wildcard_verb_is_met_by_the_verbs_it_stands_for() {
+    let (account, team) = tenant();
+    let command = format!("check-rbac -n {team} --require *:configmaps");
+    account.grant(&team, &["get,list,watch,create,update,patch,deletecollection:configmaps"]);
+    assert_eq!(account.probe(&command).report(1).checks("denied"), [format!("{team} delete:configmaps")]);
+
+    account.grant(&team, &["get,list,watch,create,update,patch,delete,deletecollection:configmaps"]);
+    account.probe(&command).report(0);
+}
+
+#[test]
+fn a_config_gives_names_scopes_and_optional_requirements() {
+    let (account, team) = tenant();
+    let mut named = rbac::rule("get:configmaps");
+    named["resourceNames"] = json!(["settings"]);
+    Cluster::shared().apply(&rbac::grant(Some(&team), "named", &[named], &account.subject()));
+    account.grant(&account.namespace, &["create:leases.coordination.k8s.io"]);
+    let config = format!(
+        "namespaces: [{team}]
+requirements:
+  - {{verbs: [get], resources: [configmaps], names: [settings]}}
+  - {{verbs: [get], resources: [configmaps], names: [extras], level: optional, without: extras are ignored}}
+  - {{verbs: [create], resources: [leases.coordination.k8s.io], scope: own}}
+"
+    );
+    let report = account.probe("check-rbac").flag("--config", scratch::file("profile.yaml", config)).report(0);
+
+    let own = format!("{} create:leases.coordination.k8s.io", account.namespace);
+    assert_eq!(report.checks("allowed"), [own, format!("{team} get:configmaps settings")]);
+    assert_eq!(report.checks("denied"), [format!("{team} get:configmaps extras")]);
+    assert_eq!((report.errors(), report.warnings()), (vec![], vec!["Denied"]));
+}
+
+#[test]
+fn flags_can_come_from_the_environment() {
+    let (account, team) = tenant();
+    let probe = account.probe("check-rbac").env("PROBE_NAMESPACE", &team).env("PROBE_REQUIRE", "get,list:pods");
+    assert_eq!(probe.report(1).checks("denied"), [format!("{team} get:pods"), format!("{team} list:pods")]);
+}
+
+#[test]
+fn the_flink_profile_is_the_default_and_a_lost_binding_is_one_finding() {
+    let (account, team) = tenant();
+    account.grant(&account.namespace, flink::OWN_NAMESPACE_RULES);
+    account.grant(&team, flink::OPERATOR_RULES);
+    let command = format!("check-rbac -n {team}");
+    assert_eq!(account.probe(&command).report(0).errors(), NONE);
+
+    account.revoke(&team);
+    let report = account.probe(&command).report(1);
+    assert_eq!(report.errors(), ["Denied"]);
+    assert!(report.checks("denied").contains(&format!("{team} update:flinkdeployments.flink.apache.org/status")));
+}
+
+#[test]
+fn text_output_starts_with_the_identity_and_groups_namespaces() {
+    let cluster = Cluster::shared();
+    let account = cluster.account();
+    let teams: Vec<_> = (0..100).map(|_| cluster.namespace()).collect();
+    let grants = teams[1..].iter().flat_map(|team| account.manifests(Some(team), &["get,list:pods"]));
+    cluster.apply(&grants.collect::<Vec<_>>());
+    let command = format!("check-rbac -n {} --require get,list:pods", teams.join(","));
+    let outcome = account.probe(&command).run().exits(1);
+
+    assert!(outcome.stdout.lines().next().unwrap().contains(&account.username()), "{outcome}");
+    assert!(outcome.stdout.contains(&teams[0]), "{outcome}");
+    assert!(outcome.stdout.lines().count() < 40, "{outcome}");
+    assert!(!format!("{outcome}").contains('\x1b'), "escape codes in a pipe: {outcome}");
+}
+
+#[test]
+fn a_terminal_gets_colour_unless_no_color_is_set() {
+    let (account, team) = tenant();
+    let coloured = |no_color: &str| {
+        let mut terminal = Process::command("python3");
+        terminal.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"]).arg(Probe::binary());
+        terminal.args(["check-rbac", "-n", &team, "--require", "get:pods"]);
+        terminal.env("KUBECONFIG", &account.kubeconfig.path).env("TERM", "xterm").env("NO_COLOR", no_color);
+        let screen = Process::spawn(&mut terminal).wait().stdout;
+        assert!(screen.contains("Denied"), "{screen}");
+        screen.contains("[31m")
+    };
+    assert!(coloured(""));
+    assert!(!coloured("1"));
+}
+
+#[test]
+fn wait_ends_when_the_permission_arrives() {
+    let (account, team) = tenant();
+    let mut waiting = account.probe(&format!("check-rbac -n {team} --require get:pods --wait 1h -o json")).spawn();
+    eventually("a refused first pass", || {
+        let asked = account.requests().iter().filter(|event| event.resource == "selfsubjectaccessreviews").count();
+        require(asked, |asked| *asked > 0)
+    });
+    waiting.assert_running();
+
+    account.grant(&team, &["get:pods"]);
+    assert_eq!(waiting.wait().exits(0).json().checks("allowed"), [format!("{team} get:pods")]);
+}
+
+#[test]
+fn wait_gives_up_with_the_last_verdict() {
+    let (account, team) = tenant();
+    let report = account.probe(&format!("check-rbac -n {team} --require get:pods --wait 500ms")).report(1);
+    assert_eq!(report.errors(), ["Denied"]);
+}
