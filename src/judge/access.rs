@@ -48,24 +48,25 @@ fn denied(ledger: &Ledger, scales: &Scales, group: &Group, user: &str) -> Option
     let refused = scales.refused(standing);
     let worst = refused.iter().map(|(_, level)| *level).max().filter(|_| standing.presence != Presence::Missing)?;
     let lacking: Vec<_> = refused.iter().filter(|(_, level)| *level == worst).map(|(need, _)| *need).collect();
-    let what = some_joined(phrases(lacking.iter().map(|need| &need.permission)), 3, "; ");
-    let mut summary = format!("{user} lacks, {}: {what}", located(namespaces));
-    let mut details = explained(&lacking);
-    let mut fix = format!("grant it: {GRANT}");
+    let what = |most| some_joined(phrases(lacking.iter().map(|need| &need.permission)), most, "; ");
+    let (place, mut details) = (located(namespaces), explained(&lacking));
 
     let granted_here = |(need, verdict): (&Need, Verdict)| {
         verdict == Verdict::Allowed && (namespaces.is_empty() || !ledger.cluster_rules.grant(&need.permission))
     };
-    if worst == Level::Required && !standing.needs().any(granted_here) {
-        let binding = if namespaces.is_empty() { "ClusterRoleBinding" } else { "RoleBinding" };
-        if !namespaces.is_empty() && standing.presence == Presence::Unknown {
-            summary.push_str(" (no binding there, or the namespace does not exist: both look the same)");
-            fix = format!("check the namespace's name, then add or restore its {binding}, or {GRANT}");
-        } else {
-            fix = format!("add or restore the {binding}, or {GRANT}");
-        }
+    let (summary, fix) = if worst < Level::Required || standing.bound || standing.needs().any(granted_here) {
+        (format!("{user} may not, {place}: {}", what(3)), format!("grant it: {GRANT}"))
+    } else {
         details.truncate(1);
-    }
+        let binding = if namespaces.is_empty() { "ClusterRoleBinding" } else { "RoleBinding" };
+        let unseen = !namespaces.is_empty() && standing.presence == Presence::Unknown;
+        let doubt = if unseen { ", or the namespace does not exist" } else { "" };
+        let check = if unseen { "check the namespace's name, then " } else { "" };
+        (
+            format!("{user} may not, {place}: {}. It has no {binding} for them{doubt}", what(1)),
+            format!("{check}add or restore the {binding}, or {GRANT}"),
+        )
+    };
     if details.len() > MOST_DETAILS {
         details.truncate(MOST_DETAILS);
         details.push("`probe check-rbac` shows the rest".into());
