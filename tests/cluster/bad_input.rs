@@ -66,9 +66,9 @@ fn a_file_that_is_not_yaml_is_named_with_its_line() {
 }
 
 #[test]
-fn a_malformed_role_is_named_with_its_line() {
-    let role = "apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata: {name: x}\nrules: everything\n";
-    assert_file_refused("--rbac", role, 4, "");
+fn a_malformed_role_is_named_with_the_line_where_it_starts() {
+    let role = "apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata: {name: odd}\nrules: everything\n";
+    assert_file_refused("--rbac", &format!("kind: ConfigMap\n---\n{role}"), 3, "odd");
 }
 
 #[test]

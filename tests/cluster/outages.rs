@@ -36,7 +36,6 @@ fn an_api_server_restart_fails_readiness_after_the_grace_and_quiet_watches_recov
         status["ready"] == false && status.errors() == ["Unreachable"] && status.watches("failing") == 1
     });
     assert!(status["watches"][0]["failingSince"].is_string() && status["watches"][0]["lastError"].is_string());
-    assert_eq!(status["restart"]["safe"], false);
     strict.assert_status("/startupz", 200);
     until_alive_and(&patient, "a warning", |status| status.warnings().contains(&"Unreachable"));
     patient.assert_status("/readyz", 200);

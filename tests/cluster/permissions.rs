@@ -29,17 +29,27 @@ fn a_binding_revoked_under_open_watches_fails_readiness_until_it_is_restored() {
     account.grant(&account.namespace, flink::OWN_NAMESPACE_RULES);
     account.grant(&team, flink::OPERATOR_RULES);
     let sidecar = account.probe(&format!("serve -n {team}")).sidecar();
-    assert_eq!(sidecar.until_watching(FLINK_WATCHES)["restart"]["safe"], true);
+    sidecar.until_watching(FLINK_WATCHES);
 
     account.revoke(&team);
-    sidecar.until_unready("Denied");
-    let status = sidecar.until("a restart to be unsafe", |status| status["restart"]["safe"] == false);
-    assert_eq!(status.errors(), ["Denied"], "one cause gives one finding");
+    assert_eq!(sidecar.until_unready("Denied").errors(), ["Denied"], "one cause gives one finding");
     sidecar.assert_status("/livez", 200);
     sidecar.assert_status("/startupz", 200);
 
     account.grant(&team, flink::OPERATOR_RULES);
     assert_eq!(sidecar.until_watching(FLINK_WATCHES).errors(), NONE);
+}
+
+#[test]
+fn a_restart_is_safe_only_while_the_watches_could_be_opened_again() {
+    let (account, team) = tenant();
+    let sidecar = deployment_sidecar(&account, &team);
+    assert_eq!(sidecar.statusz()["restart"], json!({"safe": true, "blockers": []}));
+
+    account.revoke(&team);
+    let restart = &sidecar.until_unready("Denied")["restart"];
+    assert_eq!(restart["safe"], false);
+    assert!(restart["blockers"].to_string().contains(&team), "{restart}");
 }
 
 fn deployment_sidecar(account: &Account, team: &str) -> Sidecar {

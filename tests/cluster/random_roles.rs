@@ -69,7 +69,7 @@ fn verdicts_equal_the_exhaustive_ones() {
         let context = format!("seed {seed}: {}", json!(objects));
 
         let [quick, exhaustive] = ["", "--exhaustive"].map(|mode| {
-            let probe = account.probe(&format!("check-rbac -o json -n {} {mode}", teams.join(",")));
+            let probe = account.probe(&format!("check-rbac --output json -n {} {mode}", teams.join(",")));
             probe.flag("--config", &profile).run().json()
         });
         for verdict in ["allowed", "denied", "unknown"] {

@@ -54,10 +54,10 @@ impl Probe {
         self.spawn().wait()
     }
 
-    /// Runs with `-o json` and asserts the exit code.
+    /// Runs with JSON output and asserts the exit code.
     #[track_caller]
     pub fn report(self, code: i32) -> Report {
-        self.flag("-o", "json").run().exits(code).json()
+        self.flag("--output", "json").run().exits(code).json()
     }
 
     /// Starts `serve` with quick timings, for each one that the arguments leave out.
