@@ -162,14 +162,18 @@ impl Api {
 
     fn await_discovery(&self, spec: &Value, present: bool) {
         const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
-        let group_version = format!("/apis/{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"]));
-        let quoted_plural = spec["names"]["plural"].to_string();
-        for (path, media_type) in [(group_version.as_str(), JSON), ("/apis", AGGREGATED)] {
-            eventually("discovery to catch up", || {
-                let reply = self.send("GET", path, media_type, &Value::Null);
-                require(reply, |reply| (reply.status == 200 && reply.body.contains(&quoted_plural)) == present)
-            });
-        }
+        let (group, plural) = (text(&spec["group"]), &spec["names"]["plural"]);
+        let fetch = |path: &str, media_type| {
+            serde_json::from_str::<Value>(&self.send("GET", path, media_type, &Value::Null).body).unwrap_or_default()
+        };
+        let lists = |resources: &Value, key| resources.as_array().into_iter().flatten().any(|one| one[key] == *plural);
+        eventually("discovery to catch up", || {
+            let plain = fetch(&format!("/apis/{group}/{}", text(&spec["versions"][0]["name"])), JSON);
+            let all = fetch("/apis", AGGREGATED);
+            let ours = all["items"].as_array().unwrap().iter().find(|item| item["metadata"]["name"] == group);
+            let aggregated = ours.is_some_and(|ours| lists(&ours["versions"][0]["resources"], "resource"));
+            require(plain, |plain| lists(&plain["resources"], "name") == present && aggregated == present)
+        });
     }
 }
 

@@ -57,10 +57,12 @@ impl Sidecar {
         self.statusz()
     }
 
-    /// Waits until the sidecar is ready with this many open watches.
+    /// Waits until the sidecar has started and is ready, with this many open watches.
     #[track_caller]
     pub fn until_watching(&self, count: usize) -> Report {
-        self.until("ready, with open watches", |status| status["ready"] == true && status.watches("open") == count)
+        self.until("open watches", |status| {
+            status["started"] == true && status["ready"] == true && status.watches("open") == count
+        })
     }
 
     /// Waits until `/readyz` fails with this reason.
