@@ -25,7 +25,7 @@ pub enum Format {
 #[derive(Clone, Copy, clap::Args)]
 pub struct Output {
     /// Text for people, or one JSON document
-    #[arg(short, long = "output", env = "PROBE_OUTPUT", default_value = "text")]
+    #[arg(short = 'o', long = "output", env = "PROBE_OUTPUT", value_name = "FORMAT", default_value = "text")]
     pub format: Format,
 }
 

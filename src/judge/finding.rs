@@ -96,7 +96,8 @@ impl Finding {
     pub fn is_continued_by(&self, later: &Self) -> bool {
         let overlap =
             self.namespaces == later.namespaces || self.namespaces.iter().any(|n| later.namespaces.contains(n));
-        self.reason == later.reason && (self.reason.is_inconclusive() || self.severity == later.severity && overlap)
+        self.reason.is_inconclusive() && later.reason.is_inconclusive()
+            || (self.reason, self.severity) == (later.reason, later.severity) && overlap
     }
 
     pub fn headline(&self) -> String {

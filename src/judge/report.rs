@@ -90,8 +90,10 @@ impl Judge {
         self.latch(facts, &findings, tolerant);
         self.sign(&mut findings, user, now);
         findings.sort_by_key(|finding| (finding.severity, finding.reason));
-        let rollup = if self.passed { rollup } else { Rollup::Unhealthy };
-        Report { findings, passed: self.passed, started: self.started, rollup, unhealthy }
+        // A first pass that failed is not made good until the watches that it held back are open too.
+        let passed = self.passed && (self.started || findings.iter().any(Finding::is_error));
+        let rollup = if passed { rollup } else { Rollup::Unhealthy };
+        Report { findings, passed, started: self.started, rollup, unhealthy }
     }
 
     /// Until something has worked once, there is no earlier success for `--grace` to extend.

@@ -119,22 +119,22 @@ async fn gather(
 async fn judge(sidecar: &Rc<Sidecar>, pulse: Pulse, mut pages: mpsc::Receiver<PageRequest>) {
     let mut judge = Judge::new(sidecar.options.policy);
     let mut watches = Watches::default();
+    let mut requested: Option<PageRequest> = None;
     loop {
         pulse.beat(JUDGE_PERIOD);
         watches.reconcile(sidecar);
         let report = Arc::new(judge.assess(&sidecar.facts.borrow(), Instant::now()));
         log_changes(&sidecar.board.publish(report.clone()), &report);
 
-        let mut next = std::pin::pin!(async {
+        // A page shows the same moment as the probes do.
+        if let Some((page, reply)) = requested.take() {
+            drop(reply.send(page.render(sidecar, &report)));
+        }
+        let changed = async {
             sleep(JUDGE_SPACING).await;
             drop(tokio::time::timeout(JUDGE_PERIOD, sidecar.changed.notified()).await);
-        });
-        loop {
-            tokio::select! {
-                () = &mut next => break,
-                Some((page, reply)) = pages.recv() => drop(reply.send(page.render(sidecar, &report))),
-            }
-        }
+        };
+        requested = tokio::select! { () = changed => None, request = pages.recv() => request };
     }
 }
 
