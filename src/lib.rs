@@ -6,6 +6,7 @@
 pub mod cli;
 mod cluster;
 mod flink;
+mod http_client;
 mod input;
 mod judge;
 mod requirements;
@@ -19,4 +20,11 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     result
+}
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(8086), failure_persistence: None, ..Config::default() }
 }

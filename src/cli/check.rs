@@ -11,6 +11,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
 use super::{
+    generate::{Syntax, print_manifests},
     matrix,
     needs::{Needs, policy_of},
     print::{self, BAD, BOLD, Format, GOOD, Output, Page, WARN, paint, safe},
@@ -20,12 +21,20 @@ use crate::{
     input::duration,
     judge::{
         Facts,
-        finding::{Finding, Outcome},
+        config::Config,
+        finding::{Finding, Outcome, Reason},
         ledger::{Presence, Trust, Verdict},
         report::{Judge, Report, Rollup},
+        restart::Restart,
         trouble::Failing,
     },
-    requirements::{intent::Intent, profile::Level, rules::Permission, settings::Settings},
+    requirements::{
+        grants::{self, Purpose},
+        intent::Intent,
+        profile::Level,
+        rules::Permission,
+        settings::Reading,
+    },
     text::{counted, some_of},
 };
 
@@ -48,6 +57,9 @@ pub struct Args {
     /// Ask every question by access review, and take nothing from rules reviews
     #[arg(long, env = "PROBE_EXHAUSTIVE", value_parser = BoolishValueParser::new())]
     exhaustive: bool,
+    /// Print only what is missing, as manifests for `kubectl apply -f -`
+    #[arg(long)]
+    fix: bool,
     #[command(flatten)]
     needs: Needs,
     #[command(flatten)]
@@ -64,8 +76,8 @@ pub async fn run(args: Args) -> Result<Outcome> {
 
     let mut waiting_for = None;
     let (facts, report) = loop {
-        let facts = pass(&api, &intent, &intent.settle(Settings::default()), trust).await?;
-        let report = Judge::new(policy_of(&intent)).assess(&facts, Instant::now());
+        let mut facts = pass(&api, &intent, args.needs.first_reading(&intent)?, trust).await?;
+        let report = Judge::new(policy_of(&intent)).assess(&mut facts, Instant::now());
         let left = deadline.saturating_duration_since(Instant::now());
         let Some(headline) = report.errors().next().map(Finding::headline).filter(|_| !left.is_zero()) else {
             break (facts, report);
@@ -86,6 +98,7 @@ pub async fn run(args: Args) -> Result<Outcome> {
         print::note(format_args!("not checked: the manifests bind {role} but do not hold its rules"));
     }
     match args.output.format {
+        format if args.fix => fix(&facts, &report, format)?,
         Format::Text => text(&facts, &report).print()?,
         Format::Json => json(&facts, &report)?,
     }
@@ -93,8 +106,10 @@ pub async fn run(args: Args) -> Result<Outcome> {
 }
 
 /// One full pass. Trouble with the cluster becomes a fact; only bad input is an error.
-pub async fn pass(api: &Api, intent: &Intent, settings: &Settings, trust: Trust) -> Result<Facts> {
-    let facts = RefCell::new(Facts::default());
+pub async fn pass(api: &Api, intent: &Intent, mut reading: Reading, trust: Trust) -> Result<Facts> {
+    // One pass does not sample the operator's port, and must not wait for it.
+    reading.settings.health_url = None;
+    let facts = RefCell::new(Facts { config: Config::new(reading), ..Facts::default() });
     let bar = ProgressBar::hidden().with_style(ProgressStyle::with_template("{bar:40} {pos}/{len} namespaces")?);
     let progress = |finished| {
         if bar.is_hidden() && bar.elapsed() > PATIENCE {
@@ -105,13 +120,13 @@ pub async fn pass(api: &Api, intent: &Intent, settings: &Settings, trust: Trust)
     let survey = Survey::new(api, &facts, trust, &progress);
     let mut result = survey.begin().await;
     if result.is_ok() {
-        survey.plan(intent, settings)?;
+        survey.plan(intent)?;
         bar.set_length(facts.borrow().ledger.places.len() as u64);
         result = survey.catch_up().await;
     }
     if result.is_ok() && facts.borrow().ledger.lacks_a_required_kind() {
         result = survey.confirm_discovery().await;
-        survey.plan(intent, settings)?;
+        survey.plan(intent)?;
     }
     while result.is_ok() && !facts.borrow().ledger.is_current() {
         result = survey.catch_up().await;
@@ -123,6 +138,18 @@ pub async fn pass(api: &Api, intent: &Intent, settings: &Settings, trust: Trust)
         Failing::extend(&mut facts.outage, trouble, Instant::now());
     }
     Ok(facts)
+}
+
+fn fix(facts: &Facts, report: &Report, format: Format) -> Result<()> {
+    let identity = facts.identity.clone().unwrap_or_default();
+    let manifests = grants::manifests(&facts.ledger.missing(), &identity, Purpose::Addition);
+    for finding in report.errors().filter(|finding| finding.reason != Reason::Denied) {
+        print::note(format_args!("no grant mends this: {}; {}", finding.headline(), finding.fix));
+    }
+    if manifests.is_empty() && facts.outage.is_none() {
+        print::note(format_args!("{} lacks no permission", identity.user));
+    }
+    print_manifests(&manifests, if format == Format::Json { Syntax::Json } else { Syntax::Yaml })
 }
 
 fn text(facts: &Facts, report: &Report) -> Page {
@@ -169,6 +196,7 @@ fn json(facts: &Facts, report: &Report) -> Result<()> {
     struct Document<'a> {
         identity: Option<&'a str>,
         rollup: Rollup,
+        restart: &'a Restart,
         findings: &'a [Finding],
         results: Vec<Checked<'a>>,
     }
@@ -183,5 +211,11 @@ fn json(facts: &Facts, report: &Report) -> Result<()> {
         })
     });
     let identity = facts.identity.as_ref().map(|identity| identity.user.as_str());
-    print::json(&Document { identity, rollup: report.rollup, findings: &report.findings, results: results.collect() })
+    print::json(&Document {
+        identity,
+        rollup: report.rollup,
+        restart: &report.restart,
+        findings: &report.findings,
+        results: results.collect(),
+    })
 }

@@ -1,6 +1,7 @@
 //! The commands. This is the only module that ties the generic parts to Flink.
 
 mod check;
+mod generate;
 mod matrix;
 mod needs;
 mod print;
@@ -23,6 +24,8 @@ enum Command {
     Serve(serve::Args),
     /// Check permissions, kinds and namespaces once
     CheckRbac(check::Args),
+    /// Print the least-privilege Roles and bindings for the requirements
+    GenRbac(generate::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -31,6 +34,7 @@ pub fn main() -> ExitCode {
         match command {
             Command::Serve(args) => serve::run(args).await,
             Command::CheckRbac(args) => check::run(args).await,
+            Command::GenRbac(args) => generate::run(args).await,
         }
     });
     let outcome = outcome.unwrap_or_else(|error| {

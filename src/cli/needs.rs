@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::builder::BoolishValueParser;
 
 use crate::{
@@ -15,6 +15,7 @@ use crate::{
         names::{Namespace, ResourceName, Scope, Version},
         profile::{NamespacePolicy, Profile, Requirement},
         rules::Identity,
+        settings::{ReadConfig, Reading},
     },
 };
 
@@ -61,6 +62,9 @@ pub struct Needs {
     /// A built-in profile [default: flink, unless one of the four flags above is given]
     #[arg(long, env = "PROBE_PROFILE")]
     profile: Option<BuiltIn>,
+    /// The operator's mounted configuration directory. WATCH_NAMESPACES and CONF_OVERRIDE_DIR apply as they do there
+    #[arg(long, env = "PROBE_OPERATOR_CONFIG", value_name = "DIR")]
+    pub operator_config: Option<PathBuf>,
     /// The operator's version, such as 1.15. Without it, what only some versions need is a warning
     #[arg(long, env = "PROBE_OPERATOR_VERSION", value_name = "VERSION")]
     pub operator_version: Option<Version>,
@@ -102,6 +106,20 @@ impl Needs {
         let own_namespace = self.operator_namespace.clone().or(account_namespace);
         let (scope, version) = (self.namespaces.scope()?, self.operator_version);
         Ok(Intent { profile, manifests, scope, version, own_namespace, ..Intent::default() })
+    }
+
+    pub fn config_reader(&self, intent: &Intent) -> Option<ReadConfig> {
+        let directory = self.operator_config.clone()?;
+        let environment =
+            flink::config::Environment::new(|name| std::env::var(name).ok(), intent.own(), intent.version);
+        Some(Box::new(move || flink::config::read(&directory, &environment)))
+    }
+
+    /// The operator's configuration as it is now, with the flags and the profile applied.
+    pub fn first_reading(&self, intent: &Intent) -> Result<Reading> {
+        let reading =
+            self.config_reader(intent).map(|read| read()).transpose().context("--operator-config")?.unwrap_or_default();
+        Ok(Reading { settings: intent.settle(reading.settings), ..reading })
     }
 
     pub fn has_own_requirements(&self) -> bool {

@@ -12,9 +12,9 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 use super::needs::{Needs, policy_of};
 use crate::{
     cluster::connection::Connection,
+    http_client,
     input::{duration, positive_duration},
     judge::{Policy, finding::Outcome},
-    requirements::settings::Settings,
     sidecar::{self, Options},
 };
 
@@ -35,6 +35,15 @@ pub struct Args {
     /// Reviews a second in steady state, however many namespaces there are
     #[arg(long, env = "PROBE_REVIEW_RATE", value_name = "RATE", default_value = "1", value_parser = review_rate)]
     review_rate: f64,
+    /// The operator's own health URL [default: from its config or the profile, else not checked]
+    #[arg(long, env = "PROBE_OPERATOR_HEALTH", value_name = "URL", value_parser = http_client::url)]
+    operator_health: Option<http::Uri>,
+    /// How long the operator may leave a new object untouched before /readyz fails
+    #[arg(long, env = "PROBE_STALL_AFTER", value_name = "DURATION", default_value = "2m", value_parser = positive_duration)]
+    stall_after: Duration,
+    /// The same for /livez. Keep it above your longest savepoint
+    #[arg(long, env = "PROBE_RESTART_AFTER", value_name = "DURATION", default_value = "15m", value_parser = positive_duration)]
+    restart_after: Duration,
     #[arg(
         long,
         env = "PROBE_LOG_FORMAT",
@@ -56,21 +65,30 @@ enum LogFormat {
 }
 
 pub async fn run(args: Args) -> Result<Outcome> {
-    let Args { listen: (address, port), interval, grace, connection, .. } = args;
-    let mut intent = args.needs.intent(connection.as_user.as_deref())?;
-    let settings = intent.settle(Settings::default());
+    let Args { listen: (address, port), interval, grace, stall_after, restart_after, needs, connection, .. } = args;
+    let mut intent = needs.intent(connection.as_user.as_deref())?;
+    intent.health_url = args.operator_health.map(|url| url.to_string());
+    let listed = intent.scope.is_some() || !intent.profile.namespaces.is_empty() || intent.manifests.give_scope();
     ensure!(
-        settings.scope.is_some() || intent.manifests.give_scope(),
+        listed || needs.operator_config.is_some(),
         "say where the operator works: --operator-config DIR, --namespace a,b or --all-namespaces"
     );
     let listener = sidecar::listen(address, port)?;
     let located = connection.locate().await?;
     intent.home = located.home;
+    let (reading, read_config) = (needs.first_reading(&intent)?, needs.config_reader(&intent));
 
     start_logging(args.log_format);
-    let policy = Policy { grace, ..policy_of(&intent) };
+    // The operator holds the Lease under this name, and containers of one pod share it.
+    let pod = std::env::var("HOSTNAME").unwrap_or_default();
+    let policy = Policy { grace, stall_after, restart_after, pod, ..policy_of(&intent) };
     let tick = Duration::from_secs_f64(args.review_rate.recip());
-    sidecar::run(listener, located.config, Options { connection, intent, settings, policy, interval, tick }).await?;
+    sidecar::run(
+        listener,
+        located.config,
+        Options { connection, intent, reading, read_config, policy, interval, tick },
+    )
+    .await?;
     Ok(Outcome::Well)
 }
 

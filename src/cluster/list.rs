@@ -5,10 +5,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::api::{Api, Call, decode};
-use crate::{
-    judge::trouble::Trouble,
-    requirements::{catalog::Kind, names::Place, rules::nullable},
-};
+use crate::{judge::trouble::Trouble, requirements::rules::nullable};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Collection {
@@ -34,11 +31,6 @@ pub struct Position {
 }
 
 impl Collection {
-    /// Whole objects, in pages that suit a one-shot command.
-    pub fn of(kind: &Kind, place: &Place) -> Self {
-        Self { path: kind.path(place), selector: String::new(), metadata_only: false, page_size: 500 }
-    }
-
     /// `shape` is the kind that a metadata-only answer comes as.
     pub(super) fn call(&self, shape: &str) -> Call {
         let call = Call::get(&self.path).query("labelSelector", &self.selector);

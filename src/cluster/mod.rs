@@ -1,8 +1,11 @@
 //! Gathers facts from the API server. It decides nothing.
 
 pub mod api;
+pub mod builtin;
 pub mod connection;
 pub mod discovery;
+pub mod inquest;
+pub mod lease;
 pub mod list;
 mod presence;
 pub mod reviews;

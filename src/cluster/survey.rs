@@ -23,7 +23,7 @@ use crate::{
         ledger::{Presence, Standing, Trust, Verdict},
         trouble::Trouble,
     },
-    requirements::{intent::Intent, names::Place, plan::Need, profile::Level, rules::Rules, settings::Settings},
+    requirements::{intent::Intent, names::Place, plan::Need, profile::Level, rules::Rules},
 };
 
 const PLACES_AT_ONCE: usize = 16;
@@ -59,10 +59,13 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    pub fn plan(&self, intent: &Intent, settings: &Settings) -> anyhow::Result<()> {
+    pub fn plan(&self, intent: &Intent) -> anyhow::Result<()> {
         let mut facts = self.facts.borrow_mut();
-        let plan =
-            intent.plan(settings, &facts.identity.clone().unwrap_or_default(), &self.discovery.borrow().catalog)?;
+        let plan = intent.plan(
+            &facts.config.disk,
+            &facts.identity.clone().unwrap_or_default(),
+            &self.discovery.borrow().catalog,
+        )?;
         self.inquiries.borrow_mut().retain(|place, _| plan.places.contains_key(place));
         facts.ledger.adopt(plan);
         Ok(())

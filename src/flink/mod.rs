@@ -1,5 +1,7 @@
 //! All that is particular to the Flink Kubernetes Operator.
 
+pub mod config;
+
 use crate::{input::Source, requirements::profile::Profile};
 
 pub fn profile() -> anyhow::Result<Profile> {

@@ -11,6 +11,8 @@ use serde_saphyr::{Options, options::DuplicateKeyPolicy};
 pub const MIB: u64 = 1 << 20;
 /// Manifests and profiles. A chart for 1,000 namespaces is about 4 MiB.
 pub const MANIFEST_LIMIT: u64 = 64 * MIB;
+/// Keeps clock arithmetic from overflowing.
+pub const LONGEST_DURATION: Duration = Duration::from_hours(365 * 24);
 /// The Flink CRDs, the deepest real input, nest about 35 levels.
 const NESTING_LIMIT: usize = 128;
 
@@ -75,10 +77,9 @@ pub fn yaml_options(duplicates: DuplicateKeyPolicy) -> Options {
     }
 }
 
-/// The longest is a bound that keeps clock arithmetic from overflowing.
 pub fn duration(text: &str) -> Result<Duration> {
     let duration = humantime::parse_duration(text)?;
-    ensure!(duration <= Duration::from_hours(365 * 24), "the limit is 365 days");
+    ensure!(duration <= LONGEST_DURATION, "the limit is 365 days");
     Ok(duration)
 }
 

@@ -20,15 +20,15 @@ use crate::{
 pub const GRANT: &str = "pipe `probe check-rbac --fix` to `kubectl apply -f -`";
 const MOST_DETAILS: usize = 6;
 
-pub fn findings(ledger: &Ledger, user: &str, policy: Policy) -> Vec<Finding> {
-    let (scales, groups) = (ledger.scales(), ledger.groups());
+pub fn findings(ledger: &Ledger, groups: &[Group], user: &str, policy: &Policy) -> Vec<Finding> {
+    let scales = ledger.scales();
     let mut findings: Vec<_> = groups.iter().filter_map(|group| denied(ledger, &scales, group, user)).collect();
     let watches_all = ledger.plan.as_ref().is_some_and(|plan| plan.scope == Scope::All);
     if watches_all && findings.iter().any(|finding| finding.is_error() && finding.namespaces.is_empty()) {
         // The same lost ClusterRoleBinding shows in the operator's own namespace too.
         findings.retain(Finding::is_error);
     }
-    findings.extend(not_served(&scales, &groups));
+    findings.extend(not_served(&scales, groups));
     findings.extend(absent(ledger));
     let unsure = ledger.places.values().filter_map(|standing| standing.unsure.as_ref()).min_by_key(|run| run.since);
     findings.extend(unsure.map(|run| Finding {

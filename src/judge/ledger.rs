@@ -103,8 +103,8 @@ impl Standing {
         self.demand.checks.binary_search(check).map(|index| self.answers[index]).unwrap_or_default()
     }
 
-    pub fn allows(&self, check: &Permission) -> bool {
-        self.answer(check).verdict == Verdict::Allowed
+    pub fn verdict(&self, check: &Permission) -> Verdict {
+        self.answer(check).verdict
     }
 
     pub fn needs(&self) -> impl Iterator<Item = (&Need, Verdict)> + Clone {
@@ -210,6 +210,31 @@ impl Ledger {
         self.places.values().flat_map(Standing::needs).any(lacking)
     }
 
+    /// Then the denial is the finding, and the Lease tells nothing more.
+    pub fn refuses_leases(&self) -> bool {
+        let own = self.own();
+        let refused = |(need, verdict): (&Need, _)| need.permission.resource == "leases" && verdict == Verdict::Denied;
+        own.into_iter().flat_map(Standing::needs).any(refused)
+    }
+
+    /// What to grant so that no finding is left, with all that a newly granted start-up test would turn on.
+    pub fn missing(&self) -> BTreeMap<Place, BTreeSet<&Permission>> {
+        let mut scales = self.scales();
+        let own = self.own();
+        let refused = own.map(|standing| scales.refused(standing)).unwrap_or_default();
+        let mended = |test: &Need| refused.iter().any(|(need, _)| need.permission == test.permission);
+        let tests = own.into_iter().flat_map(Standing::needs).filter(|(need, _)| mended(need));
+        scales.features.extend(tests.filter_map(|(need, _)| need.source.decides.as_deref()));
+
+        let present = self.places.iter().filter(|(_, standing)| standing.presence != Presence::Missing);
+        let lacking = |standing| scales.refused(standing).into_iter().map(|(need, _)| &need.permission).collect();
+        present.map(|(place, standing)| (place.clone(), lacking(standing))).collect()
+    }
+
+    fn own(&self) -> Option<&Standing> {
+        self.places.get(&Place::In(self.plan.as_ref()?.own.clone()))
+    }
+
     pub fn is_tenant(&self, namespace: &Namespace) -> bool {
         self.plan.as_ref().is_some_and(|plan| plan.tenants.contains(namespace))
     }
@@ -221,7 +246,7 @@ impl Ledger {
 
     /// Weighs needs by the features that the operator's own start-up tests would turn on.
     pub fn scales(&self) -> Scales<'_> {
-        let own = self.plan.as_ref().and_then(|plan| self.places.get(&Place::In(plan.own.clone())));
+        let own = self.own();
         let tests = own.into_iter().chain(self.places.get(&Place::Cluster)).flat_map(Standing::needs);
         let passed = tests.filter(|(need, verdict)| *verdict == Verdict::Allowed && need.is_served());
         Scales { features: passed.filter_map(|(need, _)| need.source.decides.as_deref()).collect() }

@@ -5,17 +5,26 @@
 //! ```
 
 mod access;
+pub mod config;
 pub mod finding;
+mod idle;
 pub mod ledger;
+mod liveness;
+pub mod operator;
 pub mod pacer;
 pub mod report;
+pub mod restart;
+pub mod stall;
 pub mod trouble;
 pub mod watches;
 
 use std::{collections::BTreeMap, time::Duration};
 
 use self::{
+    config::Config,
     ledger::Ledger,
+    operator::{Election, Port},
+    stall::Stalls,
     trouble::Failing,
     watches::{WatchId, WatchState},
 };
@@ -29,10 +38,19 @@ pub struct Facts {
     /// Set while reviews or discovery fail.
     pub outage: Option<Failing>,
     pub watches: BTreeMap<WatchId, WatchState>,
+    pub config: Config,
+    pub port: Port,
+    /// `None` while the Lease cannot be read.
+    pub election: Option<Election>,
+    pub stalls: Stalls,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub namespaces: NamespacePolicy,
     pub grace: Duration,
+    pub stall_after: Duration,
+    pub restart_after: Duration,
+    /// The name under which this pod's operator holds the Lease.
+    pub pod: String,
 }

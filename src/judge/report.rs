@@ -10,6 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::{
     Facts, Policy, access,
     finding::{Finding, Reason, Severity},
+    idle,
+    liveness::Liveness,
+    operator,
+    restart::{self, Evidence, Restart},
     watches::{self, Phase},
 };
 use crate::{
@@ -48,6 +52,9 @@ pub struct Report {
     pub started: bool,
     pub rollup: Rollup,
     pub unhealthy: BTreeSet<Namespace>,
+    pub restart: Restart,
+    /// Why `/livez` asks for the operator's restart.
+    pub restart_for: Option<String>,
 }
 
 impl Report {
@@ -63,6 +70,8 @@ impl Report {
 #[derive(Default)]
 pub struct Judge {
     policy: Policy,
+    evidence: Evidence,
+    liveness: Liveness,
     first_seen: BTreeMap<(Reason, Severity, Option<Namespace>), Instant>,
     passed: bool,
     started: bool,
@@ -73,13 +82,26 @@ impl Judge {
         Self { policy, ..Self::default() }
     }
 
-    pub fn assess(&mut self, facts: &Facts, now: Instant) -> Report {
-        let policy = self.policy;
-        let user = facts.identity.as_ref().map_or("", |identity| &identity.user);
-        let mut findings = access::findings(&facts.ledger, user, policy);
+    /// Also moves on the clocks in `facts`, and marks as stale what a verdict needs fresh.
+    pub fn assess(&mut self, facts: &mut Facts, now: Instant) -> Report {
+        let policy = &self.policy;
+        idle::excuse(facts, policy, now);
+        self.evidence.gather(facts);
+        let user = &facts.identity.as_ref().map(|identity| identity.user.clone()).unwrap_or_default();
+        let groups = facts.ledger.groups();
+        let restart = restart::assess(facts, &self.evidence, &groups);
+
+        let mut findings = access::findings(&facts.ledger, &groups, user, policy);
         findings
             .extend(facts.outage.iter().map(|run| run.trouble.finding(Severity::error_if(run.outlasts(policy.grace)))));
         findings.extend(watches::findings(facts, policy));
+        findings.extend(facts.config.findings(&facts.ledger, &restart));
+        findings.extend(operator::leaderless(facts, &restart));
+        let down = operator::down(facts, &groups, &restart);
+        let stalled = idle::stalled(facts, policy, &groups, &restart, now);
+        let curable = stalled.as_ref().and_then(|(finding, curable)| curable.then_some(finding));
+        let restart_for = self.liveness.judge(facts, down.as_ref(), curable, &restart, now);
+        findings.extend(down.into_iter().chain(stalled.map(|(finding, _)| finding)));
 
         let (rollup, unhealthy) = roll_up(facts, &findings);
         let tolerant = policy.namespaces == NamespacePolicy::Any && rollup == Rollup::PartiallyHealthy;
@@ -93,7 +115,7 @@ impl Judge {
         // A first pass that failed is not made good until the watches that it held back are open too.
         let passed = self.passed && (self.started || findings.iter().any(Finding::is_error));
         let rollup = if passed { rollup } else { Rollup::Unhealthy };
-        Report { findings, passed, started: self.started, rollup, unhealthy }
+        Report { findings, passed, started: self.started, rollup, unhealthy, restart, restart_for }
     }
 
     /// Until something has worked once, there is no earlier success for `--grace` to extend.
@@ -101,14 +123,14 @@ impl Judge {
         let unproven = |watch: &watches::WatchState| match watch.phase {
             Phase::Listing => true,
             Phase::Failing => {
-                watch.required && !tolerant && !watch.failing.iter().any(|run| run.outlasts(self.policy.grace))
+                watch.is_required() && !tolerant && !watch.failing.iter().any(|run| run.outlasts(self.policy.grace))
             }
             Phase::Waiting | Phase::Open => false,
         };
         let mut runs = facts.ledger.places.values().filter_map(|standing| standing.unsure.as_ref());
         let answered = facts.ledger.is_current() && runs.all(|run| run.outlasts(self.policy.grace));
         let full_pass = answered && !facts.watches.values().any(unproven);
-        self.passed |= full_pass;
+        self.passed |= full_pass && (facts.operator_is_up() || facts.port.is_down());
         self.started |=
             full_pass && !findings.iter().any(|finding| finding.is_error() && finding.reason.holds_up_startup());
     }

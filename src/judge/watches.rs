@@ -15,7 +15,12 @@ use super::{
     trouble::{Failing, Trouble},
 };
 use crate::{
-    requirements::{names::Place, plan::Need, profile::Origin, rules::Permission},
+    requirements::{
+        names::Place,
+        plan::Need,
+        profile::{Level, Origin},
+        rules::Permission,
+    },
     text::some_of,
 };
 
@@ -26,27 +31,35 @@ pub struct WatchId {
     pub resource: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
     /// Not attempted: it is not permitted or not served, which has a finding of its own.
-    #[default]
     Waiting,
     Listing,
     Open,
     Failing,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct WatchState {
+    pub need: Arc<Need>,
     pub phase: Phase,
-    pub required: bool,
+
     pub failing: Option<Failing>,
     pub last_error: Option<String>,
     pub last_sign_of_life: Option<Instant>,
 }
 
 impl WatchState {
+    pub fn new(need: Arc<Need>) -> Self {
+        Self { need, phase: Phase::Waiting, failing: None, last_error: None, last_sign_of_life: None }
+    }
+
+    pub fn is_required(&self) -> bool {
+        self.need.level == Level::Required
+    }
+
     pub fn fail(&mut self, trouble: Trouble, now: Instant) {
         self.phase = Phase::Failing;
         self.last_error = Some(trouble.to_string());
@@ -74,7 +87,8 @@ pub fn wanted(ledger: &Ledger) -> BTreeMap<WatchId, Wanted> {
                 continue;
             }
             let list = Permission { verb: "list".into(), ..need.permission.clone() };
-            let permitted = standing.answers[*check].verdict == Verdict::Allowed && standing.allows(&list);
+            let permitted =
+                standing.answers[*check].verdict == Verdict::Allowed && standing.verdict(&list) == Verdict::Allowed;
             let possible = permitted && need.is_served() && scales.applies(need);
             let id = WatchId { place: place.clone(), resource: need.permission.kind() };
             if wanted.get(&id).is_none_or(|known| known.need.level < need.level) {
@@ -85,13 +99,13 @@ pub fn wanted(ledger: &Ledger) -> BTreeMap<WatchId, Wanted> {
     wanted
 }
 
-pub(super) fn findings(facts: &Facts, policy: Policy) -> Vec<Finding> {
+pub(super) fn findings(facts: &Facts, policy: &Policy) -> Vec<Finding> {
     // An outage is one cause, however many watches it breaks.
     let explained =
         |severity| facts.outage.as_ref().is_some_and(|run| severity == Severity::Warning || run.outlasts(policy.grace));
     let finding = |severity| {
         let failing =
-            facts.watches.iter().filter_map(|(id, watch)| Some((id, watch.required, watch.failing.as_ref()?)));
+            facts.watches.iter().filter_map(|(id, watch)| Some((id, watch.is_required(), watch.failing.as_ref()?)));
         let failing: Vec<_> = failing
             .filter(|(_, required, run)| Severity::error_if(*required && run.outlasts(policy.grace)) == severity)
             .collect();

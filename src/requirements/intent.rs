@@ -28,6 +28,11 @@ pub struct Intent {
 }
 
 impl Intent {
+    /// The operator's own namespace, as far as it is known without asking the cluster.
+    pub fn own(&self) -> Option<Namespace> {
+        self.own_namespace.clone().or(self.home.clone())
+    }
+
     /// Flags beat the operator's configuration, which beats the profile.
     pub fn settle(&self, read: Settings) -> Settings {
         let profile = &self.profile;

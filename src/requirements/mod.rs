@@ -1,6 +1,7 @@
 //! What must hold: from flags, profiles and manifests to a [`Plan`](plan::Plan) of concrete checks.
 
 pub mod catalog;
+pub mod grants;
 pub mod intent;
 pub mod manifests;
 pub mod names;

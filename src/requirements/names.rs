@@ -44,9 +44,7 @@ impl FromStr for Namespace {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let name = text.trim();
-        let valid = (1..=63).contains(&name.len())
-            && name.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-            && name.trim_matches('-') == name;
+        let valid = name.len() <= 63 && !name.contains('.') && object_name(name).is_ok();
         valid.then(|| Self(name.into())).ok_or_else(|| {
             format!("{text:?} is not a valid namespace name: use up to 63 lower-case letters, digits and inner dashes")
         })
@@ -57,6 +55,18 @@ impl fmt::Display for Namespace {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(&self.0)
     }
+}
+
+/// The name of a ServiceAccount or a Lease.
+pub fn object_name(text: &str) -> Result<String, String> {
+    let is_label = |label: &str| {
+        let allowed = label.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        allowed && !label.is_empty() && label.trim_matches('-') == label
+    };
+    let valid = text.len() <= 253 && text.split('.').all(is_label);
+    valid
+        .then(|| text.into())
+        .ok_or_else(|| format!("{text:?} is not a valid name: use lower-case letters, digits, dashes and dots"))
 }
 
 /// Where a question is asked.

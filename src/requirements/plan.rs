@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use super::{
     catalog::{Catalog, Kind},
     names::{Namespace, Place, REQUEST_VERBS, ResourceName, Scope, Version},
-    profile::{LEASE_NAME, Level, Origin, Reach, Requirement},
+    profile::{Follow, LEASE_NAME, Level, Origin, Reach, Requirement},
     rules::Permission,
     settings::Settings,
 };
@@ -62,6 +62,10 @@ pub struct Need {
 impl Need {
     pub fn is_served(&self) -> bool {
         self.kind.is_some() || self.permission.is_url()
+    }
+
+    pub fn follow(&self) -> Option<&Follow> {
+        if let Origin::Watch(follow) = &self.source.origin { Some(follow) } else { None }
     }
 
     pub fn is_from_manifest(&self) -> bool {

@@ -5,11 +5,11 @@ use std::{
     str::FromStr,
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::names::{Namespace, ResourceName, Verb, Version};
-use crate::input::Source;
+use super::names::{Namespace, ResourceName, Verb, Version, object_name};
+use crate::{http_client, input::Source};
 
 /// A switch that is on whenever the operator elects a leader.
 pub const LEADER_ELECTION: &str = "leader-election";
@@ -44,8 +44,9 @@ pub struct Versions {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Operator {
+    pub service_account: Option<String>,
     pub health: Option<String>,
     pub lease: Option<String>,
 }
@@ -233,6 +234,7 @@ impl Profile {
         self.namespace_policy = other.namespace_policy.or(self.namespace_policy);
         self.versions = other.versions.or(self.versions);
         self.switches.extend(other.switches);
+        self.operator.service_account = other.operator.service_account.or(self.operator.service_account.take());
         self.operator.health = other.operator.health.or(self.operator.health.take());
         self.operator.lease = other.operator.lease.or(self.operator.lease.take());
         self.requirements.extend(other.requirements);
@@ -240,6 +242,10 @@ impl Profile {
 
     /// Refuses what would otherwise leave an entry silently unchecked.
     pub fn validate(&self) -> Result<()> {
+        self.operator.health.as_deref().map(http_client::url).transpose().context("operator.health")?;
+        for name in [&self.operator.lease, &self.operator.service_account].into_iter().flatten() {
+            object_name(name).map_err(anyhow::Error::msg)?;
+        }
         for entry in &self.requirements {
             let mut switches: Vec<_> = entry.when.iter().collect();
             if let Origin::Watch(follow) = &entry.origin {

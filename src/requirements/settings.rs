@@ -11,11 +11,14 @@ pub struct Settings {
     pub selector: Option<String>,
     /// The name of the Lease, when leader election is on.
     pub lease: Option<String>,
+    pub lease_duration: Option<Duration>,
     pub health_url: Option<String>,
     /// Overrides the profile's switches of the same name.
     pub switches: BTreeMap<String, bool>,
-    /// How soon a running operator picks up a change of scope; `None` if it never does.
-    pub follows_scope_within: Option<Duration>,
+    /// How often a running operator reads its configuration again; `None` if it never does.
+    pub reloads_every: Option<Duration>,
+    /// A change of scope takes effect at the next reload.
+    pub dynamic_scope: bool,
     /// The operator starts although it cannot list in some namespaces.
     pub starts_partially: bool,
 }
@@ -25,3 +28,22 @@ impl Settings {
         switches.iter().all(|switch| self.switches.get(switch) == Some(&true))
     }
 }
+
+/// One look at the configuration.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reading {
+    /// As near as can be to what the operator makes of it, faults included.
+    pub settings: Settings,
+    pub faults: Vec<Fault>,
+}
+
+/// Something that the operator will refuse or misread.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// Where it is, and what the operator will do.
+    pub summary: String,
+    pub fix: String,
+}
+
+/// Fails when the configuration cannot be read at all.
+pub type ReadConfig = Box<dyn Fn() -> anyhow::Result<Reading> + Send>;

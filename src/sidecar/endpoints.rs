@@ -139,7 +139,7 @@ impl Board {
             return self.vitals.failure(Instant::now()).or(stopping.then(|| "ShuttingDown: a signal came".into()));
         }
         let waiting = match probe {
-            Probe::Live => return None,
+            Probe::Live => return report.restart_for.clone(),
             Probe::Startup if report.started => return None,
             Probe::Startup | Probe::Ready => !report.passed,
         };

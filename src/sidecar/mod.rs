@@ -4,6 +4,7 @@
 //! [`Report`], so nothing that the first does, or fails to do, can delay a probe.
 
 mod endpoints;
+mod observing;
 mod reviewing;
 mod server;
 pub mod status;
@@ -36,10 +37,14 @@ use crate::{
     cluster::{api::Api, connection::Connection, watch::Traffic},
     judge::{
         Facts, Policy,
+        config::Config,
         finding::Finding,
         report::{Judge, Report},
     },
-    requirements::{intent::Intent, settings::Settings},
+    requirements::{
+        intent::Intent,
+        settings::{ReadConfig, Reading},
+    },
 };
 
 /// Long enough to fail a probe that is under way, and well within the promised second.
@@ -53,7 +58,9 @@ const REQUESTS_AT_ONCE: usize = 8;
 pub struct Options {
     pub connection: Connection,
     pub intent: Intent,
-    pub settings: Settings,
+    /// The configuration at start, already settled.
+    pub reading: Reading,
+    pub read_config: Option<ReadConfig>,
     pub policy: Policy,
     pub interval: Duration,
     /// The time between two reviews in steady state.
@@ -72,6 +79,14 @@ struct Sidecar {
     /// Something has been marked stale.
     review_now: Notify,
     rediscover: Cell<bool>,
+    replan: Cell<bool>,
+}
+
+impl Sidecar {
+    fn replan(&self) {
+        self.replan.set(true);
+        self.review_now.notify_one();
+    }
 }
 
 /// Serves until a signal comes. Only bad input is an error.
@@ -106,8 +121,10 @@ async fn gather(
     pages: mpsc::Receiver<PageRequest>,
 ) -> Result<()> {
     let api = Api::new(&options.connection, config, REQUESTS_AT_ONCE)?;
-    let (facts, traffic, changed, review_now, rediscover) = Default::default();
-    let sidecar = Rc::new(Sidecar { options, api, facts, traffic, board, changed, review_now, rediscover });
+    let facts = RefCell::new(Facts { config: Config::new(options.reading.clone()), ..Facts::default() });
+    let (traffic, changed, review_now, rediscover, replan) = Default::default();
+    let sidecar = Rc::new(Sidecar { options, api, facts, traffic, board, changed, review_now, rediscover, replan });
+    observing::start(&sidecar);
     let reviewing = tokio::task::spawn_local(reviewing::run(sidecar.clone()));
     tokio::select! {
         Ok(Err(bad_input)) = reviewing => Err(bad_input),
@@ -117,13 +134,18 @@ async fn gather(
 
 /// Turns facts into the published report, and renders the pages that need more than the report.
 async fn judge(sidecar: &Rc<Sidecar>, pulse: Pulse, mut pages: mpsc::Receiver<PageRequest>) {
-    let mut judge = Judge::new(sidecar.options.policy);
+    let mut judge = Judge::new(sidecar.options.policy.clone());
     let mut watches = Watches::default();
     let mut requested: Option<PageRequest> = None;
     loop {
         pulse.beat(JUDGE_PERIOD);
         watches.reconcile(sidecar);
-        let report = Arc::new(judge.assess(&sidecar.facts.borrow(), Instant::now()));
+        let was_current = sidecar.facts.borrow().ledger.is_current();
+        let report = Arc::new(judge.assess(&mut sidecar.facts.borrow_mut(), Instant::now()));
+        if was_current && !sidecar.facts.borrow().ledger.is_current() {
+            sidecar.rediscover.set(true);
+            sidecar.review_now.notify_one();
+        }
         log_changes(&sidecar.board.publish(report.clone()), &report);
 
         // A page shows the same moment as the probes do.
@@ -154,6 +176,9 @@ fn log_changes(before: &Report, now: &Report) {
         } else {
             warn!(?reason, detail, fix, "{summary}");
         }
+    }
+    if let Some(cause) = now.restart_for.as_ref().filter(|_| before.restart_for.is_none()) {
+        tracing::error!(cause, "failing /livez, since a restart of the operator is safe");
     }
     if now.is_ready() != before.is_ready() {
         info!("{}", if now.is_ready() { "ready" } else { "not ready" });

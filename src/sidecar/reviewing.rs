@@ -82,11 +82,15 @@ pub(super) async fn run(sidecar: Rc<Sidecar>) -> Result<()> {
 
 impl Reviewer<'_> {
     async fn round(&mut self, on_tick: bool) -> Result<(), Setback> {
-        let Self { sidecar, survey, .. } = self;
+        let (sidecar, survey) = (self.sidecar, &self.survey);
         let (planned, recovering) = {
             let facts = sidecar.facts.borrow();
             (facts.ledger.plan.is_some(), facts.outage.is_some())
         };
+        // The plan follows the config even while the cluster does not answer.
+        if planned && self.sidecar.replan.take() {
+            self.plan()?;
+        }
         let mut replan = !planned;
         if !planned {
             reviews::ensure_started(&sidecar.api).await?;
@@ -100,7 +104,6 @@ impl Reviewer<'_> {
         if replan {
             self.plan()?;
         }
-        let (sidecar, survey) = (self.sidecar, &self.survey);
         if sidecar.rediscover.take() || self.discovered.elapsed() + sidecar.options.tick / 2 >= sidecar.options.interval
         {
             let changed = survey.rediscover().await?;
@@ -139,7 +142,7 @@ impl Reviewer<'_> {
     fn plan(&self) -> Result<(), Setback> {
         let Sidecar { options, facts, changed, .. } = self.sidecar;
         let first = facts.borrow().ledger.plan.is_none();
-        self.survey.plan(&options.intent, &options.settings).map_err(Setback::Input)?;
+        self.survey.plan(&options.intent).map_err(Setback::Input)?;
         changed.notify_one();
         let facts = facts.borrow();
         if first && let Some((identity, plan)) = facts.identity.as_ref().zip(facts.ledger.plan.as_ref()) {

@@ -8,6 +8,7 @@ use crate::{
         finding::Finding,
         ledger::Presence,
         report::{Report, Rollup},
+        restart::Restart,
         watches::Phase,
     },
     requirements::names::Namespace,
@@ -22,9 +23,20 @@ pub struct Status {
     pub live: bool,
     pub started: bool,
     pub rollup: Rollup,
+    pub restart: Restart,
+    pub operator: OperatorStatus,
     pub findings: Vec<Finding>,
     pub namespaces: Vec<NamespaceStatus>,
     pub watches: Vec<WatchStatus>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OperatorStatus {
+    /// `up`, `down`, `starting` or `not checked`.
+    pub port: String,
+    /// `leader`, `standby` or `no election`.
+    pub role: String,
+    pub leader: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,6 +73,19 @@ impl Status {
             last_error: watch.last_error.clone(),
             last_sign_of_life: watch.last_sign_of_life.map(timestamp),
         });
+        let port = match facts.config.running.health_url {
+            None => "not checked",
+            Some(_) if facts.port.is_up() => "up",
+            Some(_) if facts.port.is_down() => "down",
+            Some(_) => "starting",
+        };
+        let role = match facts.config.running.lease {
+            None => "no election",
+            Some(_) if facts.is_active(&sidecar.options.policy.pod, std::time::Instant::now()) => "leader",
+            Some(_) => "standby",
+        };
+        let leader =
+            facts.election.as_ref().map(|election| election.lease.holder.clone()).filter(|name| !name.is_empty());
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
             identity: facts.identity.as_ref().map(|identity| identity.user.clone()),
@@ -68,6 +93,8 @@ impl Status {
             live: sidecar.board.verdict(Probe::Live, report).is_none(),
             started: report.started,
             rollup: report.rollup,
+            restart: report.restart.clone(),
+            operator: OperatorStatus { port: port.into(), role: role.into(), leader },
             findings: report.findings.clone(),
             namespaces: namespaces.collect(),
             watches: watches.collect(),

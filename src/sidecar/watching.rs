@@ -7,11 +7,16 @@ use tokio::task::JoinHandle;
 use super::Sidecar;
 use crate::{
     cluster::{
+        inquest,
         list::Collection,
         watch::{Signal, Watch},
     },
-    judge::watches::{self, Phase, Wanted, WatchId},
-    requirements::profile::{Level, Origin},
+    judge::{
+        Facts,
+        stall::Touch,
+        watches::{self, Phase, WatchId, WatchState},
+    },
+    requirements::plan::Need,
 };
 
 const PAGE_SIZE: usize = 100;
@@ -47,9 +52,9 @@ impl Watches {
         self.running.retain(|id, _| wanted.contains_key(id));
         facts.watches.retain(|id, _| wanted.contains_key(id));
         for (id, wanted) in wanted {
-            let collection = collection(&id, &wanted);
-            let state = facts.watches.entry(id.clone()).or_default();
-            state.required = wanted.need.level == Level::Required;
+            let collection = collection(facts, &id, &wanted.need).filter(|_| wanted.possible);
+            let state = facts.watches.entry(id.clone()).or_insert_with(|| WatchState::new(wanted.need.clone()));
+            state.need = wanted.need;
             if self.running.get(&id).map(|running| &running.collection) == collection.as_ref() {
                 continue;
             }
@@ -65,14 +70,16 @@ impl Watches {
     }
 }
 
-fn collection(id: &WatchId, wanted: &Wanted) -> Option<Collection> {
-    let Origin::Watch(follow) = &wanted.need.source.origin else { return None };
-    let kind = wanted.need.kind.as_ref().filter(|_| wanted.possible)?;
-    let selector = follow.selector.clone().unwrap_or_default();
-    Some(Collection { path: kind.path(&id.place), selector, metadata_only: true, page_size: PAGE_SIZE })
+/// A kind that the operator marks is one that it reconciles, so its selector applies.
+pub(super) fn collection(facts: &Facts, id: &WatchId, need: &Need) -> Option<Collection> {
+    let follow = need.follow()?;
+    let selectors = follow.selector.iter().chain(facts.config.selectors().filter(|_| follow.mark.is_some()));
+    let selector = selectors.map(String::as_str).collect::<Vec<_>>().join(",");
+    Some(Collection { path: need.kind.as_ref()?.path(&id.place), selector, metadata_only: true, page_size: PAGE_SIZE })
 }
 
 async fn keep_open(sidecar: Rc<Sidecar>, id: WatchId, collection: Collection) {
+    let mark = sidecar.facts.borrow().watches.get(&id).and_then(|state| state.need.follow()?.mark.clone());
     let mut signal = |signal: Signal| {
         let (facts, now) = (&mut *sidecar.facts.borrow_mut(), Instant::now());
         let Some(state) = facts.watches.get_mut(&id) else { return };
@@ -91,12 +98,21 @@ async fn keep_open(sidecar: Rc<Sidecar>, id: WatchId, collection: Collection) {
                 }
                 state.fail(trouble, now);
             }
-            _ => {}
+            Signal::Listing => facts.stalls.begin_list(&id),
+            Signal::Listed => facts.stalls.end_list(&id),
+            Signal::Applied(object) | Signal::Deleted(object) => {
+                if let Some(mut sighting) = mark.as_ref().and_then(|mark| inquest::sighting(object, mark)) {
+                    if matches!(signal, Signal::Deleted(_)) {
+                        sighting.state = Touch::Gone;
+                    }
+                    facts.stalls.see(&id, sighting, now);
+                }
+            }
         }
         if state.phase != before {
             sidecar.changed.notify_one();
         }
     };
     let (api, traffic) = (&sidecar.api, &sidecar.traffic);
-    Watch { api, traffic, collection: &collection, wants_objects: false, signal: &mut signal }.run().await;
+    Watch { api, traffic, collection: &collection, wants_objects: mark.is_some(), signal: &mut signal }.run().await;
 }

@@ -1,0 +1,111 @@
+//! The operator's configuration, read exactly as the operator reads it, mistakes included.
+
+mod legacy;
+mod options;
+mod standard;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+
+use crate::{
+    input::{MIB, read_bytes},
+    requirements::{
+        names::{Namespace, Version},
+        settings::{Fault, Reading},
+    },
+};
+
+pub const LEGACY_FILE: &str = "flink-conf.yaml";
+pub const STANDARD_FILE: &str = "config.yaml";
+/// A ConfigMap holds no more.
+const SIZE_LIMIT: u64 = MIB;
+const FIRST_WITH_STANDARD_FILE: Version = Version(1, 10);
+
+/// What, besides the files, decides how the operator reads them.
+#[derive(Clone, Debug, Default)]
+pub struct Environment {
+    pub watch_namespaces: Option<String>,
+    pub override_dir: Option<PathBuf>,
+    pub own_namespace: Option<Namespace>,
+    pub version: Option<Version>,
+}
+
+impl Environment {
+    /// `variable` looks up the operator's environment. As there, a blank value counts as unset.
+    pub fn new(variable: impl Fn(&str) -> Option<String>, own: Option<Namespace>, version: Option<Version>) -> Self {
+        let set = |name| variable(name).filter(|value| !value.trim().is_empty());
+        let override_dir = set("CONF_OVERRIDE_DIR").map(PathBuf::from);
+        Self { watch_namespaces: set("WATCH_NAMESPACES"), override_dir, own_namespace: own, version }
+    }
+}
+
+pub struct File {
+    pub name: &'static str,
+    pub text: String,
+}
+
+/// A key's final value.
+#[derive(Clone, Debug)]
+struct Value {
+    text: String,
+    /// `flink-conf.yaml line 12`
+    origin: String,
+}
+
+#[derive(Default)]
+struct Parsed {
+    values: BTreeMap<String, Value>,
+    faults: Vec<Fault>,
+}
+
+pub fn read(directory: &Path, environment: &Environment) -> Result<Reading> {
+    let mut files = vec![read_file(directory)?];
+    if let Some(directory) = &environment.override_dir {
+        files.push(read_file(directory).context("CONF_OVERRIDE_DIR")?);
+    }
+    interpret(&files, environment)
+}
+
+/// Later files override earlier ones, key by key.
+pub fn interpret(files: &[File], environment: &Environment) -> Result<Reading> {
+    let mut merged = Parsed::default();
+    for file in files {
+        let Parsed { values, faults } = match (file.name, environment.version) {
+            (LEGACY_FILE, _) => legacy::parse(&file.text),
+            (_, Some(version)) if version < FIRST_WITH_STANDARD_FILE => refused(
+                format!("operator {version} does not read {STANDARD_FILE}"),
+                format!("move the settings to {LEGACY_FILE}"),
+            ),
+            _ => standard::parse(&file.text),
+        };
+        merged.values.extend(values);
+        merged.faults.extend(faults);
+    }
+    options::interpret(merged, environment)
+}
+
+/// The legacy file wins whenever it exists; the two are never merged.
+fn read_file(directory: &Path) -> Result<File> {
+    let Some(name) = [LEGACY_FILE, STANDARD_FILE].into_iter().find(|name| directory.join(name).exists()) else {
+        bail!("{} is not a directory with {LEGACY_FILE} or {STANDARD_FILE} in it", directory.display());
+    };
+    let path = directory.join(name);
+    let bytes = read_bytes(&path, SIZE_LIMIT).with_context(|| format!("cannot read {}", path.display()))?;
+    // Only the YAML library looks for a byte order mark; the legacy parser takes one for part of the first key.
+    let text = if name == LEGACY_FILE { String::from_utf8_lossy(&bytes) } else { encoding_rs::UTF_8.decode(&bytes).0 };
+    Ok(File { name, text: text.into_owned() })
+}
+
+fn refusal(cause: &str, fix: impl Into<String>) -> Fault {
+    Fault { summary: format!("{cause}, so the operator will refuse to start"), fix: fix.into() }
+}
+
+fn refused(cause: impl AsRef<str>, fix: impl Into<String>) -> Parsed {
+    Parsed { faults: vec![refusal(cause.as_ref(), fix)], ..Parsed::default() }
+}

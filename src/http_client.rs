@@ -1,0 +1,38 @@
+//! One plain HTTP request to a neighbour: the operator's health port, or a running sidecar.
+
+use std::io;
+
+use anyhow::{Result, ensure};
+use bytes::Bytes;
+use http::{Request, Response, Uri, header::HOST};
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+
+const RESPONSE_LIMIT: usize = 64 << 20;
+
+/// `http://` may be left out.
+pub fn url(text: &str) -> Result<Uri> {
+    let url: Uri = if text.contains("://") { text.parse()? } else { format!("http://{text}").parse()? };
+    ensure!(url.scheme_str() == Some("http"), "only plain http is supported, as in http://127.0.0.1:8085/");
+    let host = url.host().filter(|host| !host.is_empty());
+    ensure!(host.is_some() && !text.contains('@'), "write HOST:PORT, as in http://127.0.0.1:8085/");
+    Ok(url)
+}
+
+/// The caller sets the deadline.
+pub async fn get(url: &Uri) -> io::Result<Response<Bytes>> {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    let stream = TcpStream::connect((host, url.port_u16().unwrap_or(80))).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
+    let exchange = async move {
+        let path = url.path_and_query().map_or("/", |path| path.as_str());
+        let request = Request::get(path).header(HOST, url.authority().map_or("", |authority| authority.as_str()));
+        let (head, body) = sender.send_request(request.body(Empty::<Bytes>::new())?).await?.into_parts();
+        let body = Limited::new(body, RESPONSE_LIMIT).collect().await?.to_bytes();
+        Ok::<_, Box<dyn std::error::Error + Send + Sync>>(Response::from_parts(head, body))
+    };
+    // The connection ends by itself once the exchange has dropped its sender.
+    tokio::join!(exchange, connection).0.map_err(io::Error::other)
+}

@@ -1,0 +1,135 @@
+//! The configuration on disk, and the one that the running operator started with.
+
+use std::time::Instant;
+
+use super::{
+    finding::{Finding, Reason, Severity},
+    ledger::Ledger,
+    restart::Restart,
+};
+use crate::{
+    requirements::{
+        names::{Namespace, Place, Scope},
+        profile::Level,
+        settings::{Fault, Reading, Settings},
+    },
+    text::some_of,
+};
+
+#[derive(Debug, Default)]
+pub struct Config {
+    /// The last good settings.
+    pub disk: Settings,
+    /// We take it that the operator read what was on disk when we started, or when its port last opened.
+    pub running: Settings,
+    pub faults: Vec<Fault>,
+    pub unreadable: Option<String>,
+    /// After a dynamic change: the scope that is certainly served, and until when that is all we know.
+    settling: Option<(Scope, Instant)>,
+}
+
+impl Config {
+    pub fn new(Reading { settings, faults }: Reading) -> Self {
+        Self { disk: settings.clone(), running: settings, faults, ..Self::default() }
+    }
+
+    /// Says whether the settings have changed.
+    pub fn update(&mut self, reading: Result<Reading, String>, now: Instant) -> bool {
+        self.unreadable = reading.as_ref().err().cloned();
+        let Ok(Reading { settings, faults }) = reading else { return false };
+        self.faults = faults;
+        if !self.faults.is_empty() || settings == self.disk {
+            return false;
+        }
+        // The operator reacts to a change of the list, not to the option being turned on later.
+        let dynamic = settings.dynamic_scope && settings.scope != self.disk.scope;
+        if let Some(delay) = self.running.reloads_every.filter(|_| dynamic) {
+            let before = std::mem::replace(&mut self.running.scope, settings.scope.clone());
+            let unsettled = self.settling.take().filter(|(_, until)| now < *until).map(|(scope, _)| scope);
+            self.settling = unsettled.or(before).map(|scope| (scope, now + delay));
+        }
+        self.disk = settings;
+        true
+    }
+
+    /// The operator has restarted, so it runs with what is on disk. Says whether that is news.
+    pub fn restarted(&mut self) -> bool {
+        self.settling = None;
+        std::mem::replace(&mut self.running, self.disk.clone()) != self.disk
+    }
+
+    /// Whether both configurations put `namespace` in scope.
+    pub fn surely_covers(&self, namespace: &Namespace, now: Instant) -> bool {
+        let unsettled = self.settling.as_ref().filter(|(_, until)| now < *until).map(|(scope, _)| scope);
+        [self.disk.scope.as_ref(), self.running.scope.as_ref(), unsettled]
+            .into_iter()
+            .flatten()
+            .all(|s| s.contains(namespace))
+    }
+
+    /// Selects the objects that both configurations select.
+    pub fn selectors(&self) -> impl Iterator<Item = &String> {
+        self.disk
+            .selector
+            .iter()
+            .chain(self.running.selector.iter().filter(|_| self.running.selector != self.disk.selector))
+    }
+
+    pub(super) fn findings(&self, ledger: &Ledger, restart: &Restart) -> Vec<Finding> {
+        let invalid = self.faults.split_first().map(|(first, rest)| Finding {
+            details: rest.iter().take(10).map(|fault| format!("{}; {}", fault.summary, fault.fix)).collect(),
+            ..Finding::new(Reason::ConfigInvalid, Severity::Error, first.summary.clone(), &first.fix)
+        });
+        let unreadable = self.unreadable.as_ref().map(|cause| {
+            let summary =
+                format!("the operator's config is unreadable, so the last good settings stay in use: {cause}");
+            Finding::new(Reason::ConfigUnreadable, Severity::Warning, summary, "restore the ConfigMap and its mount")
+        });
+        [invalid, unreadable, self.unwatched(ledger, restart).or_else(|| self.other_drift(restart))]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    fn unwatched(&self, ledger: &Ledger, restart: &Restart) -> Option<Finding> {
+        let Some(Scope::Named(watched)) = &self.running.scope else { return None };
+        let (namespaces, what) = match self.disk.scope.as_ref()? {
+            Scope::All => (Vec::new(), "all namespaces".into()),
+            Scope::Named(named) if named.is_subset(watched) => return None,
+            Scope::Named(named) => {
+                (named.difference(watched).cloned().collect(), some_of(named.difference(watched), 5))
+            }
+        };
+        let scales = ledger.scales();
+        let unbound = namespaces.iter().filter(|namespace| {
+            let standing = ledger.places.get(&Place::In((*namespace).clone()));
+            standing.is_some_and(|standing| scales.refused(standing).iter().any(|(_, level)| *level == Level::Required))
+        });
+        let fix = match some_of(unbound, 5) {
+            unbound if unbound.is_empty() => restart.advice(),
+            unbound => {
+                format!("add this binding first: the operator's RoleBinding in {unbound}; {}", super::access::GRANT)
+            }
+        };
+        let summary = format!("the config names {what}, which the running operator does not watch");
+        let details = vec!["it takes its namespaces when it starts, unless dynamic namespaces are on".into()];
+        Some(Finding { namespaces, details, ..Finding::new(Reason::ConfigDrift, Severity::Error, summary, fix) })
+    }
+
+    fn other_drift(&self, restart: &Restart) -> Option<Finding> {
+        let (disk, running) = (&self.disk, &self.running);
+        let fixed_at_start = [
+            ("namespaces", disk.scope != running.scope),
+            ("label selector", disk.selector != running.selector),
+            ("Lease", disk.lease != running.lease && disk.lease.is_some() == running.lease.is_some()),
+            ("health port", disk.health_url != running.health_url),
+        ];
+        let switches = disk.switches.iter().map(|(name, on)| (name.as_str(), running.switches.get(name) != Some(on)));
+        let differing = some_of(
+            fixed_at_start.into_iter().chain(switches).filter(|(_, differs)| *differs).map(|(name, _)| name),
+            8,
+        );
+        let summary = format!("the running operator still uses its earlier settings for: {differing}");
+        (!differing.is_empty()).then(|| Finding::new(Reason::ConfigDrift, Severity::Warning, summary, restart.advice()))
+    }
+}

@@ -1,0 +1,206 @@
+//! Catches an operator that leaves a new object untouched.
+//!
+//! Only untouched objects are kept. They are judged in queues, one for each kind and namespace, and a stall takes
+//! five things: our view is fresh and a direct read agrees; this pod is active; the object has waited long enough
+//! with nothing else wrong; no sibling has been touched meanwhile; and admission would accept the operator's write.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::{Duration, Instant},
+};
+
+use super::watches::WatchId;
+use crate::requirements::names::Namespace;
+
+/// The most that an inquest waits to begin, and the pause after one that was inconclusive.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// What a watch shows of one object.
+pub struct Sighting {
+    pub namespace: Namespace,
+    pub name: String,
+    pub uid: String,
+    pub state: Touch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Touch {
+    Untouched,
+    Touched,
+    Gone,
+}
+
+/// `observedGeneration` by UID.
+pub type Generations = HashMap<String, i64>;
+
+#[derive(Debug)]
+struct Waiting {
+    uid: String,
+    since: Instant,
+    /// Seen since the current list began.
+    listed: bool,
+    /// It has had its one restart.
+    spent: bool,
+}
+
+#[derive(Debug)]
+pub struct Queue {
+    objects: BTreeMap<String, Waiting>,
+    /// The last moment at which there was an excuse, or a sign of life.
+    excused: Instant,
+    /// A permission was lacking while these objects waited.
+    pub after_repair: bool,
+    baseline: Option<(Generations, Instant)>,
+    confirmed: Option<String>,
+    next_inquest: Instant,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct QueueId {
+    pub watch: WatchId,
+    pub namespace: Namespace,
+}
+
+/// A direct read of one queue's kind and namespace.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Inquest {
+    pub queue: QueueId,
+    /// The name and UID of the object that is due. With none, only the siblings are noted.
+    pub object: Option<(String, String)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Testimony {
+    /// The read does not show it untouched after all.
+    Mistaken,
+    /// Admission refuses the write, so the operator could not have made it.
+    Refused,
+    Accepted,
+}
+
+#[derive(Debug, Default)]
+pub struct Stalls {
+    pub queues: BTreeMap<QueueId, Queue>,
+    /// Kinds on which the operator's mark has been seen, which proves that it has their controller.
+    pub traced: BTreeSet<String>,
+}
+
+impl Queue {
+    pub fn excuse(&mut self, now: Instant) {
+        (self.excused, self.baseline, self.confirmed) = (now, None, None);
+    }
+
+    fn clock(&self, object: &Waiting) -> Instant {
+        object.since.max(self.excused)
+    }
+
+    pub fn stalled(&self) -> Option<&str> {
+        self.confirmed.as_deref().filter(|name| self.objects.contains_key(*name))
+    }
+
+    pub fn is_worth_a_restart(&self, after: Duration, now: Instant) -> bool {
+        let object = self.stalled().and_then(|name| self.objects.get(name));
+        object.is_some_and(|object| !object.spent && now >= self.clock(object) + after)
+    }
+}
+
+impl Stalls {
+    pub fn see(&mut self, watch: &WatchId, Sighting { namespace, name, uid, state }: Sighting, now: Instant) {
+        if state == Touch::Touched && !self.traced.contains(&watch.resource) {
+            self.traced.insert(watch.resource.clone());
+        }
+        let id = QueueId { watch: watch.clone(), namespace };
+        if state == Touch::Untouched {
+            let queue = self.queues.entry(id).or_insert_with(|| Queue {
+                objects: BTreeMap::new(),
+                excused: now,
+                after_repair: false,
+                baseline: None,
+                confirmed: None,
+                next_inquest: now,
+            });
+            if let Some(known) = queue.objects.get_mut(&name).filter(|known| known.uid == uid) {
+                known.listed = true;
+            } else {
+                queue.confirmed.take_if(|confirmed| *confirmed == name);
+                queue.objects.insert(name, Waiting { uid, since: now, listed: true, spent: false });
+            }
+        } else if let Some(queue) = self.queues.get_mut(&id) {
+            if queue.objects.remove(&name).is_some() && state == Touch::Touched {
+                queue.excuse(now);
+            }
+            if queue.objects.is_empty() {
+                self.queues.remove(&id);
+            }
+        }
+    }
+
+    pub fn begin_list(&mut self, watch: &WatchId) {
+        let queues = self.queues.iter_mut().filter(|(id, _)| id.watch == *watch);
+        queues.flat_map(|(_, queue)| queue.objects.values_mut()).for_each(|object| object.listed = false);
+    }
+
+    pub fn end_list(&mut self, watch: &WatchId) {
+        self.queues.retain(|id, queue| {
+            queue.objects.retain(|_, object| object.listed || id.watch != *watch);
+            !queue.objects.is_empty()
+        });
+    }
+
+    /// One restart answers for every object that is waiting now, or many stuck objects would cause a loop.
+    pub fn spend_restart(&mut self) {
+        self.queues.values_mut().flat_map(|queue| queue.objects.values_mut()).for_each(|object| object.spent = true);
+    }
+
+    /// The read that is most overdue. A working operator touches an object before any is.
+    pub fn next_inquest(&self, stall_after: Duration, now: Instant) -> Option<Inquest> {
+        let inquests = self.queues.iter().filter_map(|(id, queue)| {
+            let waited =
+                |at_least| queue.objects.iter().filter(move |(_, object)| now >= queue.clock(object) + at_least);
+            let Some((_, noted)) = &queue.baseline else {
+                return waited(pause(stall_after)).next().map(|_| (queue.next_inquest, id, None));
+            };
+            let (name, object) = waited(stall_after).min_by_key(|(_, object)| (object.spent, queue.clock(object)))?;
+            let settled = now >= *noted + stall_after / 2;
+            settled.then(|| (queue.next_inquest, id, Some((name.clone(), object.uid.clone()))))
+        });
+        let (_, id, object) = inquests.filter(|(due, ..)| *due <= now).min()?;
+        Some(Inquest { queue: id.clone(), object })
+    }
+
+    /// Takes an inquest's result; `None` if its requests failed.
+    pub fn hear(
+        &mut self,
+        inquest: &Inquest,
+        result: Option<(Generations, Option<Testimony>)>,
+        stall_after: Duration,
+        now: Instant,
+    ) {
+        let Some(queue) = self.queues.get_mut(&inquest.queue) else { return };
+        queue.next_inquest = now + pause(stall_after);
+        let Some((generations, testimony)) = result else { return };
+        let advanced = |(before, _): &(Generations, _)| {
+            generations.iter().any(|(uid, seen)| before.get(uid).is_some_and(|was| seen > was))
+        };
+        if queue.baseline.as_ref().is_some_and(advanced) {
+            queue.excuse(now);
+        }
+        // An excuse that came while we asked has cleared the baseline, and with it this verdict.
+        let heard = inquest.object.as_ref().zip(testimony).filter(|_| queue.baseline.is_some());
+        match heard {
+            Some(((name, _), Testimony::Accepted)) => {
+                (queue.confirmed, queue.next_inquest) = (Some(name.clone()), now + stall_after);
+                queue.baseline = Some((generations, now));
+            }
+            Some(((name, _), _)) => {
+                queue.confirmed.take_if(|confirmed| confirmed == name);
+                queue.objects.entry(name.clone()).and_modify(|object| object.since = now);
+            }
+            None => queue.baseline = Some((generations, now)),
+        }
+    }
+}
+
+fn pause(stall_after: Duration) -> Duration {
+    LONGEST_PAUSE.min(stall_after / 4)
+}
