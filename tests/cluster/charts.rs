@@ -37,6 +37,7 @@ fn stock_chart_passes_until_its_binding_goes(version: &str) {
         };
         for report in checks(0) {
             assert_eq!(report.errors(), NONE);
+            assert!(report.warnings().len() <= 2, "{:#}", report["findings"]);
             assert!(report.checks("allowed").len() > 20, "{report}");
         }
         let sidecars = [account.probe(&format!("serve {scope}")), account.probe("serve").flag("--rbac", &path)]
