@@ -34,6 +34,13 @@ fn a_missing_verb_exits_1_and_is_the_only_denial() {
 }
 
 #[test]
+fn output_has_kubectls_short_flag() {
+    let (account, team) = tenant();
+    let outcome = account.probe(&format!("check-rbac -n {team} --require get:pods -o json")).run();
+    assert_eq!(outcome.exits(1).json().errors(), ["Denied"]);
+}
+
+#[test]
 fn a_resource_does_not_cover_its_subresource() {
     let (account, team) = tenant();
     account.grant(&team, &["*:deployments.apps"]);
@@ -159,7 +166,8 @@ fn a_terminal_gets_colour_unless_no_color_is_set() {
 #[test]
 fn wait_ends_when_the_permission_arrives() {
     let (account, team) = tenant();
-    let mut waiting = account.probe(&format!("check-rbac -n {team} --require get:pods --wait 1h -o json")).spawn();
+    let mut waiting =
+        account.probe(&format!("check-rbac -n {team} --require get:pods --wait 1h --output json")).spawn();
     eventually("a refused first pass", || {
         let asked = account.requests().iter().filter(|event| event.resource == "selfsubjectaccessreviews").count();
         require(asked, |asked| *asked > 0)

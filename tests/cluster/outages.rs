@@ -87,7 +87,7 @@ fn a_server_that_never_answers_is_unreachable() {
 #[test]
 fn a_rejected_token_exits_3_and_is_never_printed() {
     let kubeconfig = Cluster::shared().kubeconfig("not-a-valid-token");
-    let outcome = kubeconfig.probe("check-rbac -n default --require get:pods -o json").run().exits(3);
+    let outcome = kubeconfig.probe("check-rbac -n default --require get:pods --output json").run().exits(3);
     assert_eq!(outcome.json().errors(), ["Unauthenticated"]);
     assert!(!outcome.to_string().contains(&kubeconfig.token()), "{outcome}");
 }
