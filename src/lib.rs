@@ -3,6 +3,7 @@
 //! `requirements` says what must hold, `cluster` and `sidecar` gather facts, and `judge` decides. `flink` holds all
 //! that is particular to one operator, and only `cli`, which wires the rest together, knows of it.
 
+mod checklist;
 pub mod cli;
 mod cluster;
 mod flink;

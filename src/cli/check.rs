@@ -1,11 +1,8 @@
 //! `probe check-rbac`: one pass, then a report.
 
-use std::{
-    cell::RefCell,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
@@ -17,16 +14,14 @@ use super::{
     print::{self, BAD, BOLD, Format, GOOD, Output, Page, WARN, paint, safe},
 };
 use crate::{
-    cluster::{api::Api, connection::Connection, survey::Survey},
+    cluster::{api::Api, connection::Connection, pass},
     input::duration,
     judge::{
         Facts,
-        config::Config,
         finding::{Finding, Outcome, Reason},
         ledger::{Presence, Trust, Verdict},
         report::{Judge, Report, Rollup},
         restart::Restart,
-        trouble::Failing,
     },
     requirements::{
         grants::{self, Purpose},
@@ -38,7 +33,6 @@ use crate::{
     text::{counted, some_of},
 };
 
-pub const REQUESTS_AT_ONCE: usize = 16;
 const WAIT_PERIOD: Duration = Duration::from_secs(1);
 /// A run shorter than this shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -71,12 +65,12 @@ pub async fn run(args: Args) -> Result<Outcome> {
     let mut intent = args.needs.intent(args.connection.as_user.as_deref())?;
     let located = args.connection.locate().await?;
     intent.home = located.home;
-    let api = Api::new(&args.connection, located.config, REQUESTS_AT_ONCE)?;
+    let api = Api::new(&args.connection, located.config, pass::REQUESTS_AT_ONCE)?;
     let trust = if args.exhaustive { Trust::Nothing } else { Trust::IfComplete };
 
     let mut waiting_for = None;
     let (facts, report) = loop {
-        let mut facts = pass(&api, &intent, args.needs.first_reading(&intent)?, trust).await?;
+        let mut facts = pass_with_progress(&api, &intent, args.needs.first_reading(&intent)?, trust).await?;
         let report = Judge::new(policy_of(&intent)).assess(&mut facts, Instant::now());
         let left = deadline.saturating_duration_since(Instant::now());
         let Some(headline) = report.errors().next().map(Finding::headline).filter(|_| !left.is_zero()) else {
@@ -87,67 +81,45 @@ pub async fn run(args: Args) -> Result<Outcome> {
         }
         tokio::time::sleep(WAIT_PERIOD.min(left)).await;
     };
-    if let Some((asked, told)) = args.connection.as_user.as_ref().zip(facts.identity.as_ref()) {
-        ensure!(
-            *asked == told.user,
-            "asked as {asked}, but the server sees {}: something drops impersonation",
-            told.user
-        );
-    }
+    args.connection.as_user.iter().try_for_each(|user| facts.ensure_identity(user))?;
     for role in facts.ledger.plan.iter().flat_map(|plan| &plan.unseen_roles) {
         print::note(format_args!("not checked: the manifests bind {role} but do not hold its rules"));
     }
     match args.output.format {
-        format if args.fix => fix(&facts, &report, format)?,
+        format if args.fix => {
+            for finding in report.errors().filter(|finding| finding.reason != Reason::Denied) {
+                print::note(format_args!("no grant mends this: {}; {}", finding.headline(), finding.fix));
+            }
+            print_fix([&facts].into_iter(), format)?;
+        }
         Format::Text => text(&facts, &report).print()?,
         Format::Json => json(&facts, &report)?,
     }
     Ok(Outcome::of(&report.findings))
 }
 
-/// One full pass. Trouble with the cluster becomes a fact; only bad input is an error.
-pub async fn pass(api: &Api, intent: &Intent, mut reading: Reading, trust: Trust) -> Result<Facts> {
-    // One pass does not sample the operator's port, and must not wait for it.
-    reading.settings.health_url = None;
-    let facts = RefCell::new(Facts { config: Config::new(reading), ..Facts::default() });
+async fn pass_with_progress(api: &Api, intent: &Intent, reading: Reading, trust: Trust) -> Result<Facts> {
     let bar = ProgressBar::hidden().with_style(ProgressStyle::with_template("{bar:40} {pos}/{len} namespaces")?);
-    let progress = |finished| {
+    let progress = |finished, places| {
         if bar.is_hidden() && bar.elapsed() > PATIENCE {
+            bar.set_length(places as u64);
             bar.set_draw_target(ProgressDrawTarget::stderr());
         }
         bar.inc(finished);
     };
-    let survey = Survey::new(api, &facts, trust, &progress);
-    let mut result = survey.begin().await;
-    if result.is_ok() {
-        survey.plan(intent)?;
-        bar.set_length(facts.borrow().ledger.places.len() as u64);
-        result = survey.catch_up().await;
-    }
-    if result.is_ok() && facts.borrow().ledger.lacks_a_required_kind() {
-        result = survey.confirm_discovery().await;
-        survey.plan(intent)?;
-    }
-    while result.is_ok() && !facts.borrow().ledger.is_current() {
-        result = survey.catch_up().await;
-    }
+    let facts = pass::once(api, intent, reading, trust, &progress).await;
     bar.finish_and_clear();
-    drop(survey);
-    let mut facts = facts.into_inner();
-    if let Err(trouble) = result {
-        Failing::extend(&mut facts.outage, trouble, Instant::now());
-    }
-    Ok(facts)
+    facts
 }
 
-fn fix(facts: &Facts, report: &Report, format: Format) -> Result<()> {
-    let identity = facts.identity.clone().unwrap_or_default();
-    let manifests = grants::manifests(&facts.ledger.missing(), &identity, Purpose::Addition);
-    for finding in report.errors().filter(|finding| finding.reason != Reason::Denied) {
-        print::note(format_args!("no grant mends this: {}; {}", finding.headline(), finding.fix));
-    }
-    if manifests.is_empty() && facts.outage.is_none() {
-        print::note(format_args!("{} lacks no permission", identity.user));
+pub fn print_fix<'a>(passes: impl Iterator<Item = &'a Facts>, format: Format) -> Result<()> {
+    let mut manifests = Vec::new();
+    for (facts, identity) in passes.filter_map(|facts| Some((facts, facts.identity.as_ref()?))) {
+        let missing = grants::manifests(&facts.ledger.missing(), identity, Purpose::Addition);
+        if missing.is_empty() && facts.outage.is_none() {
+            print::note(format_args!("{} lacks no permission", identity.user));
+        }
+        manifests.extend(missing);
     }
     print_manifests(&manifests, if format == Format::Json { Syntax::Json } else { Syntax::Yaml })
 }

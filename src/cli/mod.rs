@@ -1,24 +1,29 @@
 //! The commands. This is the only module that ties the generic parts to Flink.
 
 mod check;
+mod doctor;
 mod generate;
 mod matrix;
 mod needs;
 mod print;
 mod serve;
+mod status;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::judge::finding::Outcome;
 
 /// A health sidecar for Kubernetes operators: it fails their probes, and says why.
 #[derive(Parser)]
 #[command(name = "probe", version, max_term_width = 110)]
-#[command(
-    after_help = "Exit codes: 0 all is well, 1 something required is wrong, 2 bad usage or input, 3 could not determine."
-)]
+#[command(after_help = "Examples:
+  probe doctor                                     what is wrong with the operator in this cluster?
+  probe check-rbac -n team-a --require list:pods   may I do this?
+  probe serve --operator-config /opt/flink/conf    the sidecar
+
+Exit codes: 0 all is well, 1 something required is wrong, 2 bad usage or input, 3 could not determine.")]
 enum Command {
     /// Run the sidecar: serve /livez, /readyz and /startupz
     Serve(serve::Args),
@@ -26,6 +31,13 @@ enum Command {
     CheckRbac(check::Args),
     /// Print the least-privilege Roles and bindings for the requirements
     GenRbac(generate::Args),
+    /// Ask a running sidecar what is wrong
+    Status(status::Args),
+    /// Find an installed Flink operator and say what is wrong with it
+    Doctor(doctor::Args),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(probe completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
@@ -33,8 +45,11 @@ pub fn main() -> ExitCode {
     let outcome = crate::block_on(async {
         match command {
             Command::Serve(args) => serve::run(args).await,
-            Command::CheckRbac(args) => check::run(args).await,
+            Command::CheckRbac(args) => Box::pin(check::run(args)).await,
             Command::GenRbac(args) => generate::run(args).await,
+            Command::Status(args) => status::run(args).await,
+            Command::Doctor(args) => Box::pin(doctor::run(args)).await,
+            Command::Completions { shell } => completions(shell),
         }
     });
     let outcome = outcome.unwrap_or_else(|error| {
@@ -42,4 +57,11 @@ pub fn main() -> ExitCode {
         Outcome::BadInput
     });
     ExitCode::from(outcome as u8)
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<Outcome> {
+    let (mut script, mut page) = (Vec::new(), print::Page::default());
+    clap_complete::generate(shell, &mut Command::command(), "probe", &mut script);
+    page.line(String::from_utf8(script)?);
+    page.print().map(|()| Outcome::Well)
 }

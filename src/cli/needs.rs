@@ -93,9 +93,7 @@ impl Needs {
             !profile.requirements.is_empty() || !self.rbac.is_empty(),
             "--config lists no requirements and no watches"
         );
-        if let Some((version, known)) = self.operator_version.zip(profile.versions) {
-            ensure!(version >= known.oldest, "operator {version} is older than the profile's oldest, {}", known.oldest);
-        }
+        profile.ensure_knows(self.operator_version)?;
 
         let mut manifests = Manifests::default();
         for path in &self.rbac {

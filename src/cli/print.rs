@@ -6,8 +6,8 @@ use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 
 use crate::{
-    judge::finding::Finding,
-    text::{counted, one_line},
+    judge::{finding::Finding, restart::Restart},
+    text::{counted, one_line, some_joined},
 };
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
@@ -42,10 +42,16 @@ impl Page {
     pub fn finding(&mut self, finding: &Finding) {
         let style = if finding.is_error() { BAD } else { WARN };
         self.line(format_args!("{} {}", paint(style, finding.severity.as_str()), safe(&finding.headline())));
-        for detail in &finding.details {
-            self.line(format_args!("    {}", paint(DIM, safe(detail))));
+        self.explanation(&finding.details, Some(&finding.fix));
+    }
+
+    pub fn explanation(&mut self, details: &[String], fix: Option<&str>) {
+        for detail in details {
+            self.line(format_args!("    {}", safe(detail)));
         }
-        self.line(format_args!("    {} {}", paint(BOLD, "fix:"), safe(&finding.fix)));
+        if let Some(fix) = fix {
+            self.line(format_args!("    {} {}", paint(BOLD, "fix:"), safe(fix)));
+        }
     }
 
     pub fn print(self) -> Result<()> {
@@ -80,6 +86,14 @@ pub fn safe(text: &str) -> String {
 pub fn tally(findings: &[Finding]) -> String {
     let errors = findings.iter().filter(|finding| finding.is_error()).count();
     format!("{}, {}", counted(errors, "error"), counted(findings.len() - errors, "warning"))
+}
+
+pub fn restart(restart: &Restart) -> String {
+    if restart.safe {
+        "safe".into()
+    } else {
+        format!("not safe: first {}", some_joined(&restart.blockers, 3, ", and "))
+    }
 }
 
 pub fn note(text: impl Display) {

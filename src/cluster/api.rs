@@ -2,6 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
+    collections::BTreeMap,
     error::Error,
     time::{Duration, Instant},
 };
@@ -79,6 +80,8 @@ pub struct Api {
     /// Set when a failure suggests that the token or the CA has been rotated.
     suspect: Cell<bool>,
     in_flight: Semaphore,
+    /// How many requests have ended in each way.
+    pub outcomes: RefCell<BTreeMap<&'static str, u64>>,
 }
 
 struct Link {
@@ -112,6 +115,7 @@ impl Api {
             connection: connection.clone(),
             link,
             suspect: Cell::new(false),
+            outcomes: RefCell::default(),
             in_flight: Semaphore::new(most_in_flight),
         })
     }
@@ -161,9 +165,17 @@ impl Api {
     async fn in_time<T>(&self, request: impl Future<Output = Result<T, Trouble>>) -> Result<T, Trouble> {
         let limit = self.request_timeout();
         // Boxed, so that an idle watch does not keep the room for a request.
-        timeout(limit, Box::pin(request))
-            .await
-            .map_err(|_| Trouble::new(format!("no answer within {}", span(limit))))?
+        let result = timeout(limit, Box::pin(request)).await;
+        let result = result.unwrap_or_else(|_| Err(Trouble::new(format!("no answer within {}", span(limit)))));
+        let outcome = match result.as_ref().map_err(|trouble| trouble.status) {
+            Err(None) => "unanswered",
+            Err(Some(401)) => "unauthenticated",
+            Err(Some(429)) => "throttled",
+            Err(Some(500..)) => "server_error",
+            _ => "answered",
+        };
+        *self.outcomes.borrow_mut().entry(outcome).or_default() += 1;
+        result
     }
 
     async fn start(&self, call: &Call) -> Result<Response<Body>, Trouble> {

@@ -5,7 +5,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::api::{Api, Call, decode};
-use crate::{judge::trouble::Trouble, requirements::rules::nullable};
+use crate::{
+    judge::trouble::Trouble,
+    requirements::{catalog::collection_path, names::Place, rules::nullable},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Collection {
@@ -31,6 +34,16 @@ pub struct Position {
 }
 
 impl Collection {
+    /// Whole objects, in pages that suit a one-shot command.
+    pub fn of(api_version: &str, plural: &str, place: &Place) -> Self {
+        Self {
+            path: collection_path(api_version, plural, place),
+            selector: String::new(),
+            metadata_only: false,
+            page_size: 500,
+        }
+    }
+
     /// `shape` is the kind that a metadata-only answer comes as.
     pub(super) fn call(&self, shape: &str) -> Call {
         let call = Call::get(&self.path).query("labelSelector", &self.selector);

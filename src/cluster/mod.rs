@@ -7,6 +7,7 @@ pub mod discovery;
 pub mod inquest;
 pub mod lease;
 pub mod list;
+pub mod pass;
 mod presence;
 pub mod reviews;
 pub mod survey;

@@ -244,6 +244,17 @@ impl Ledger {
         demand.checks.iter().all(|check| self.cluster_rules.grant(check))
     }
 
+    /// The places that take a rules review of their own.
+    pub fn visited(&self) -> Vec<(&Place, &Standing)> {
+        let mut covered = BTreeMap::new();
+        let mut is_covered =
+            |demand: &Arc<Demand>| *covered.entry(Arc::as_ptr(demand)).or_insert_with(|| self.covers(demand));
+        self.places
+            .iter()
+            .filter(|(place, standing)| **place == Place::Cluster || !is_covered(&standing.demand))
+            .collect()
+    }
+
     /// Weighs needs by the features that the operator's own start-up tests would turn on.
     pub fn scales(&self) -> Scales<'_> {
         let own = self.own();

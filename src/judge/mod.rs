@@ -45,6 +45,18 @@ pub struct Facts {
     pub stalls: Stalls,
 }
 
+impl Facts {
+    /// A proxy that drops impersonation would have us check the wrong account.
+    pub fn ensure_identity(&self, asked_as: &str) -> anyhow::Result<()> {
+        let seen = self.identity.as_ref().map_or(asked_as, |identity| &identity.user);
+        anyhow::ensure!(
+            seen == asked_as,
+            "asked as {asked_as}, but the server sees {seen}: something drops impersonation"
+        );
+        Ok(())
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub namespaces: NamespacePolicy,

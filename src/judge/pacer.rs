@@ -1,10 +1,6 @@
 //! Spends the steady-state budget: one review a tick, whatever the number of namespaces.
 
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use super::ledger::{Ledger, Presence, Standing, Verdict};
 use crate::requirements::{names::Place, profile::Level};
@@ -38,15 +34,7 @@ impl Pacer {
 
     /// This tick's review, if any is due.
     pub fn review(&mut self, ledger: &Ledger, now: Instant) -> Option<Review> {
-        let mut covered = HashMap::new();
-        let mut is_covered = |standing: &Standing| {
-            *covered.entry(Arc::as_ptr(&standing.demand)).or_insert_with(|| ledger.covers(&standing.demand))
-        };
-        let visited: Vec<_> = ledger
-            .places
-            .iter()
-            .filter(|(place, standing)| **place == Place::Cluster || !is_covered(standing))
-            .collect();
+        let visited = ledger.visited();
         self.ticks += 1;
         self.credit = (self.credit + self.ticks_for(visited.len())).min(2 * self.interval);
 

@@ -30,9 +30,7 @@ impl Kind {
 
     /// The URL path of the collection.
     pub fn path(&self, place: &Place) -> String {
-        let root = if self.group.is_empty() { "api" } else { "apis" };
-        let within = place.namespace().map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
-        format!("/{root}/{}/{within}{}", self.api_version(), self.plural)
+        collection_path(&self.api_version(), &self.plural, place)
     }
 
     pub fn verbs_of(&self, subresource: &str) -> Option<&[String]> {
@@ -51,6 +49,12 @@ impl Kind {
         });
         group == self.group || versioned
     }
+}
+
+pub fn collection_path(api_version: &str, plural: &str, place: &Place) -> String {
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    let within = place.namespace().map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
+    format!("/{root}/{api_version}/{within}{plural}")
 }
 
 /// In discovery's order of priority, the core group first.

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     names::{Namespace, ResourceName, Scope, Verb},
     profile::{Origin, Requirement},
-    rules::{Identity, RoleRef, Rule, Subject, nullable},
+    rules::{Identity, RoleRef, Rule, Subject, joined, nullable},
 };
 use crate::{input::Source, text::some_of};
 
@@ -31,6 +31,7 @@ pub struct RbacObject {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Metadata {
+    #[serde(deserialize_with = "nullable")]
     pub name: String,
     namespace: Option<String>,
 }
@@ -46,6 +47,7 @@ impl RbacObject {
 
     fn parse(value: Value, kind: String) -> Result<Self> {
         let mut object = Self { kind, ..serde_json::from_value(value)? };
+        ensure!(!object.metadata.name.is_empty(), "it has no metadata.name");
         object.metadata.namespace.take_if(|name| name.is_empty() || object.kind.starts_with("Cluster"));
         object
             .metadata
@@ -96,7 +98,7 @@ impl Manifests {
             let in_rbac_group =
                 value["apiVersion"].as_str().is_none_or(|v| v.starts_with("rbac.authorization.k8s.io/"));
             if in_rbac_group && KINDS.contains(&kind.as_str()) {
-                let label = format!("{kind} {}", value["metadata"]["name"]);
+                let label = joined(&kind, " ", value["metadata"]["name"].as_str().unwrap_or_default());
                 let object = RbacObject::parse(value, kind).context(label)?;
                 if object.kind.ends_with("Binding") { &mut self.bindings } else { &mut self.roles }.push(object);
             }

@@ -240,6 +240,13 @@ impl Profile {
         self.requirements.extend(other.requirements);
     }
 
+    pub fn ensure_knows(&self, version: Option<Version>) -> Result<()> {
+        if let Some((version, known)) = version.zip(self.versions) {
+            ensure!(version >= known.oldest, "operator {version} is older than the profile's oldest, {}", known.oldest);
+        }
+        Ok(())
+    }
+
     /// Refuses what would otherwise leave an entry silently unchecked.
     pub fn validate(&self) -> Result<()> {
         self.operator.health.as_deref().map(http_client::url).transpose().context("operator.health")?;

@@ -12,7 +12,7 @@ use std::{
 use http::{Method, Response, StatusCode, Uri, header};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::{Sidecar, status::Status, vitals::Vitals};
+use super::{Sidecar, metrics, status::Status, vitals::Vitals};
 use crate::{
     judge::{finding::Finding, report::Report},
     text::{one_line, some_joined},
@@ -26,14 +26,17 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy)]
 pub enum Page {
     Status,
+    Metrics,
 }
 
 pub type PageRequest = (Page, oneshot::Sender<String>);
 
 impl Page {
     pub(super) fn render(self, sidecar: &Sidecar, report: &Report) -> String {
+        let status = Status::of(sidecar, report);
         match self {
-            Self::Status => serde_json::to_string(&Status::of(sidecar, report)).unwrap_or_default() + "\n",
+            Self::Metrics => metrics::render(&status),
+            Self::Status => serde_json::to_string(&status).unwrap_or_default() + "\n",
         }
     }
 }
@@ -97,6 +100,7 @@ impl Board {
             ("readyz", _) => Probe::Ready,
             ("startupz", _) => Probe::Startup,
             ("statusz", "") => return self.page(Page::Status, "application/json").await,
+            ("metrics", "") => return self.page(Page::Metrics, metrics::FORMAT).await,
             _ => return not_found(),
         };
         let checks: Vec<_> =
@@ -170,7 +174,7 @@ impl Board {
 }
 
 fn not_found() -> Response<String> {
-    respond(StatusCode::NOT_FOUND, TEXT, "not found: try /livez, /readyz, /startupz or /statusz\n".into())
+    respond(StatusCode::NOT_FOUND, TEXT, "not found: try /livez, /readyz, /startupz, /statusz or /metrics\n".into())
 }
 
 fn respond(status: StatusCode, format: &'static str, body: String) -> Response<String> {

@@ -1,5 +1,7 @@
 //! `/statusz`: the whole picture as JSON.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Sidecar, endpoints::Probe};
@@ -16,6 +18,7 @@ use crate::{
 };
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Status {
     pub version: String,
     pub identity: Option<String>,
@@ -28,6 +31,9 @@ pub struct Status {
     pub findings: Vec<Finding>,
     pub namespaces: Vec<NamespaceStatus>,
     pub watches: Vec<WatchStatus>,
+    pub oldest_review_age_seconds: u32,
+    /// Requests to the API server so far, by outcome.
+    pub requests: BTreeMap<String, u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -73,6 +79,7 @@ impl Status {
             last_error: watch.last_error.clone(),
             last_sign_of_life: watch.last_sign_of_life.map(timestamp),
         });
+        let oldest_review = facts.ledger.visited().into_iter().filter_map(|(_, standing)| standing.reviewed).min();
         let port = match facts.config.running.health_url {
             None => "not checked",
             Some(_) if facts.port.is_up() => "up",
@@ -98,6 +105,15 @@ impl Status {
             findings: report.findings.clone(),
             namespaces: namespaces.collect(),
             watches: watches.collect(),
+            oldest_review_age_seconds: oldest_review
+                .map_or(0, |at| at.elapsed().as_secs().try_into().unwrap_or(u32::MAX)),
+            requests: sidecar
+                .api
+                .outcomes
+                .borrow()
+                .iter()
+                .map(|(outcome, count)| ((*outcome).into(), *count))
+                .collect(),
         }
     }
 }

@@ -1,0 +1,88 @@
+//! `probe doctor`: flags and the printed checklist.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{
+    check::print_fix,
+    print::{self, BAD, BOLD, DIM, Format, GOOD, Output, Page, WARN, paint, safe},
+};
+use crate::{
+    checklist::{self, Mark},
+    cluster::{api::Api, connection::Connection, pass},
+    flink::doctor::{Diagnosis, Doctor},
+    judge::finding::Outcome,
+    requirements::names::{Namespace, Version},
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  probe doctor
+  probe doctor -n flink-system --operator-version 1.15
+  probe doctor --fix | kubectl apply -f -")]
+pub struct Args {
+    /// The operator's namespace [default: look everywhere]
+    #[arg(short, long, visible_alias = "operator-namespace", env = "PROBE_OPERATOR_NAMESPACE", value_name = "NS")]
+    namespace: Option<Namespace>,
+    /// Check for this version in place of the installed one, as before an upgrade
+    #[arg(long, env = "PROBE_OPERATOR_VERSION", value_name = "VERSION")]
+    operator_version: Option<Version>,
+    /// Print only the missing permissions, as manifests for `kubectl apply -f -`
+    #[arg(long)]
+    fix: bool,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> Result<Outcome> {
+    let Args { namespace, operator_version: version, connection, .. } = args;
+    crate::flink::profile()?.ensure_knows(version)?;
+    let located = connection.locate().await?;
+    let api = Api::new(&connection, located.config, pass::REQUESTS_AT_ONCE)?;
+    let diagnosis =
+        Doctor { api: &api, connection: &connection, namespace, home: located.home, version }.examine().await?;
+    match args.output.format {
+        format if args.fix => {
+            let checks = diagnosis.sections.iter().flat_map(|section| &section.checks);
+            for check in checks.filter(|check| check.status == Mark::Skipped && check.essential) {
+                print::note(format_args!("not checked: {}: {}", check.title, check.details.join("; ")));
+            }
+            print_fix(diagnosis.operators.iter().map(|operator| &operator.facts), format)?;
+        }
+        Format::Text => text(&diagnosis).print()?,
+        Format::Json => {
+            let operators =
+                diagnosis.operators.iter().map(|found| json!({"deployment": found.label, "restart": found.restart}));
+            print::json(&json!({"sections": diagnosis.sections, "operators": operators.collect::<Vec<_>>()}))?;
+        }
+    }
+    Ok(checklist::outcome(&diagnosis.sections))
+}
+
+fn text(diagnosis: &Diagnosis) -> Page {
+    let mut page = Page::default();
+    for section in &diagnosis.sections {
+        page.line(paint(BOLD, safe(&section.title)));
+        for check in &section.checks {
+            let (style, mark, word) = match check.status {
+                Mark::Passed => (GOOD, '√', ""),
+                Mark::Warning => (WARN, '‼', "warning: "),
+                Mark::Failed => (BAD, '×', "failed: "),
+                Mark::Skipped => (DIM, '-', "skipped: "),
+            };
+            page.line(format_args!("{}{}", paint(style, format_args!("{mark} {word}")), safe(&check.title)));
+            page.explanation(&check.details, check.fix.as_deref());
+        }
+        page.line("");
+    }
+    for operator in &diagnosis.operators {
+        let (style, verdict) = match &operator.restart {
+            Some(restart) => (if restart.safe { GOOD } else { BAD }, print::restart(restart)),
+            None => (WARN, "not known to be safe: its permissions were not checked".into()),
+        };
+        page.line(format_args!("A restart of {} is {}.", operator.label, paint(style, safe(&verdict))));
+    }
+    page
+}

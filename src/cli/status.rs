@@ -1,0 +1,152 @@
+//! `probe status`: asks a running sidecar, for a person or for the kubelet.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use clap::ValueEnum;
+use http::Response;
+
+use super::print::{self, BAD, BOLD, Format, GOOD, Output, Page, paint, safe};
+use crate::{
+    http_client,
+    input::positive_duration,
+    judge::{
+        finding::{Finding, Outcome},
+        watches::Phase,
+    },
+    sidecar::status::Status,
+    text::{one_line, span},
+};
+
+/// An Event's note holds 1,024 bytes, and the kubelet's own words come first.
+const EVENT_LINE: usize = 600;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl -n flink-system exec deploy/flink-kubernetes-operator -c probe -- /probe status
+  probe status --address 127.0.0.1:8086 -o json")]
+pub struct Args {
+    /// The sidecar's HOST:PORT [default: 127.0.0.1:8086, or as $PROBE_LISTEN says]
+    #[arg(long, env = "PROBE_ADDRESS", value_name = "HOST:PORT")]
+    address: Option<String>,
+    /// Act as an exec probe: exit 0 if this probe passes, else print the cause for the pod's Events
+    #[arg(long)]
+    probe: Option<Probe>,
+    /// Give up after this long
+    #[arg(long, env = "PROBE_TIMEOUT", value_name = "DURATION", default_value = "4s", value_parser = positive_duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Probe {
+    Readyz,
+    Startupz,
+    Livez,
+}
+
+pub async fn run(args: Args) -> Result<Outcome> {
+    let address = args.address.clone().unwrap_or_else(own_address);
+    let authority =
+        http_client::url(&address).context("--address")?.authority().map(ToString::to_string).unwrap_or_default();
+    let asked = tokio::time::timeout(args.timeout, ask(&authority, &args)).await;
+    asked.with_context(|| format!("no answer within {}", span(args.timeout))).flatten().or_else(|error| {
+        print::error(&error.context(format!("cannot ask the sidecar at {authority}")));
+        Ok(Outcome::Undetermined)
+    })
+}
+
+/// In the sidecar's own container, the environment says where it listens.
+fn own_address() -> String {
+    let listen = std::env::var("PROBE_LISTEN").unwrap_or_else(|_| "8086".into());
+    match listen.rsplit_once(':').unwrap_or(("", &listen)) {
+        ("" | "0.0.0.0" | "[::]", port) => format!("127.0.0.1:{port}"),
+        _ => listen,
+    }
+}
+
+async fn ask(authority: &str, args: &Args) -> Result<Outcome> {
+    let get = async |path: &str| {
+        Ok::<_, anyhow::Error>(http_client::get(&format!("http://{authority}/{path}").parse()?).await?)
+    };
+    let name = args.probe.and_then(|probe| probe.to_possible_value());
+    let answer = match name {
+        Some(name) => Some(get(name.get_name()).await?),
+        None => None,
+    };
+    let passed = answer.as_ref().map(|answer| answer.status().is_success());
+    let mut page = Page::default();
+    if passed == Some(true) && args.output.format == Format::Text {
+        page.line("ok");
+        return page.print().map(|()| Outcome::Well);
+    }
+
+    let response = get("statusz").await?;
+    ensure!(response.status().is_success(), "/statusz answers {}", response.status());
+    let status: Status =
+        serde_json::from_slice(response.body()).ok().context("it is not a probe sidecar of this version")?;
+    let counts = |finding: &&Finding| match args.probe {
+        Some(Probe::Livez) => false,
+        Some(Probe::Startupz) => finding.reason.holds_up_startup(),
+        _ => true,
+    };
+    let causes: Vec<_> = status.findings.iter().filter(|finding| finding.is_error()).filter(counts).cloned().collect();
+    match (args.output.format, &answer) {
+        (Format::Json, _) => print::json(&status)?,
+        (Format::Text, Some(answer)) => event(&causes, answer).print()?,
+        (Format::Text, None) => overview(&status).print()?,
+    }
+    Ok(match Outcome::of(&causes) {
+        _ if passed.unwrap_or(status.ready) => Outcome::Well,
+        Outcome::Well if status.live => Outcome::Undetermined,
+        Outcome::Well => Outcome::Wrong,
+        outcome => outcome,
+    })
+}
+
+/// Holds no time or count that moves, so that the kubelet folds repeats into one Event.
+fn event(causes: &[Finding], answer: &Response<Bytes>) -> Page {
+    let mut page = Page::default();
+    if let Some((first, rest)) = causes.split_first() {
+        page.line(one_line(&first.headline(), EVENT_LINE));
+        page.line(format_args!("fix: {}", one_line(&first.fix, EVENT_LINE / 2)));
+        let also = rest.iter().map(|finding| format!("{:?}", finding.reason)).collect::<Vec<_>>().join(", ");
+        if !also.is_empty() {
+            page.line(format_args!("also: {also}; see `probe status`"));
+        }
+    } else {
+        let body = String::from_utf8_lossy(answer.body());
+        let failure = body.lines().find_map(|line| line.split_once(" failed: ")).map_or("failing", |(_, cause)| cause);
+        page.line(one_line(failure, EVENT_LINE));
+    }
+    page
+}
+
+fn overview(status: &Status) -> Page {
+    let mut page = Page::default();
+    let readiness = match (status.ready, status.findings.iter().any(Finding::is_error)) {
+        (true, _) => paint(GOOD, "Ready"),
+        (false, true) => paint(BAD, "Not ready"),
+        (false, false) => paint(BAD, "Not ready (starting or stopping)"),
+    };
+    page.line(format_args!("{readiness}: {:?}; {}", status.rollup, print::tally(&status.findings)));
+    let mut field =
+        |name, value: String| page.line(format_args!("{} {}", paint(BOLD, format_args!("{name:11}")), safe(&value)));
+    field("Identity:", status.identity.clone().unwrap_or_else(|| "unknown".into()));
+    if !status.namespaces.is_empty() {
+        let healthy = status.namespaces.iter().filter(|namespace| namespace.healthy).count();
+        field("Namespaces:", format!("{healthy} of {} healthy", status.namespaces.len()));
+    }
+    let open = status.watches.iter().filter(|watch| watch.state == Phase::Open).count();
+    field("Watches:", format!("{open} of {} open", status.watches.len()));
+    field("Operator:", format!("health port {}; {}", status.operator.port, status.operator.role));
+    field("Restart:", print::restart(&status.restart));
+    for finding in &status.findings {
+        page.line("");
+        page.finding(finding);
+        page.line(format_args!("    since {}", safe(&finding.since)));
+    }
+    page
+}

@@ -1,0 +1,116 @@
+//! `probe doctor`: examines an installed operator from outside, with the caller's wider view.
+
+mod installation;
+mod operator;
+mod tenants;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use self::installation::Installation;
+pub use self::operator::Examined;
+use crate::{
+    checklist::{Check, Section},
+    cluster::{
+        api::{Api, Call},
+        connection::Connection,
+        list::Collection,
+    },
+    judge::trouble::Trouble,
+    requirements::names::{Namespace, Place, Version},
+};
+
+pub struct Doctor<'a> {
+    /// As the caller.
+    pub api: &'a Api,
+    pub connection: &'a Connection,
+    /// Only operators in this namespace are examined.
+    pub namespace: Option<Namespace>,
+    /// Where to look when the caller may not look everywhere.
+    pub home: Option<Namespace>,
+    /// A version to try in place of the installed one.
+    pub version: Option<Version>,
+}
+
+pub struct Diagnosis {
+    pub sections: Vec<Section>,
+    pub operators: Vec<Examined>,
+}
+
+impl Doctor<'_> {
+    pub async fn examine(&self) -> Result<Diagnosis> {
+        let give_up = |check| {
+            Ok(Diagnosis {
+                sections: vec![Section { title: "Operator".into(), checks: vec![check] }],
+                operators: vec![],
+            })
+        };
+        let title = "a Flink operator is installed";
+        let (found, saw_all) = match self.find().await {
+            Ok(found) => found,
+            Err(trouble) if trouble.is(403) => {
+                return give_up(
+                    Check::skipped(title, format_args!("{trouble}; name the operator's namespace with -n")).essential(),
+                );
+            }
+            Err(trouble) => {
+                return give_up(
+                    Check::skipped(title, format_args!("cannot ask the API server: {trouble}")).essential(),
+                );
+            }
+        };
+        let (chosen, others): (Vec<_>, Vec<_>) =
+            found.iter().partition(|found| self.namespace.as_ref().is_none_or(|wanted| *wanted == found.namespace));
+        if chosen.is_empty() {
+            let elsewhere = crate::text::some_of(others.iter().map(|other| other.label()), 3);
+            return give_up(match (&self.namespace, saw_all) {
+                (None, false) => {
+                    Check::skipped(title, "none is in the context's namespace; name the right one with -n").essential()
+                }
+                _ if elsewhere.is_empty() => {
+                    Check::failed(title, "no Deployment runs it", "check the context and the namespace")
+                }
+                _ => Check::failed(title, format!("none is in that namespace, but there is {elsewhere}"), "correct -n"),
+            });
+        }
+
+        let (mut sections, mut operators, mut scopes) = (Vec::new(), Vec::new(), Vec::new());
+        for installation in chosen {
+            let (checks, examined) = self.examine_operator(installation).await?;
+            sections.push(Section { title: format!("Operator {}", installation.label()), checks });
+            scopes.push(examined.scope.clone());
+            operators.push(examined);
+        }
+        for other in others {
+            scopes.push(self.read_config(other, None).await.ok().and_then(|(reading, _)| reading.settings.scope));
+        }
+        let served: Vec<_> = operators.iter().filter_map(|examined| examined.scope.clone()).collect();
+        let checks = self.examine_tenants(&served, scopes.into_iter().collect::<Option<_>>().filter(|_| saw_all)).await;
+        sections.push(Section { title: "Flink resources".into(), checks });
+        Ok(Diagnosis { sections, operators })
+    }
+
+    /// The operators that the caller can see, and whether those are all.
+    async fn find(&self) -> Result<(Vec<Installation>, bool), Trouble> {
+        let search = async |place: Place| {
+            let mut found = Vec::new();
+            let deployments = Collection::of("apps/v1", "deployments", &place);
+            deployments.list(self.api, &mut |json| found.extend(Installation::recognize(json))).await.map(|_| found)
+        };
+        match (search(Place::Cluster).await, self.namespace.as_ref().or(self.home.as_ref())) {
+            (Err(trouble), Some(namespace)) if trouble.is(403) => {
+                Ok((search(Place::In(namespace.clone())).await?, false))
+            }
+            (found, _) => Ok((found?, true)),
+        }
+    }
+
+    /// An object of the core group; `Null` if it does not exist.
+    async fn get(&self, namespace: &Namespace, plural: &str, name: &str) -> Result<Value, Trouble> {
+        let path = format!("/api/v1/namespaces/{namespace}/{plural}/{name}");
+        match self.api.json(Call::get(path.trim_end_matches('/'))).await {
+            Err(trouble) if trouble.is(404) => Ok(Value::Null),
+            read => read,
+        }
+    }
+}

@@ -1,0 +1,282 @@
+//! The checks on one operator: its pod, its configuration, its account and its webhook.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use futures_util::future::join_all;
+
+use super::{
+    Doctor,
+    installation::{ConfigMaps, Installation, items, text},
+};
+use crate::{
+    checklist::Check,
+    cluster::{api::Api, connection::Connection, pass, reviews},
+    flink::{
+        self,
+        config::{self, Environment, File, LEGACY_FILE, STANDARD_FILE},
+    },
+    judge::{
+        Facts,
+        finding::Reason,
+        ledger::{Presence, Trust},
+        report::Judge,
+        restart::Restart,
+    },
+    requirements::{
+        intent::Intent,
+        names::{Scope, Version},
+        rules::Identity,
+        settings::Reading,
+    },
+};
+
+const CONFIG: &str = "it will read its config as intended";
+const PERMISSIONS: &str = "its ServiceAccount has the permissions that it needs";
+
+pub struct Examined {
+    pub label: String,
+    pub scope: Option<Scope>,
+    /// `None` where its permissions could not be checked.
+    pub restart: Option<Restart>,
+    pub facts: Facts,
+}
+
+impl Doctor<'_> {
+    pub(super) async fn examine_operator(&self, operator: &Installation) -> Result<(Vec<Check>, Examined)> {
+        let profile = flink::profile()?;
+        let known = profile.versions.map_or(Version(0, 0)..=Version(0, 0), |known| known.oldest..=known.newest);
+        let installed = operator.version(known.clone());
+        let version = self.version.or(installed).map(|version| version.max(*known.start()));
+        let mut checks = vec![version_check(installed, self.version, *known.start()), replicas(operator)];
+        let mut examined = Examined { label: operator.label(), scope: None, restart: None, facts: Facts::default() };
+        let account = self.account(operator).await;
+        let mut blockers = Vec::from_iter(account.fix.clone());
+        checks.push(account);
+
+        match self.read_config(operator, version).await {
+            Err(check) => {
+                blockers.extend(check.fix.clone());
+                checks.extend([
+                    check.essential(),
+                    Check::skipped(PERMISSIONS, "they follow from its config").essential(),
+                ]);
+            }
+            Ok((reading, unread)) => {
+                examined.scope = reading.settings.scope.clone().filter(|_| reading.faults.is_empty());
+                let intent =
+                    Intent { profile, version, own_namespace: Some(operator.namespace.clone()), ..Intent::default() };
+                examined.facts = self.ask_as(operator, &intent, reading).await?;
+                checks.extend(verdicts(&mut examined));
+                checks.extend(unread);
+            }
+        }
+        if !blockers.is_empty() {
+            blockers.extend(examined.restart.take().unwrap_or_default().blockers);
+            examined.restart = Some(Restart { safe: false, blockers });
+        }
+        checks.push(self.webhook(operator).await);
+        Ok((checks, examined))
+    }
+
+    async fn account(&self, operator: &Installation) -> Check {
+        let (namespace, name) = (&operator.namespace, operator.service_account());
+        let title = format!("its ServiceAccount {name} exists");
+        match self.get(namespace, "serviceaccounts", name).await {
+            Ok(account) if account.is_null() => Check::failed(
+                title,
+                "no new pod can start without it",
+                format!("create the ServiceAccount {namespace}/{name}"),
+            ),
+            Ok(_) => Check::passed(title),
+            Err(trouble) => Check::skipped(title, trouble),
+        }
+    }
+
+    /// The reading, and a warning about settings in a file that the operator never opens.
+    pub(super) async fn read_config(
+        &self,
+        operator: &Installation,
+        version: Option<Version>,
+    ) -> Result<(Reading, Option<Check>), Check> {
+        let skipped = |why: String| Check::skipped(CONFIG, why);
+        let mut maps = ConfigMaps::new();
+        for name in operator.config_map_names() {
+            let map = self
+                .get(&operator.namespace, "configmaps", name)
+                .await
+                .map_err(|trouble| skipped(trouble.to_string()))?;
+            let data = if map.is_null() {
+                map
+            } else {
+                serde_json::json!(map["data"].as_object().cloned().unwrap_or_default())
+            };
+            maps.insert(name.into(), data);
+        }
+        let variable = |name| {
+            operator.variable(name, &maps).map(|value| value.filter(|value| !value.trim().is_empty())).map_err(skipped)
+        };
+        let own_namespace = Some(operator.namespace.clone());
+        let environment =
+            Environment { watch_namespaces: variable("WATCH_NAMESPACES")?, own_namespace, version, override_dir: None };
+
+        let (mut files, mut shadowed) = (Vec::new(), None);
+        for directory in [variable("FLINK_CONF_DIR")?, variable("CONF_OVERRIDE_DIR")?].into_iter().flatten() {
+            if let Some(name) = operator.absent_config_map(&directory, &maps) {
+                return Err(Check::failed(
+                    CONFIG,
+                    "its ConfigMap does not exist",
+                    format!("restore the ConfigMap {name}"),
+                ));
+            }
+            let (file, map) = operator
+                .config_file(&directory, &maps)
+                .ok_or_else(|| skipped(format!("no ConfigMap supplies {directory}")))?;
+            let standard = maps[map][STANDARD_FILE].as_str().filter(|_| files.is_empty() && file.name == LEGACY_FILE);
+            shadowed = shadowed.or(standard.and_then(|text| shadowed_settings(&file, text, map)));
+            files.push(file);
+        }
+        Ok((config::interpret(&files, &environment).map_err(|error| skipped(error.to_string()))?, shadowed))
+    }
+
+    async fn ask_as(&self, operator: &Installation, intent: &Intent, reading: Reading) -> Result<Facts> {
+        let account = Identity::of_account(&operator.namespace, operator.service_account()).user;
+        let is_caller = reviews::identity(self.api).await.is_ok_and(|caller| caller.user == account);
+        let impersonating =
+            Connection { as_user: Some(account.clone()), as_group: Vec::new(), ..self.connection.clone() };
+        let connection = if is_caller { self.connection } else { &impersonating };
+        let api = Api::new(connection, connection.locate().await?.config, pass::REQUESTS_AT_ONCE)?;
+        let reading = Reading { settings: intent.settle(reading.settings), ..reading };
+        let mut facts = pass::once(&api, intent, reading, Trust::IfComplete, &|_, _| ()).await?;
+        facts.ensure_identity(&account)?;
+
+        // The account cannot tell a missing binding from a missing namespace, but the caller may.
+        let unsure = facts
+            .ledger
+            .places
+            .iter_mut()
+            .filter(|(_, standing)| standing.located.is_some() && standing.presence == Presence::Unknown);
+        join_all(unsure.filter_map(|(place, standing)| Some((place.namespace()?, standing))).map(
+            |(namespace, standing)| async {
+                if let Ok(found) = self.get(namespace, "", "").await {
+                    standing.presence = if found.is_null() { Presence::Missing } else { Presence::Exists };
+                }
+            },
+        ))
+        .await;
+        Ok(facts)
+    }
+
+    async fn webhook(&self, operator: &Installation) -> Check {
+        let title = "an unready pod would not take the webhook down";
+        let services = match self.get(&operator.namespace, "services", "").await {
+            Ok(services) => services,
+            Err(trouble) => return Check::skipped(title, trouble),
+        };
+        let exposed = items(&services["items"]).find(|service| {
+            let is_webhook = text(&service["metadata"]["name"]).contains("webhook")
+                || items(&service["spec"]["ports"]).any(|port| port["targetPort"] == 9443);
+            is_webhook && operator.is_selected_by(service) && service["spec"]["publishNotReadyAddresses"] != true
+        });
+        let Some(service) = exposed.map(|service| text(&service["metadata"]["name"])) else {
+            return Check::passed(title);
+        };
+        let Some(container) = operator.gatekeeper() else {
+            return Check::passed("no readiness probe can take the webhook down");
+        };
+        let patch = r#"'{"spec":{"publishNotReadyAddresses":true}}'"#;
+        Check::failed(
+            title,
+            format!(
+                "when a probe of the container {container} fails, the Service {service} drops the pod and every Flink write is refused"
+            ),
+            format!("kubectl -n {} patch service {service} -p {patch}", operator.namespace),
+        )
+    }
+}
+
+fn version_check(installed: Option<Version>, asked: Option<Version>, oldest: Version) -> Check {
+    match (installed, asked) {
+        (Some(installed), Some(asked)) if installed != asked => {
+            Check::passed(format!("it is version {installed}, checked here as {asked}"))
+        }
+        (_, Some(version)) | (Some(version), _) if version >= oldest => {
+            Check::passed(format!("it is version {version}"))
+        }
+        (Some(version), _) => {
+            Check::warning("its version is one that we know", format!("{version} is checked as {oldest}"), "upgrade it")
+        }
+        _ => Check::warning(
+            "its version is known",
+            "neither the image tag nor a label gives it, so what only some versions need is a warning",
+            "pass --operator-version",
+        ),
+    }
+}
+
+fn replicas(operator: &Installation) -> Check {
+    let (title, Installation { namespace, name, .. }) = ("its pods are available", operator);
+    match operator.replicas() {
+        None => Check::skipped(title, "the Deployment has no status yet"),
+        Some((0, _)) => Check::warning(
+            title,
+            "it is scaled to zero",
+            format!("kubectl -n {namespace} scale deploy/{name} --replicas 1"),
+        ),
+        Some((wanted, available)) if available >= wanted => Check::passed(title),
+        Some((wanted, available)) => {
+            let fix = format!("mend what fails below; else see the Events in `kubectl -n {namespace} describe pods`");
+            let check = if available == 0 { Check::failed } else { Check::warning };
+            check(title, format!("{available} of {wanted} are"), fix)
+        }
+    }
+}
+
+/// The chart renders both files and mounts the legacy one, so what is set only in the other does nothing.
+fn shadowed_settings(mounted: &File, standard: &str, map: &str) -> Option<Check> {
+    let read = |file: &File| {
+        config::interpret(std::slice::from_ref(file), &Environment::default()).ok().map(|reading| reading.settings)
+    };
+    let (used, ignored) = (read(mounted)?, read(&File { name: STANDARD_FILE, text: standard.into() })?);
+    let defaults = config::interpret(&[], &Environment::default()).ok()?.settings;
+    let lost = ignored.scope != used.scope && ignored.scope != defaults.scope
+        || ignored.selector.is_some() && ignored.selector != used.selector
+        || ignored.lease.is_some() && ignored.lease != used.lease;
+    lost.then(|| {
+        Check::warning(
+            "no setting is in a file that it ignores",
+            format!("{STANDARD_FILE} in the ConfigMap {map} sets namespaces, a selector or a Lease, but only {LEGACY_FILE} is read"),
+            format!("move them, or set defaultConfiguration.{LEGACY_FILE} to null in the chart's values"),
+        )
+    })
+}
+
+fn verdicts(examined: &mut Examined) -> Vec<Check> {
+    let mut report = Judge::default().assess(&mut examined.facts, Instant::now());
+    for finding in &mut report.findings {
+        finding.fix = finding.fix.replace("probe check-rbac", "probe doctor");
+        finding.details.retain(|detail| !detail.contains("probe check-rbac"));
+    }
+    let about =
+        |reasons: &'static [Reason]| report.findings.iter().filter(move |finding| reasons.contains(&finding.reason));
+    let mut checks = Check::of_findings(CONFIG, about(&[Reason::ConfigInvalid]));
+    if let Some(doubt) = report.findings.iter().find(|finding| finding.reason.is_inconclusive()) {
+        checks.push(Check::skipped(PERMISSIONS, doubt.details.first().unwrap_or(&doubt.summary)).essential());
+        return checks;
+    }
+    checks.extend(Check::of_findings("the CRDs that it needs are installed", about(&[Reason::ResourceNotServed])));
+    if let Some(plan) = examined.facts.ledger.plan.as_ref() {
+        let unsure =
+            examined.facts.ledger.places.values().any(|s| s.located.is_some() && s.presence == Presence::Unknown);
+        let title = format!("the namespaces that it watches exist ({})", plan.extent());
+        checks.extend(match about(&[Reason::NamespaceMissing, Reason::NamespaceTerminating]).peekable() {
+            found if unsure && found.clone().next().is_none() => {
+                vec![Check::skipped(title, "you may not read namespaces")]
+            }
+            found => Check::of_findings(&title, found),
+        });
+    }
+    checks.extend(Check::of_findings(PERMISSIONS, about(&[Reason::Denied])));
+    examined.restart = Some(report.restart);
+    checks
+}

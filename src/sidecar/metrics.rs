@@ -1,0 +1,95 @@
+//! `/metrics`: the same picture as `/statusz`, as gauges that are built anew for each scrape.
+
+use std::collections::BTreeSet;
+
+use prometheus_client::{
+    encoding::prometheus_text,
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+use super::status::Status;
+use crate::judge::watches::Phase;
+
+pub const FORMAT: &str = prometheus_text::CONTENT_TYPE;
+/// Under `-A`, tenants choose the names. Namespaces past this many share one label value.
+const MOST_NAMESPACES: usize = 2000;
+
+type Labels = Vec<(&'static str, String)>;
+
+struct Scrape<'a> {
+    registry: Registry,
+    namespaces: BTreeSet<&'a str>,
+}
+
+impl<'a> Scrape<'a> {
+    /// Values with the same labels add up.
+    fn gauge(&mut self, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, i64)>) {
+        let family = Family::<Labels, Gauge>::default();
+        for (labels, value) in values {
+            family.get_or_create(&labels).inc_by(value);
+        }
+        self.registry.register(name, help, family);
+    }
+
+    fn single(&mut self, name: &str, help: &str, value: impl Into<i64>) {
+        let gauge = Gauge::<i64>::default();
+        gauge.set(value.into());
+        self.registry.register(name, help, gauge);
+    }
+
+    fn namespace(&mut self, name: &'a str) -> (&'static str, String) {
+        if self.namespaces.len() < MOST_NAMESPACES {
+            self.namespaces.insert(name);
+        }
+        ("namespace", if self.namespaces.contains(name) { name } else { "(other)" }.into())
+    }
+}
+
+pub fn render(status: &Status) -> String {
+    let mut scrape = Scrape { registry: Registry::with_prefix("operator_probe"), namespaces: BTreeSet::new() };
+    scrape.gauge("version", "The sidecar's version", [(vec![("version", status.version.clone())], 1)]);
+    scrape.single("ready", "1 while /readyz passes", status.ready);
+    scrape.single("live", "1 while /livez passes", status.live);
+    scrape.single("started", "1 once /startupz has passed", status.started);
+    scrape.single("restart_safe", "1 while the operator would come back from a restart", status.restart.safe);
+    scrape.single("active", "1 unless this pod is a standby", status.operator.role != "standby");
+    scrape.single(
+        "oldest_review_age_seconds",
+        "Since the least recent namespace was reviewed",
+        status.oldest_review_age_seconds,
+    );
+
+    let mut findings = BTreeSet::new();
+    for finding in &status.findings {
+        let named = finding.namespaces.iter().map(crate::requirements::names::Namespace::as_str);
+        for namespace in named.chain(finding.namespaces.is_empty().then_some("")) {
+            let (reason, severity) = (format!("{:?}", finding.reason), finding.severity.as_str().into());
+            findings.insert(vec![scrape.namespace(namespace), ("reason", reason), ("severity", severity)]);
+        }
+    }
+    scrape.gauge(
+        "finding",
+        "1 for each finding, in each namespace that it names",
+        findings.into_iter().map(|labels| (labels, 1)),
+    );
+
+    let state = |name: &str| vec![("state", name.to_lowercase())];
+    let health = status.namespaces.iter().map(|namespace| (namespace.healthy, 1)).chain([(true, 0), (false, 0)]);
+    let health = health.map(|(healthy, count)| (state(if healthy { "healthy" } else { "unhealthy" }), count));
+    scrape.gauge("namespaces", "Watched namespaces", health);
+    let none = [Phase::Waiting, Phase::Listing, Phase::Open, Phase::Failing].map(|phase| (phase, 0));
+    let phases = status.watches.iter().map(|watch| (watch.state, 1)).chain(none);
+    scrape.gauge("watches", "Our own watches", phases.map(|(phase, count)| (state(&format!("{phase:?}")), count)));
+
+    let requests = Family::<Labels, Counter>::default();
+    for (outcome, count) in &status.requests {
+        requests.get_or_create(&vec![("outcome", outcome.clone())]).inc_by(*count);
+    }
+    scrape.registry.register("api_requests", "Requests to the API server", requests);
+
+    let mut page = String::new();
+    // Writing to a string cannot fail.
+    let _ = prometheus_text::encode(&mut page, &scrape.registry);
+    page
+}
