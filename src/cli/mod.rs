@@ -8,6 +8,7 @@ mod needs;
 mod print;
 mod serve;
 mod status;
+mod workloads;
 
 use std::process::ExitCode;
 
@@ -35,6 +36,8 @@ enum Command {
     Status(status::Args),
     /// Find an installed Flink operator and say what is wrong with it
     Doctor(doctor::Args),
+    /// Judge the health of Flink resources, from a cluster or from files
+    Workloads(workloads::Args),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(probe completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -49,6 +52,7 @@ pub fn main() -> ExitCode {
             Command::GenRbac(args) => generate::run(args).await,
             Command::Status(args) => status::run(args).await,
             Command::Doctor(args) => Box::pin(doctor::run(args)).await,
+            Command::Workloads(args) => Box::pin(workloads::run(args)).await,
             Command::Completions { shell } => completions(shell),
         }
     });

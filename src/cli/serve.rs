@@ -1,20 +1,24 @@
 //! `probe serve`: flags, logging, and the checks that must pass before the port opens.
 
 use std::{
+    cell::RefCell,
     net::{SocketAddr, ToSocketAddrs},
     time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::BoolishValueParser;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use super::needs::{Needs, policy_of};
 use crate::{
     cluster::connection::Connection,
+    flink::{Kind, health::fleet::Fleet},
     http_client,
     input::{duration, positive_duration},
-    judge::{Policy, finding::Outcome},
+    judge::{Policy, finding::Outcome, workloads::Workloads},
+    requirements::profile::Origin,
     sidecar::{self, Options},
 };
 
@@ -44,6 +48,12 @@ pub struct Args {
     /// The same for /livez. Keep it above your longest savepoint
     #[arg(long, env = "PROBE_RESTART_AFTER", value_name = "DURATION", default_value = "15m", value_parser = positive_duration)]
     restart_after: Duration,
+    /// Also judge the Flink resources that the watches see. Their health never fails a probe
+    #[arg(long, env = "PROBE_WORKLOADS", value_parser = BoolishValueParser::new())]
+    workloads: bool,
+    /// With --workloads: how long a resource may be on its way before it is Degraded
+    #[arg(long, env = "PROBE_DEADLINE", value_name = "DURATION", default_value = "10m", value_parser = positive_duration)]
+    deadline: Duration,
     #[arg(
         long,
         env = "PROBE_LOG_FORMAT",
@@ -73,6 +83,11 @@ pub async fn run(args: Args) -> Result<Outcome> {
         listed || needs.operator_config.is_some(),
         "say where the operator works: --operator-config DIR, --namespace a,b or --all-namespaces"
     );
+    let watched = intent.profile.requirements.iter().filter(|entry| matches!(entry.origin, Origin::Watch(_)));
+    let watches_flink =
+        watched.flat_map(|entry| &entry.resources).any(|resource| Kind::named(&resource.name).is_some());
+    ensure!(watches_flink || !args.workloads, "--workloads needs a watch on a Flink kind: add --profile flink");
+    let workloads = args.workloads.then(|| Box::new(Fleet::new(args.deadline)) as Box<dyn Workloads>);
     let listener = sidecar::listen(address, port)?;
     let located = connection.locate().await?;
     intent.home = located.home;
@@ -86,7 +101,16 @@ pub async fn run(args: Args) -> Result<Outcome> {
     sidecar::run(
         listener,
         located.config,
-        Options { connection, intent, reading, read_config, policy, interval, tick },
+        Options {
+            connection,
+            intent,
+            reading,
+            read_config,
+            workloads: workloads.map(RefCell::new),
+            policy,
+            interval,
+            tick,
+        },
     )
     .await?;
     Ok(Outcome::Well)

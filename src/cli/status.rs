@@ -8,6 +8,7 @@ use clap::ValueEnum;
 use http::Response;
 
 use super::print::{self, BAD, BOLD, Format, GOOD, Output, Page, paint, safe};
+use super::workloads;
 use crate::{
     http_client,
     input::positive_duration,
@@ -21,6 +22,7 @@ use crate::{
 
 /// An Event's note holds 1,024 bytes, and the kubelet's own words come first.
 const EVENT_LINE: usize = 600;
+const MOST_WORKLOADS: usize = 20;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -142,11 +144,25 @@ fn overview(status: &Status) -> Page {
     let open = status.watches.iter().filter(|watch| watch.state == Phase::Open).count();
     field("Watches:", format!("{open} of {} open", status.watches.len()));
     field("Operator:", format!("health port {}; {}", status.operator.port, status.operator.role));
+    let judged = status.workloads.iter().flat_map(|workloads| &workloads.items);
+    if let Some(workloads) = &status.workloads {
+        let counts = workloads::tally(judged.clone().map(|item| item.verdict));
+        field(
+            "Workloads:",
+            if counts.is_empty() { "none".into() } else { format!("{:?}: {counts}", workloads.rollup) },
+        );
+    }
     field("Restart:", print::restart(&status.restart));
     for finding in &status.findings {
         page.line("");
         page.finding(finding);
         page.line(format_args!("    since {}", safe(&finding.since)));
+    }
+    let troubled: Vec<_> = judged.filter(|item| !item.verdict.is_good()).collect();
+    if !troubled.is_empty() {
+        page.line("");
+        workloads::draw(&mut page, &troubled[..troubled.len().min(MOST_WORKLOADS)]);
+        page.line("`probe workloads` lists them all, with their errors.");
     }
     page
 }

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Options, options::DuplicateKeyPolicy};
 
+pub use self::objects::Object;
+
 pub const MIB: u64 = 1 << 20;
 /// Manifests and profiles. A chart for 1,000 namespaces is about 4 MiB.
 pub const MANIFEST_LIMIT: u64 = 64 * MIB;

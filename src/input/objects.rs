@@ -21,7 +21,11 @@ enum Body<'a> {
     Yaml(&'a Value),
 }
 
-impl Object<'_> {
+impl<'a> Object<'a> {
+    pub fn json(text: &'a str, listed_as: &'a str) -> Self {
+        Self { body: Body::Json(text), listed_as }
+    }
+
     pub fn parse<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         match self.body {
             Body::Json(text) => serde_json::from_str(text),
@@ -44,8 +48,8 @@ fn item_kind(kind: &Value, has_items: bool) -> Option<&str> {
 }
 
 impl Source {
-    /// Calls `visit` for each object, and adds the file and line to its error.
-    pub fn each_object(&self, mut visit: impl FnMut(Object) -> Result<()>) -> Result<()> {
+    /// Calls `visit` for each object, and adds the file and line to its error. Returns the number of documents.
+    pub fn each_object(&self, mut visit: impl FnMut(Object) -> Result<()>) -> Result<usize> {
         if self.is_json() {
             self.each_json_object(&mut visit).with_context(|| self.name.clone())
         } else {
@@ -59,9 +63,11 @@ impl Source {
         opened.is_some_and(|rest| rest.trim_start().starts_with(['"', '{'])) && !self.text.contains("\n---")
     }
 
-    fn each_json_object(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<()> {
+    fn each_json_object(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<usize> {
+        let mut documents = 0;
         for document in serde_json::Deserializer::from_str(&self.text).into_iter::<&RawValue>() {
             let document = document?;
+            documents += 1;
             let at = |part: &RawValue| {
                 let offset = part.get().as_ptr().addr() - self.text.as_ptr().addr();
                 format!("line {}", self.text[..offset].matches('\n').count() + 1)
@@ -74,26 +80,27 @@ impl Source {
             let Envelope { kind, items } = envelope.context(NOT_AN_OBJECT).with_context(|| at(document))?;
             let (listed_as, items) = item_kind(&kind, !items.is_empty()).map_or(("", vec![document]), |k| (k, items));
             for item in items {
-                visit(Object { body: Body::Json(item.get()), listed_as }).with_context(|| at(item))?;
+                visit(Object::json(item.get(), listed_as)).with_context(|| at(item))?;
             }
         }
-        Ok(())
+        Ok(documents)
     }
 
-    fn each_yaml_object(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<()> {
+    fn each_yaml_object(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<usize> {
         // As in kubectl, a repeated key keeps its last value.
-        for Spanned { value, referenced, .. } in self.parse::<Spanned<Value>>(DuplicateKeyPolicy::LastWins)? {
+        let documents = self.parse::<Spanned<Value>>(DuplicateKeyPolicy::LastWins)?;
+        for Spanned { value, referenced, .. } in &documents {
             let at = || format!("{}: line {}", self.name, referenced.line());
             ensure!(value.is_object() || value.is_array(), "{}: {NOT_AN_OBJECT}", at());
             let items = value.as_array().or(value["items"].as_array()).map(Vec::as_slice);
             let (listed_as, items) = match item_kind(&value["kind"], items.is_some()) {
                 Some(kind) => (kind, items.unwrap_or_default()),
-                None => ("", std::slice::from_ref(&value)),
+                None => ("", std::slice::from_ref(value)),
             };
             for item in items {
                 visit(Object { body: Body::Yaml(item), listed_as }).with_context(at)?;
             }
         }
-        Ok(())
+        Ok(documents.len())
     }
 }

@@ -17,6 +17,7 @@ pub mod restart;
 pub mod stall;
 pub mod trouble;
 pub mod watches;
+pub mod workloads;
 
 use std::{collections::BTreeMap, time::Duration};
 

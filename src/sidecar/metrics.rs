@@ -1,6 +1,6 @@
 //! `/metrics`: the same picture as `/statusz`, as gauges that are built anew for each scrape.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use prometheus_client::{
     encoding::prometheus_text,
@@ -81,6 +81,20 @@ pub fn render(status: &Status) -> String {
     let none = [Phase::Waiting, Phase::Listing, Phase::Open, Phase::Failing].map(|phase| (phase, 0));
     let phases = status.watches.iter().map(|watch| (watch.state, 1)).chain(none);
     scrape.gauge("watches", "Our own watches", phases.map(|(phase, count)| (state(&format!("{phase:?}")), count)));
+
+    if let Some(workloads) = &status.workloads {
+        let mut counts = BTreeMap::<_, i64>::new();
+        for item in &workloads.items {
+            *counts.entry((&item.namespace, &item.kind, item.verdict, item.cause)).or_default() += 1;
+        }
+        let labelled = counts.into_iter().map(|((namespace, kind, verdict, cause), count)| {
+            let judged =
+                [("kind", kind.clone()), ("verdict", format!("{verdict:?}")), ("cause", cause.as_str().into())];
+            ([scrape.namespace(namespace)].into_iter().chain(judged).collect(), count)
+        });
+        let labelled: Vec<_> = labelled.collect();
+        scrape.gauge("workloads", "The operator's resources", labelled);
+    }
 
     let requests = Family::<Labels, Counter>::default();
     for (outcome, count) in &status.requests {

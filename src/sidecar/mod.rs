@@ -41,6 +41,7 @@ use crate::{
         config::Config,
         finding::Finding,
         report::{Judge, Report},
+        workloads::Workloads,
     },
     requirements::{
         intent::Intent,
@@ -62,6 +63,7 @@ pub struct Options {
     /// The configuration at start, already settled.
     pub reading: Reading,
     pub read_config: Option<ReadConfig>,
+    pub workloads: Option<RefCell<Box<dyn Workloads>>>,
     pub policy: Policy,
     pub interval: Duration,
     /// The time between two reviews in steady state.

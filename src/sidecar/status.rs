@@ -11,7 +11,8 @@ use crate::{
         ledger::Presence,
         report::{Report, Rollup},
         restart::Restart,
-        watches::Phase,
+        watches::{Phase, WatchId, WatchState},
+        workloads::{Verdict, Workload},
     },
     requirements::names::Namespace,
     text::timestamp,
@@ -31,9 +32,18 @@ pub struct Status {
     pub findings: Vec<Finding>,
     pub namespaces: Vec<NamespaceStatus>,
     pub watches: Vec<WatchStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workloads: Option<WorkloadsStatus>,
     pub oldest_review_age_seconds: u32,
     /// Requests to the API server so far, by outcome.
     pub requests: BTreeMap<String, u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct WorkloadsStatus {
+    pub rollup: Rollup,
+    /// Worst first.
+    pub items: Vec<Workload>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -80,6 +90,20 @@ impl Status {
             last_sign_of_life: watch.last_sign_of_life.map(timestamp),
         });
         let oldest_review = facts.ledger.visited().into_iter().filter_map(|(_, standing)| standing.reviewed).min();
+        let workloads = sidecar.options.workloads.as_ref().map(|workloads| {
+            let is_fresh = |id: &WatchId| {
+                let within_grace = |watch: &WatchState| {
+                    watch.failing.as_ref().is_none_or(|run| run.since.elapsed() < sidecar.options.policy.grace)
+                };
+                facts
+                    .watches
+                    .get(id)
+                    .is_some_and(|watch| matches!(watch.phase, Phase::Open | Phase::Failing) && within_grace(watch))
+            };
+            let mut items = workloads.borrow().verdicts(&is_fresh, facts.config.selectors().next().is_none());
+            items.sort_by_key(|item| item.verdict);
+            WorkloadsStatus { rollup: Verdict::roll_up(items.iter().map(|item| item.verdict)), items }
+        });
         let port = match facts.config.running.health_url {
             None => "not checked",
             Some(_) if facts.port.is_up() => "up",
@@ -105,6 +129,7 @@ impl Status {
             findings: report.findings.clone(),
             namespaces: namespaces.collect(),
             watches: watches.collect(),
+            workloads,
             oldest_review_age_seconds: oldest_review
                 .map_or(0, |at| at.elapsed().as_secs().try_into().unwrap_or(u32::MAX)),
             requests: sidecar

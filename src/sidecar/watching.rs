@@ -1,6 +1,6 @@
 //! Starts and stops one task for each watch that the ledger allows.
 
-use std::{collections::BTreeMap, rc::Rc, time::Instant};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Instant};
 
 use tokio::task::JoinHandle;
 
@@ -15,6 +15,7 @@ use crate::{
         Facts,
         stall::Touch,
         watches::{self, Phase, WatchId, WatchState},
+        workloads::Workloads,
     },
     requirements::plan::Need,
 };
@@ -51,8 +52,13 @@ impl Watches {
         let wanted = watches::wanted(&facts.ledger);
         self.running.retain(|id, _| wanted.contains_key(id));
         facts.watches.retain(|id, _| wanted.contains_key(id));
+        if let Some(workloads) = &sidecar.options.workloads {
+            workloads.borrow_mut().retain(&|id| wanted.contains_key(id));
+        }
         for (id, wanted) in wanted {
             let collection = collection(facts, &id, &wanted.need).filter(|_| wanted.possible);
+            let collection =
+                collection.map(|some| Collection { metadata_only: follower(sidecar, &id).is_none(), ..some });
             let state = facts.watches.entry(id.clone()).or_insert_with(|| WatchState::new(wanted.need.clone()));
             state.need = wanted.need;
             if self.running.get(&id).map(|running| &running.collection) == collection.as_ref() {
@@ -78,9 +84,21 @@ pub(super) fn collection(facts: &Facts, id: &WatchId, need: &Need) -> Option<Col
     Some(Collection { path: need.kind.as_ref()?.path(&id.place), selector, metadata_only: true, page_size: PAGE_SIZE })
 }
 
+fn follower<'a>(sidecar: &'a Sidecar, id: &WatchId) -> Option<&'a RefCell<Box<dyn Workloads>>> {
+    sidecar.options.workloads.as_ref().filter(|workloads| workloads.borrow().follows(&id.resource))
+}
+
 async fn keep_open(sidecar: Rc<Sidecar>, id: WatchId, collection: Collection) {
     let mark = sidecar.facts.borrow().watches.get(&id).and_then(|state| state.need.follow()?.mark.clone());
+    let follower = follower(&sidecar, &id);
     let mut signal = |signal: Signal| {
+        match (follower.map(RefCell::borrow_mut), &signal) {
+            (Some(mut workloads), Signal::Listing) => workloads.begin_list(&id),
+            (Some(mut workloads), Signal::Listed) => workloads.end_list(&id),
+            (Some(mut workloads), Signal::Applied(object)) => workloads.see(&id, object, false),
+            (Some(mut workloads), Signal::Deleted(object)) => workloads.see(&id, object, true),
+            _ => {}
+        }
         let (facts, now) = (&mut *sidecar.facts.borrow_mut(), Instant::now());
         let Some(state) = facts.watches.get_mut(&id) else { return };
         let before = state.phase;
@@ -114,5 +132,13 @@ async fn keep_open(sidecar: Rc<Sidecar>, id: WatchId, collection: Collection) {
         }
     };
     let (api, traffic) = (&sidecar.api, &sidecar.traffic);
-    Watch { api, traffic, collection: &collection, wants_objects: mark.is_some(), signal: &mut signal }.run().await;
+    Watch {
+        api,
+        traffic,
+        collection: &collection,
+        wants_objects: mark.is_some() || follower.is_some(),
+        signal: &mut signal,
+    }
+    .run()
+    .await;
 }

@@ -23,6 +23,8 @@ mod outages;
 mod permissions;
 mod random_roles;
 mod watches;
+mod workload_files;
+mod workloads;
 
 use support::{Account, Cluster};
 

@@ -9,7 +9,7 @@ use super::Doctor;
 use crate::{
     checklist::Check,
     cluster::list::Collection,
-    flink::{API_VERSION, KINDS},
+    flink::{API_VERSION, Kind},
     judge::trouble::Trouble,
     requirements::names::{Namespace, Place, Scope, object_name},
     text::some_of,
@@ -85,7 +85,7 @@ impl Doctor<'_> {
                 _ => Ok(found),
             }
         };
-        let lists = places.iter().flat_map(|place| KINDS.iter().map(move |(_, plural)| (place, *plural))).map(list);
+        let lists = places.iter().flat_map(|place| Kind::ALL.map(|kind| (place, kind.plural()))).map(list);
         Ok(try_join_all(lists).await?.into_iter().flatten().collect())
     }
 

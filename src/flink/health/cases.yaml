@@ -1,0 +1,110 @@
+# Model-labelled cases for the decision table. Each changes a job that was deployed an hour ago and runs.
+# `is` gives the rule, the verdict, the cause, and whether Karmada should leave it.
+- {is: running Healthy none stay, with: {}}
+- {is: running Healthy none stay, with: {status.surprise: 1, status.error: ""}}
+- {is: running Healthy none stay, with: {spec.job: null, job=: RECONCILING}}
+- {is: running Healthy none stay, with: {status.observedGeneration: null, status.reconciliationStatus: {success: true}}}
+- {is: running-after-error Healthy none stay, with: {kind: FlinkSessionJob, jm=: null, status.error: Job Not Found}}
+- {is: unreadable Unknown none stay, with: {status: broken}}
+- {is: unrecognised Unknown none stay, with: {job=: HIBERNATING}}
+- {is: deleting Terminating none stay, with: {metadata.deletionTimestamp: 9m ago}}
+- {is: deletion-stuck Degraded unknown stay, with: {metadata.deletionTimestamp: 11m ago, job=: RECONCILING}}
+
+# Specs.
+- is: invalid-first-spec Failed user stay
+  with: {status: {error: &invalid '{"type":"x.exception.ValidationException","message":"no"}'}}
+- {is: invalid-edit Degraded user stay, with: {metadata.generation: 2, status.error: *invalid}}
+- {is: new-spec Progressing none stay, with: {metadata.generation: 2}}
+- {is: new-spec Progressing none move, with: {metadata.generation: 2, job=: FAILED}}
+- {is: spec-ignored Degraded operator stay, with: {metadata.generation: 2}, watched: 11}
+- is: new-spec Progressing none stay
+  with:
+    metadata.generation: 3
+    status.observedGeneration: null
+    rollout.lastReconciledSpec: '{"spec":{},"resource_metadata":{"metadata":{"generation":2}}}'
+
+# Suspension and upgrades.
+- {is: suspended Suspended none stay, with: {spec.job.state: suspended, status: null}}
+- is: suspended Suspended none stay
+  with: {spec.job.state: suspended, job=: FINISHED, jm=: MISSING, rollout.lastReconciledSpec: &off '{"spec":{"job":{"state":"suspended"}}}'}
+- {is: changing Progressing none stay, with: {spec.job.state: suspended, status.observedGeneration: null}}
+- is: changing Progressing none move
+  with: {job=: FINISHED, jm=: MISSING, rollout.state: UPGRADING, rollout.lastReconciledSpec: *off, rollout.reconciliationTimestamp: 1m ago}
+- {is: change-stuck Degraded unknown move, with: {job=: FINISHED, rollout.state: UPGRADING, rollout.lastReconciledSpec: *off}}
+- {is: changing Progressing none stay, with: {job=: CANCELLING, status.jobStatus.updateTime: 1m ago}}
+- {is: change-stuck Degraded unknown move, with: {job=: CANCELED, rollout.lastReconciledSpec: *off}}
+- {is: rolled-back Degraded user stay, with: {rollout.state: ROLLED_BACK}}
+- {is: rolling-back Degraded unknown move, with: {rollout.state: ROLLING_BACK, job=: RECONCILING}}
+
+# Failures.
+- {is: upgrade-blocked Degraded operator stay, with: {status.error: &noaddress "Latest checkpoint not externally addressable, manual recovery required."}}
+- {is: finished-for-good Completed none stay, with: {status.error: *noaddress, job=: FINISHED}}
+- {is: no-checkpoint Failed user stay, with: {status.error: *noaddress, job=: FAILED}}
+- {is: state-lost Failed unknown stay, with: {jm=: MISSING, rollout.state: UPGRADING, status.error: HA metadata not available to restore from last state.}}
+- {is: job-failed Failed unknown stay, with: {job=: FAILED}}
+- {is: job-failed Failed cluster move, with: {job=: FAILED, status.error: "x.NoResourceAvailableException: no slots"}}
+- {is: jobmanager-error Degraded user stay, with: {jm=: ERROR, status.error: CrashLoopBackOff}}
+- {is: error Degraded unknown move, with: {job=: RECONCILING, status.error: Job Not Found}}
+- {is: finished Completed none stay, with: {job=: FINISHED, jm=: MISSING}}
+- {is: jobmanager-gone Degraded unknown move, with: {jm=: MISSING}}
+- {is: restart-loop Degraded unknown stay, with: {job=: RESTARTING, status.jobStatus.updateTime: 0m ago}}
+- {is: restarting Progressing none stay, with: {job=: FAILING, rollout.reconciliationTimestamp: 2m ago}}
+
+# Clocks.
+- {is: starting Progressing none move, with: {job=: CREATED, rollout.lastStableSpec: null, rollout.reconciliationTimestamp: 9m ago}}
+- {is: start-stuck Degraded unknown move, with: {job=: RECONCILING, jm=: DEPLOYING, rollout.lastStableSpec: null}}
+- {is: starting Progressing none move, with: {job=: RECONCILING}}
+- {is: start-stuck Degraded unknown move, with: {job=: RECONCILING}, watched: 11}
+- is: start-stuck Degraded unknown move
+  with: {job=: RECONCILING, status.conditions: [{type: Running, status: "False", lastTransitionTime: 11m ago}]}
+- {is: starting Progressing none move, with: {status: null, metadata.creationTimestamp: 1m ago}}
+- {is: starting Progressing none move, with: {status: null, metadata.generation: 2}}
+- {is: never-seen Degraded operator move, with: {status: {}}}
+
+# Session jobs.
+- {is: no-cluster Degraded unknown move, with: {kind: FlinkSessionJob, status: null, metadata.finalizers: [x]}}
+- is: cluster-down Degraded user stay
+  with: &sessionjob {kind: FlinkSessionJob, jm=: null, spec.deploymentName: pool}
+  beside: [{metadata.name: pool, spec.job: null, jm=: ERROR, status.error: ErrImagePull}]
+- {is: running Healthy none stay, with: *sessionjob, beside: [{metadata.name: pool, spec.job: null}]}
+
+# Snapshots.
+- {is: snapshot-taken Completed none stay, with: {kind: &snap FlinkStateSnapshot, status: {state: COMPLETED, failures: 2}}}
+- {is: snapshot-failed Failed unknown stay, with: {kind: *snap, status: {state: FAILED, error: timeout}}}
+- {is: snapshot-no-target Failed user stay, with: {kind: *snap, status: {state: ABANDONED, error: Secondary resource x was not found}}}
+- {is: snapshot-abandoned Failed unknown stay, with: {kind: *snap, status: {state: ABANDONED, error: it is not running}}}
+- {is: snapshot-unknown Unknown none stay, with: {kind: *snap, status: {state: PAUSED}}}
+- {is: snapshot-retrying Degraded unknown move, with: {kind: *snap, status: {state: TRIGGER_PENDING, failures: 1}}}
+- {is: snapshot-stuck Degraded unknown move, with: {kind: *snap, status: null}}
+- {is: snapshot-pending Progressing none move, with: {kind: *snap, status: {state: IN_PROGRESS, triggerTimestamp: 2m ago}}}
+
+# Blue/green.
+- is: first-colour-failed Failed user stay
+  with: {kind: &bg FlinkBlueGreenDeployment, status: {blueGreenState: INITIALIZING_BLUE, jobStatus: {state: FAILING}}}
+  beside: [&badblue {metadata.name: job-blue, jm=: ERROR, status.error: ImagePullBackOff}]
+- {is: transition-failed Degraded unknown stay, with: {kind: *bg, status.blueGreenState: ACTIVE_GREEN, job=: FAILING}, beside: [{metadata.name: job-green}]}
+- is: colour-suspended Suspended none stay
+  with: {kind: *bg, spec: {template: {spec: {job: {state: suspended}}}}, status.blueGreenState: INITIALIZING_BLUE, job=: SUSPENDED}
+- is: transition-stuck Degraded operator move
+  with: {kind: *bg, status: {blueGreenState: TRANSITIONING_TO_GREEN, abortTimestamp: 11m ago, deploymentReadyTimestamp: "1970-01-01T00:00:00Z"}}
+- is: transition Progressing none stay
+  with: {kind: *bg, status: {blueGreenState: TRANSITIONING_TO_GREEN, abortTimestamp: 11m ago, deploymentReadyTimestamp: 12m ago}}
+  beside: [{metadata.name: job-blue}]
+- {is: preparation-stuck Degraded unknown move, with: {kind: *bg, status: null}}
+- {is: preparing Progressing none stay, with: {kind: *bg, status.blueGreenState: SAVEPOINTING_BLUE, status.lastReconciledTimestamp: 60m ago, status.reconciliationStatus: null}}
+- is: new-template Progressing none stay
+  with: &edited
+    kind: *bg
+    spec: {template: {spec: {image: b}}}
+    status.blueGreenState: ACTIVE_BLUE
+    status.lastReconciledSpec: '{"spec":{"template":{"spec":{"image":"a"}}}}'
+- {is: template-ignored Degraded operator stay, with: *edited, watched: 11}
+- is: colour-unchecked Healthy none stay
+  with: &active
+    kind: *bg
+    spec: {template: {spec: {image: a, cpu: 1, flinkConfiguration: {a: {b: 2}}}}}
+    status.blueGreenState: ACTIVE_BLUE
+    status.lastReconciledSpec: '{"spec":{"template":{"spec":{"image":"a","cpu":1.0,"mode":null,"replicas":1,"flinkConfiguration":{"a.b":"2"}}}}}'
+- {is: colour-gone Degraded unknown move, with: *active, complete: true}
+- {is: jobmanager-error Degraded user stay, with: *active, beside: [*badblue]}
+- {is: colour-unknown Unknown none stay, with: {kind: *bg, status.blueGreenState: ACTIVE_RED}}

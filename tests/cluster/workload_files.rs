@@ -1,0 +1,116 @@
+//! `probe workloads -f`: forms of input, the real operator's statuses, and other projects' cases.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::support::{Probe, scratch, skipped};
+
+fn job(name: &str, status: &Value) -> Value {
+    json!({"apiVersion": "flink.apache.org/v1beta1", "kind": "FlinkSessionJob", "metadata": {"name": name}, "status": status})
+}
+
+fn judge(input: impl AsRef<[u8]>) -> Probe {
+    Probe::new("workloads -f -").stdin(input)
+}
+
+#[test]
+fn every_way_to_save_the_same_objects_gives_the_same_answer() {
+    let (a, b) =
+        (job("a", &json!({"jobStatus": {"state": "RUNNING"}})), job("b", &json!({"jobStatus": {"state": "FAILED"}})));
+    let other = json!({"apiVersion": "v1", "kind": "ConfigMap", "status": 7});
+    let list = json!({"kind": "List", "items": [a, other, b]});
+    let yaml = format!(
+        "# saved\n---\n{}---\n---\n{}",
+        serde_saphyr::to_string(&a).unwrap(),
+        serde_saphyr::to_string(&b).unwrap()
+    );
+    let utf16 = format!("\u{feff}{list:#}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let texts = [
+        format!("{a}\n{b:#}"),
+        format!("[{a},{b}]"),
+        format!("{a}\n---\n{b}"),
+        format!("\u{feff}{}", yaml.replace('\n', "\r\n")),
+        serde_saphyr::to_string(&list).unwrap(),
+    ];
+    let expected = judge(list.to_string()).report(1);
+    assert_eq!(expected.list("items").len(), 2);
+    for input in texts.map(String::into_bytes).into_iter().chain([utf16]) {
+        assert_eq!(*judge(&input).report(1), *expected, "{}", String::from_utf8_lossy(&input));
+    }
+}
+
+#[test]
+fn one_odd_object_hides_no_other_and_cannot_steer_the_terminal() {
+    let loud = job("loud\u{1b}[31m", &json!({"error": "\u{1b}]0;title\u{7}bad\r\n\u{9b}2Jnews"}));
+    let items =
+        json!([job("odd", &json!("no status")), 7, loud, job("fine", &json!({"jobStatus": {"state": "RUNNING"}}))]);
+    let printed = judge(json!({"kind": "List", "items": items}).to_string()).run().exits(1).stdout;
+    assert!(printed.ends_with("PartiallyHealthy: 1 Degraded, 1 Unknown, 1 Healthy\n"), "{printed}");
+    assert!(!printed.contains(|c: char| c.is_control() && c != '\n'), "{printed:?}");
+}
+
+#[test]
+fn a_file_that_cannot_be_judged_says_why() {
+    for (input, cause) in [
+        ("", "holds no Flink resource"),
+        ("kind: Pod", "holds no Flink resource"),
+        ("{\"items\": [\n{\"kind\":", "line 2"),
+        ("kind: a\nb: c: d", "line 2"),
+        ("error: the server doesn't have a resource type", "holds no Flink resource"),
+        (&"[".repeat(100_000), "limit"),
+    ] {
+        let said = judge(input).run().exits(2).stderr;
+        assert!(said.contains(cause) && said.lines().count() == 1, "{said}");
+    }
+    assert!(Probe::new("workloads").flag("-f", scratch::dir().join("absent")).run().exits(2).stderr.contains("absent"));
+    assert_eq!(judge("{\"kind\": \"List\", \"items\": []}").report(0)["items"], json!([]));
+}
+
+/// Each row of `expected.tsv`, with the judgement of the file that it names.
+fn cases(folder: &Path, now: &str) -> Vec<(Vec<String>, Value)> {
+    let table = std::fs::read_to_string(folder.join("expected.tsv")).unwrap();
+    let case = |line: &str| {
+        let row: Vec<_> = line.split('\t').map(String::from).collect();
+        let report =
+            Probe::new(&format!("workloads -o json --now {now}")).flag("-f", folder.join(&row[0])).run().json();
+        (row, report["items"][0].clone())
+    };
+    let cases: Vec<_> = table.lines().skip(1).map(case).collect();
+    assert!(!cases.is_empty());
+    cases
+}
+
+fn outside_cases(name: &str) -> Vec<(Vec<String>, Value)> {
+    let Some(root) = std::env::var_os("FLINK_CASES").filter(|root| !root.is_empty()) else {
+        skipped("FLINK_CASES does not name a folder with argocd, karmada and field cases");
+        return Vec::new();
+    };
+    cases(&PathBuf::from(root).join(name), "2026-09-01T12:00:00Z")
+}
+
+#[test]
+fn it_agrees_with_karmada() {
+    for (row, item) in outside_cases("karmada") {
+        assert_eq!(item["karmada"], row[1] == "Healthy", "{row:?}");
+    }
+}
+
+#[test]
+fn it_agrees_with_argo_cd_except_on_suspension() {
+    for (row, item) in outside_cases("argocd") {
+        let expected = match &row[0] {
+            file if file.contains("healthy_suspended") => "Suspended",
+            file if file.ends_with("FlinkSessionJob/testdata/suspended.yaml") => "Progressing",
+            _ => &row[1],
+        };
+        assert_eq!(item["argocd"], expected, "{row:?}");
+    }
+}
+
+#[test]
+fn cases_from_the_field_get_their_verdict_and_cause() {
+    for (row, item) in outside_cases("field") {
+        assert_eq!([&item["verdict"], &item["cause"]], [&row[1], &row[2]], "{row:?}");
+    }
+}
