@@ -5,6 +5,7 @@
 //! ```
 
 mod access;
+pub mod bindings;
 pub mod config;
 pub mod finding;
 mod idle;

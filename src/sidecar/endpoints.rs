@@ -6,7 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use http::{Method, Response, StatusCode, Uri, header};
@@ -140,7 +140,7 @@ impl Board {
     fn failure(&self, probe: Probe, check: &str, report: &Report) -> Option<String> {
         if check == "self" {
             let stopping = probe == Probe::Ready && self.stopping.load(Ordering::Relaxed);
-            return self.vitals.failure(Instant::now()).or(stopping.then(|| "ShuttingDown: a signal came".into()));
+            return self.vitals.failure().or(stopping.then(|| "ShuttingDown: a signal came".into()));
         }
         let waiting = match probe {
             Probe::Live => return report.restart_for.clone(),
@@ -183,4 +183,51 @@ fn respond(status: StatusCode, format: &'static str, body: String) -> Response<S
     response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(format));
     response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, header::HeaderValue::from_static("nosniff"));
     response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sidecar::vitals::Task;
+
+    async fn livez(board: &Board) -> (u16, String) {
+        let response = board.answer(&Method::GET, &Uri::from_static("/livez/self")).await;
+        (response.status().as_u16(), response.into_body())
+    }
+
+    #[test]
+    fn a_task_that_panics_fails_livez_and_one_that_we_stop_does_not() {
+        let scenario = async {
+            let (board, _) = Board::new();
+            drop(Task::spawn(&board.vitals, std::future::pending()));
+            tokio::task::yield_now().await;
+            assert_eq!(livez(&board).await, (200, "ok".into()));
+
+            let _watch = Task::spawn(&board.vitals, async { panic!("on purpose") });
+            tokio::task::yield_now().await;
+            assert!(matches!(livez(&board).await, (500, body) if body.contains("the watch loop has ended")));
+
+            let (board, _) = Board::new();
+            let pulse = board.vitals.pulse("reviews");
+            let panicked =
+                tokio::task::spawn_local(async move { panic!("on purpose, holding {}", size_of_val(&pulse)) });
+            assert!(panicked.await.is_err());
+            assert!(matches!(livez(&board).await, (500, body) if body.contains("the reviews loop has ended")));
+            Ok(())
+        };
+        crate::block_on(scenario).unwrap();
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_loop_that_hangs_fails_livez_until_it_is_heard_from() {
+        let (board, _) = Board::new();
+        let pulse = board.vitals.pulse("reviews");
+        pulse.beat(Duration::from_secs(10));
+        tokio::time::advance(Duration::from_secs(40)).await;
+        assert_eq!(livez(&board).await.0, 200);
+        tokio::time::advance(Duration::from_secs(1)).await;
+        assert!(matches!(livez(&board).await, (500, body) if body.contains("the reviews loop is stuck")));
+        pulse.beat(Duration::ZERO);
+        assert_eq!(livez(&board).await.0, 200);
+    }
 }

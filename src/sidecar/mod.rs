@@ -9,11 +9,13 @@ mod observing;
 mod reviewing;
 mod server;
 pub mod status;
+mod triggers;
 mod vitals;
 mod watching;
 
 use std::{
     cell::{Cell, RefCell},
+    collections::BTreeSet,
     net::TcpListener,
     rc::Rc,
     sync::Arc,
@@ -31,6 +33,7 @@ use tracing::{info, warn};
 pub use self::server::listen;
 use self::{
     endpoints::{Board, PageRequest},
+    triggers::Triggers,
     vitals::Pulse,
     watching::Watches,
 };
@@ -83,6 +86,8 @@ struct Sidecar {
     review_now: Notify,
     rediscover: Cell<bool>,
     replan: Cell<bool>,
+    /// The RBAC kinds whose changes we are seeing as they happen.
+    rbac_watches: RefCell<BTreeSet<&'static str>>,
 }
 
 impl Sidecar {
@@ -125,8 +130,9 @@ async fn gather(
 ) -> Result<()> {
     let api = Api::new(&options.connection, config, REQUESTS_AT_ONCE)?;
     let facts = RefCell::new(Facts { config: Config::new(options.reading.clone()), ..Facts::default() });
-    let (traffic, changed, review_now, rediscover, replan) = Default::default();
-    let sidecar = Rc::new(Sidecar { options, api, facts, traffic, board, changed, review_now, rediscover, replan });
+    let (traffic, changed, review_now, rediscover, replan, rbac_watches) = Default::default();
+    let sidecar =
+        Rc::new(Sidecar { options, api, facts, traffic, board, changed, review_now, rediscover, replan, rbac_watches });
     observing::start(&sidecar);
     let reviewing = tokio::task::spawn_local(reviewing::run(sidecar.clone()));
     tokio::select! {
@@ -138,11 +144,12 @@ async fn gather(
 /// Turns facts into the published report, and renders the pages that need more than the report.
 async fn judge(sidecar: &Rc<Sidecar>, pulse: Pulse, mut pages: mpsc::Receiver<PageRequest>) {
     let mut judge = Judge::new(sidecar.options.policy.clone());
-    let mut watches = Watches::default();
+    let (mut watches, mut triggers) = (Watches::default(), Triggers::default());
     let mut requested: Option<PageRequest> = None;
     loop {
         pulse.beat(JUDGE_PERIOD);
         watches.reconcile(sidecar);
+        triggers.reconcile(sidecar);
         let was_current = sidecar.facts.borrow().ledger.is_current();
         let report = Arc::new(judge.assess(&mut sidecar.facts.borrow_mut(), Instant::now()));
         if was_current && !sidecar.facts.borrow().ledger.is_current() {

@@ -35,6 +35,8 @@ pub struct Status {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workloads: Option<WorkloadsStatus>,
     pub oldest_review_age_seconds: u32,
+    /// The RBAC kinds whose changes trigger a review at once.
+    pub rbac_watches: Vec<String>,
     /// Requests to the API server so far, by outcome.
     pub requests: BTreeMap<String, u64>,
 }
@@ -129,6 +131,7 @@ impl Status {
             findings: report.findings.clone(),
             namespaces: namespaces.collect(),
             watches: watches.collect(),
+            rbac_watches: sidecar.rbac_watches.borrow().iter().map(|kind| (*kind).into()).collect(),
             workloads,
             oldest_review_age_seconds: oldest_review
                 .map_or(0, |at| at.elapsed().as_secs().try_into().unwrap_or(u32::MAX)),

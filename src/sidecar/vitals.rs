@@ -2,9 +2,13 @@
 
 use std::{
     collections::BTreeMap,
+    panic::AssertUnwindSafe,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
+    time::Duration,
 };
+
+use futures_util::FutureExt;
+use tokio::{task::JoinHandle, time::Instant};
 
 /// A throttled or swapped-out container is slow, not stuck.
 const SLACK: Duration = Duration::from_secs(30);
@@ -27,10 +31,10 @@ impl Vitals {
         self.loops().insert(name, None);
     }
 
-    pub fn failure(&self, now: Instant) -> Option<String> {
+    pub fn failure(&self) -> Option<String> {
         self.loops().iter().find_map(|(name, deadline)| match deadline {
             None => Some(format!("LoopStopped: the {name} loop has ended")),
-            Some(deadline) => (now > *deadline).then(|| format!("LoopStopped: the {name} loop is stuck")),
+            Some(deadline) => (Instant::now() > *deadline).then(|| format!("LoopStopped: the {name} loop is stuck")),
         })
     }
 
@@ -48,5 +52,21 @@ impl Pulse {
 impl Drop for Pulse {
     fn drop(&mut self) {
         self.0.stopped(self.1);
+    }
+}
+
+/// A watch that runs until this is dropped. If it ends by itself, which takes a panic, `self` fails.
+pub struct Task(JoinHandle<()>);
+
+impl Task {
+    pub fn spawn(vitals: &Vitals, watch: impl Future<Output = ()> + 'static) -> Self {
+        let vitals = vitals.clone();
+        Self(tokio::task::spawn_local(AssertUnwindSafe(watch).catch_unwind().map(move |_| vitals.stopped("watch"))))
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
     }
 }

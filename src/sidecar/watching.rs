@@ -2,9 +2,7 @@
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Instant};
 
-use tokio::task::JoinHandle;
-
-use super::Sidecar;
+use super::{Sidecar, vitals::Task};
 use crate::{
     cluster::{
         inquest,
@@ -20,7 +18,7 @@ use crate::{
     requirements::plan::Need,
 };
 
-const PAGE_SIZE: usize = 100;
+pub const PAGE_SIZE: usize = 100;
 
 #[derive(Default)]
 pub struct Watches {
@@ -31,20 +29,11 @@ pub struct Watches {
 
 struct Running {
     collection: Collection,
-    task: JoinHandle<()>,
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
+    _task: Task,
 }
 
 impl Watches {
     pub(super) fn reconcile(&mut self, sidecar: &Rc<Sidecar>) {
-        if self.running.values().any(|running| running.task.is_finished()) {
-            sidecar.board.vitals.stopped("watch");
-        }
         let facts = &mut *sidecar.facts.borrow_mut();
         if std::mem::replace(&mut self.revision, facts.ledger.revision) == facts.ledger.revision {
             return;
@@ -68,8 +57,9 @@ impl Watches {
             state.phase = if collection.is_some() { Phase::Listing } else { Phase::Waiting };
             self.running.remove(&id);
             if let Some(collection) = collection {
-                let task = tokio::task::spawn_local(keep_open(sidecar.clone(), id.clone(), collection.clone()));
-                self.running.insert(id, Running { collection, task });
+                let task =
+                    Task::spawn(&sidecar.board.vitals, keep_open(sidecar.clone(), id.clone(), collection.clone()));
+                self.running.insert(id, Running { collection, _task: task });
             }
         }
         sidecar.traffic.watches.set(self.running.len().try_into().unwrap_or(u32::MAX));

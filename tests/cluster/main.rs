@@ -22,6 +22,7 @@ mod operator_config;
 mod outages;
 mod permissions;
 mod random_roles;
+mod triggers;
 mod watches;
 mod workload_files;
 mod workloads;

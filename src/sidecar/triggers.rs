@@ -1,0 +1,83 @@
+//! Where the account may watch RBAC objects, a change that concerns us is reviewed at once.
+//!
+//! This only makes polling quicker, so nothing that goes wrong here is a finding.
+
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
+
+use super::{Sidecar, vitals::Task};
+use crate::{
+    cluster::{
+        list::Collection,
+        watch::{Signal, Watch},
+    },
+    judge::bindings::Bindings,
+    requirements::{names::Place, rules::Permission},
+};
+
+const GROUP: &str = "rbac.authorization.k8s.io";
+const KINDS: [(&str, &str); 4] = [
+    ("Role", "roles"),
+    ("RoleBinding", "rolebindings"),
+    ("ClusterRole", "clusterroles"),
+    ("ClusterRoleBinding", "clusterrolebindings"),
+];
+/// The authorizer learns of a change from a watch like ours, so it can be a moment behind us. We look twice.
+const LOOKS_AFTER: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(500)];
+
+#[derive(Default)]
+pub struct Triggers {
+    tasks: BTreeMap<&'static str, Task>,
+    bindings: Rc<RefCell<Bindings>>,
+}
+
+impl Triggers {
+    pub(super) fn reconcile(&mut self, sidecar: &Rc<Sidecar>) {
+        let rules = &sidecar.facts.borrow().ledger.cluster_rules;
+        for (kind, plural) in KINDS {
+            if ["list", "watch"].iter().all(|verb| rules.grant(&Permission::new(verb, GROUP, plural))) {
+                self.tasks.entry(kind).or_insert_with(|| {
+                    Task::spawn(&sidecar.board.vitals, follow(sidecar.clone(), self.bindings.clone(), kind, plural))
+                });
+            } else if self.tasks.remove(kind).is_some() {
+                sidecar.rbac_watches.borrow_mut().remove(kind);
+            }
+        }
+    }
+}
+
+async fn follow(sidecar: Rc<Sidecar>, bindings: Rc<RefCell<Bindings>>, kind: &'static str, plural: &str) {
+    let mut listing = false;
+    let mut signal = |signal: Signal| match signal {
+        Signal::Listing => {
+            listing = true;
+            bindings.borrow_mut().forget(kind);
+        }
+        Signal::Listed => listing = false,
+        Signal::Alive => drop(sidecar.rbac_watches.borrow_mut().insert(kind)),
+        Signal::Failed(_) => drop(sidecar.rbac_watches.borrow_mut().remove(kind)),
+        Signal::Applied(json) | Signal::Deleted(json) => {
+            let facts = sidecar.facts.borrow();
+            let Some((object, identity)) = serde_json::from_str(json).ok().zip(facts.identity.as_ref()) else { return };
+            let places = bindings.borrow_mut().see(kind, object, matches!(signal, Signal::Deleted(_)), identity);
+            if !listing && places.iter().any(|place| facts.ledger.places.contains_key(place)) {
+                tokio::task::spawn_local(review(sidecar.clone(), places));
+            }
+        }
+    };
+    let everything = Collection::of(&format!("{GROUP}/v1"), plural, &Place::Cluster);
+    let collection =
+        Collection { metadata_only: !kind.ends_with("Binding"), page_size: super::watching::PAGE_SIZE, ..everything };
+    let (api, traffic) = (&sidecar.api, &sidecar.traffic);
+    Watch { api, traffic, collection: &collection, wants_objects: true, signal: &mut signal }.run().await;
+}
+
+async fn review(sidecar: Rc<Sidecar>, places: Vec<Place>) {
+    for delay in LOOKS_AFTER {
+        tokio::time::sleep(delay).await;
+        let ledger = &mut sidecar.facts.borrow_mut().ledger;
+        for place in &places {
+            ledger.mark_stale(place);
+        }
+        sidecar.review_now.notify_one();
+    }
+}
