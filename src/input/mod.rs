@@ -15,8 +15,10 @@ pub const MIB: u64 = 1 << 20;
 pub const MANIFEST_LIMIT: u64 = 64 * MIB;
 /// Keeps clock arithmetic from overflowing.
 pub const LONGEST_DURATION: Duration = Duration::from_hours(365 * 24);
-/// The Flink CRDs, the deepest real input, nest about 35 levels.
+/// The Flink CRDs, the deepest real input, nest 37 levels.
 const NESTING_LIMIT: usize = 128;
+/// What a thread needs to parse to that depth: as much as the main thread has.
+pub const STACK_SIZE: usize = 8 << 20;
 
 /// The text of a file, and what to call it in messages.
 pub struct Source {

@@ -16,6 +16,8 @@ pub mod pacer;
 pub mod report;
 pub mod restart;
 pub mod stall;
+#[cfg(test)]
+mod tests;
 pub mod trouble;
 pub mod watches;
 pub mod workloads;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::ledger::{Ledger, Presence, Standing, Verdict};
 use crate::requirements::{names::Place, profile::Level};
 
-/// When visits alone would use the whole budget, confirmations still get one tick in this many.
+/// However many visits are due, confirmations get one tick in this many.
 const CONFIRMATION_SHARE: usize = 5;
 /// A namespace that exists is looked for again after this many rounds, since that can take a dry-run write.
 const ROUNDS_BETWEEN_LOOKS: u32 = 6;
@@ -38,9 +38,7 @@ impl Pacer {
         self.ticks += 1;
         self.credit = (self.credit + self.ticks_for(visited.len())).min(2 * self.interval);
 
-        if self.credit < self.interval
-            || self.ticks.is_multiple_of(CONFIRMATION_SHARE) && self.is_saturated(visited.len())
-        {
+        if self.credit < self.interval || self.ticks.is_multiple_of(CONFIRMATION_SHARE) {
             let confirmation = self.confirmation(ledger);
             if confirmation.is_some() || self.credit < self.interval {
                 return confirmation;
@@ -70,10 +68,6 @@ impl Pacer {
 
     fn ticks_for(&self, places: usize) -> Duration {
         self.tick.saturating_mul(u32::try_from(places).unwrap_or(u32::MAX))
-    }
-
-    fn is_saturated(&self, places: usize) -> bool {
-        self.ticks_for(places + 1) > self.interval
     }
 
     /// Goes across namespaces before it goes down one, and gives every other turn to what is failing now.

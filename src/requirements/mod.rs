@@ -9,3 +9,5 @@ pub mod plan;
 pub mod profile;
 pub mod rules;
 pub mod settings;
+#[cfg(test)]
+mod tests;

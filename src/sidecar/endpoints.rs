@@ -188,34 +188,28 @@ fn respond(status: StatusCode, format: &'static str, body: String) -> Response<S
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sidecar::vitals::Task;
 
     async fn livez(board: &Board) -> (u16, String) {
         let response = board.answer(&Method::GET, &Uri::from_static("/livez/self")).await;
         (response.status().as_u16(), response.into_body())
     }
 
-    #[test]
-    fn a_task_that_panics_fails_livez_and_one_that_we_stop_does_not() {
-        let scenario = async {
-            let (board, _) = Board::new();
-            drop(Task::spawn(&board.vitals, std::future::pending()));
-            tokio::task::yield_now().await;
-            assert_eq!(livez(&board).await, (200, "ok".into()));
-
-            let _watch = Task::spawn(&board.vitals, async { panic!("on purpose") });
-            tokio::task::yield_now().await;
-            assert!(matches!(livez(&board).await, (500, body) if body.contains("the watch loop has ended")));
-
-            let (board, _) = Board::new();
-            let pulse = board.vitals.pulse("reviews");
-            let panicked =
-                tokio::task::spawn_local(async move { panic!("on purpose, holding {}", size_of_val(&pulse)) });
-            assert!(panicked.await.is_err());
-            assert!(matches!(livez(&board).await, (500, body) if body.contains("the reviews loop has ended")));
-            Ok(())
+    #[tokio::test]
+    async fn a_task_that_panics_fails_livez() {
+        let (board, _) = Board::new();
+        assert_eq!(livez(&board).await, (200, "ok".into()));
+        let vitals = board.vitals.clone();
+        std::thread::spawn(move || {
+            vitals.guard_this_thread("gathering");
+            crate::block_on(async { Ok(tokio::task::spawn_local(async { panic!("on purpose") }).await.is_ok()) })
+        });
+        let failed = async {
+            while livez(&board).await.0 == 200 {
+                tokio::task::yield_now().await;
+            }
         };
-        crate::block_on(scenario).unwrap();
+        tokio::time::timeout(Duration::from_mins(1), failed).await.unwrap();
+        assert!(livez(&board).await.1.contains("the gathering loop has panicked"));
     }
 
     #[tokio::test(start_paused = true)]

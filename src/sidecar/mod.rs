@@ -105,14 +105,20 @@ pub async fn run(listener: TcpListener, config: kube::Config, options: Options) 
     let (refuse, refused) = oneshot::channel();
     let gather = {
         let (board, pulse) = (board.clone(), board.vitals.pulse("judge"));
-        move || refuse.send(crate::block_on(gather(config, options, board, pulse, pages)))
+        move || {
+            board.vitals.guard_this_thread("gathering");
+            refuse.send(crate::block_on(gather(config, options, board, pulse, pages)))
+        }
     };
-    std::thread::Builder::new().name("gather".into()).spawn(gather).context("cannot start a thread")?;
+    std::thread::Builder::new()
+        .name("gather".into())
+        .stack_size(crate::input::STACK_SIZE)
+        .spawn(gather)
+        .context("cannot start a thread")?;
 
     info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
     tokio::spawn(server::serve(tokio::net::TcpListener::from_std(listener)?, board.clone()));
     tokio::select! {
-        // A panic drops the sender instead: the port stays open, and /livez says what happened.
         Ok(Err(bad_input)) = refused => return Err(bad_input),
         () = stop() => info!("shutting down"),
     }
@@ -134,15 +140,13 @@ async fn gather(
     let sidecar =
         Rc::new(Sidecar { options, api, facts, traffic, board, changed, review_now, rediscover, replan, rbac_watches });
     observing::start(&sidecar);
-    let reviewing = tokio::task::spawn_local(reviewing::run(sidecar.clone()));
-    tokio::select! {
-        Ok(Err(bad_input)) = reviewing => Err(bad_input),
-        () = judge(&sidecar, pulse, pages) => Ok(()),
-    }
+    tokio::task::spawn_local(judge(sidecar.clone(), pulse, pages));
+    reviewing::run(sidecar).await
 }
 
 /// Turns facts into the published report, and renders the pages that need more than the report.
-async fn judge(sidecar: &Rc<Sidecar>, pulse: Pulse, mut pages: mpsc::Receiver<PageRequest>) {
+async fn judge(sidecar: Rc<Sidecar>, pulse: Pulse, mut pages: mpsc::Receiver<PageRequest>) {
+    let sidecar = &sidecar;
     let mut judge = Judge::new(sidecar.options.policy.clone());
     let (mut watches, mut triggers) = (Watches::default(), Triggers::default());
     let mut requested: Option<PageRequest> = None;

@@ -4,7 +4,7 @@
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
-use super::{Sidecar, vitals::Task};
+use super::{Sidecar, watching::Task};
 use crate::{
     cluster::{
         list::Collection,
@@ -36,7 +36,7 @@ impl Triggers {
         for (kind, plural) in KINDS {
             if ["list", "watch"].iter().all(|verb| rules.grant(&Permission::new(verb, GROUP, plural))) {
                 self.tasks.entry(kind).or_insert_with(|| {
-                    Task::spawn(&sidecar.board.vitals, follow(sidecar.clone(), self.bindings.clone(), kind, plural))
+                    Task(tokio::task::spawn_local(follow(sidecar.clone(), self.bindings.clone(), kind, plural)))
                 });
             } else if self.tasks.remove(kind).is_some() {
                 sidecar.rbac_watches.borrow_mut().remove(kind);

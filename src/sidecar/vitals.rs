@@ -1,14 +1,12 @@
-//! The `self` check: each loop promises when it will be heard from next.
+//! The `self` check: each loop promises when it will be heard from next, and a panic is reported, not survived.
 
 use std::{
     collections::BTreeMap,
-    panic::AssertUnwindSafe,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use futures_util::FutureExt;
-use tokio::{task::JoinHandle, time::Instant};
+use tokio::time::Instant;
 
 /// A throttled or swapped-out container is slow, not stuck.
 const SLACK: Duration = Duration::from_secs(30);
@@ -17,7 +15,7 @@ const SLACK: Duration = Duration::from_secs(30);
 #[derive(Clone, Default)]
 pub struct Vitals(Arc<Mutex<BTreeMap<&'static str, Option<Instant>>>>);
 
-/// Held by a loop that must never end. Dropping it, as a panic does, fails the check for good.
+/// Held by a loop that must never end.
 pub struct Pulse(Vitals, &'static str);
 
 impl Vitals {
@@ -27,15 +25,28 @@ impl Vitals {
         pulse
     }
 
-    pub fn stopped(&self, name: &'static str) {
-        self.loops().insert(name, None);
+    /// From now on a panic in this thread, in any of its tasks, fails the check for good. The port stays open to say so.
+    pub fn guard_this_thread(&self, name: &'static str) {
+        let (vitals, guarded, report) = (self.clone(), std::thread::current().id(), std::panic::take_hook());
+        std::panic::set_hook(Box::new(move |panic| {
+            report(panic);
+            if std::thread::current().id() == guarded {
+                vitals.loops().insert(name, None);
+                // Returning would abort the process.
+                while cfg!(panic = "abort") {
+                    std::thread::park();
+                }
+            }
+        }));
     }
 
     pub fn failure(&self) -> Option<String> {
-        self.loops().iter().find_map(|(name, deadline)| match deadline {
-            None => Some(format!("LoopStopped: the {name} loop has ended")),
+        let loops = self.loops();
+        let (name, deadline) = loops.iter().min_by_key(|(_, deadline)| **deadline)?;
+        match deadline {
+            None => Some(format!("LoopStopped: the {name} loop has panicked; see the log")),
             Some(deadline) => (Instant::now() > *deadline).then(|| format!("LoopStopped: the {name} loop is stuck")),
-        })
+        }
     }
 
     fn loops(&self) -> MutexGuard<'_, BTreeMap<&'static str, Option<Instant>>> {
@@ -46,27 +57,5 @@ impl Vitals {
 impl Pulse {
     pub fn beat(&self, next_within: Duration) {
         self.0.loops().insert(self.1, Some(Instant::now() + next_within + SLACK));
-    }
-}
-
-impl Drop for Pulse {
-    fn drop(&mut self) {
-        self.0.stopped(self.1);
-    }
-}
-
-/// A watch that runs until this is dropped. If it ends by itself, which takes a panic, `self` fails.
-pub struct Task(JoinHandle<()>);
-
-impl Task {
-    pub fn spawn(vitals: &Vitals, watch: impl Future<Output = ()> + 'static) -> Self {
-        let vitals = vitals.clone();
-        Self(tokio::task::spawn_local(AssertUnwindSafe(watch).catch_unwind().map(move |_| vitals.stopped("watch"))))
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
     }
 }

@@ -2,7 +2,9 @@
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Instant};
 
-use super::{Sidecar, vitals::Task};
+use tokio::task::{JoinHandle, spawn_local};
+
+use super::Sidecar;
 use crate::{
     cluster::{
         inquest,
@@ -32,6 +34,15 @@ struct Running {
     _task: Task,
 }
 
+/// Runs until this is dropped.
+pub struct Task(pub JoinHandle<()>);
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
 impl Watches {
     pub(super) fn reconcile(&mut self, sidecar: &Rc<Sidecar>) {
         let facts = &mut *sidecar.facts.borrow_mut();
@@ -57,8 +68,7 @@ impl Watches {
             state.phase = if collection.is_some() { Phase::Listing } else { Phase::Waiting };
             self.running.remove(&id);
             if let Some(collection) = collection {
-                let task =
-                    Task::spawn(&sidecar.board.vitals, keep_open(sidecar.clone(), id.clone(), collection.clone()));
+                let task = Task(spawn_local(keep_open(sidecar.clone(), id.clone(), collection.clone())));
                 self.running.insert(id, Running { collection, _task: task });
             }
         }
