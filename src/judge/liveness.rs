@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Facts, finding::Finding, restart::Restart};
+use super::{Facts, finding::Finding, ledger::Verdict, restart::Restart};
 
 /// Long enough for a liveness probe of three tries 10 s apart, too short for it to fire again after the restart.
 const STALL_WINDOW: Duration = Duration::from_secs(45);
@@ -28,6 +28,7 @@ impl Liveness {
         if used_up.is_some() {
             facts.stalls.spend_restart();
         }
+        let down = down.filter(|_| !is_starting_slowly(facts));
         let Some(finding) = down.or(stalled.filter(|_| used_up.is_none())) else {
             self.wanted_since = None;
             return None;
@@ -46,4 +47,12 @@ impl Liveness {
         }
         Some(finding.headline())
     }
+}
+
+/// An operator that tolerates a forbidden namespace waits minutes for it at start, and would again after a restart.
+fn is_starting_slowly(facts: &Facts) -> bool {
+    let mut needs = facts.ledger.places.values().flat_map(super::ledger::Standing::needs);
+    facts.port.is_closed()
+        && facts.config.disk.starts_partially
+        && needs.any(|(need, verdict)| need.source.startup && need.certain && verdict == Verdict::Denied)
 }
