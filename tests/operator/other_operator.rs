@@ -1,0 +1,64 @@
+//! An operator that is not Flink's needs a YAML file and no code.
+
+use serde_json::json;
+
+use crate::install::Install;
+use crate::objects::has_finalizer;
+use crate::pod::Launch;
+use crate::script::{Part, StandIn};
+use crate::site::Site;
+use crate::subject::Subject;
+use crate::support::{Port, crd, eventually, require, scratch};
+
+const PROFILE: &str = include_str!("../../deploy/examples/other-operator/profile.yaml");
+
+#[test]
+fn a_profile_alone_catches_another_operator_stalled_leaderless_and_down() {
+    let subject = Subject::stand_in();
+    let install = Install::unbound(&subject, Site::shared(&subject))
+        .with_election()
+        .with("leader-election.lease-name", "widgets.example.com")
+        .with("leader-election.lease-duration", "1 s")
+        .with("label.selector", "!ignored");
+    let (site, port) = (&install.site, Port::reserve());
+    site.apply(&[crd("example.com", "v1", "Widget", &[])]);
+    let profile = scratch::file("profile.yaml", PROFILE.replace("127.0.0.1:8081", &port.address.to_string()));
+    let probe = |command: &str| {
+        install.kubeconfig.probe(command).flag("--config", &profile).flag("--namespace", &install.tenant)
+    };
+    site.apply_yaml(&probe("gen-rbac --service-account flink-operator").run().exits(0).stdout);
+
+    let launch = Launch {
+        // As controller-runtime names a holder.
+        identity: "widgets-0_6f1c0f0e".into(),
+        namespace: install.own.clone(),
+        kubeconfig: install.kubeconfig.via(site.address()),
+        config: scratch::dir().join("unseen-by-the-sidecar"),
+        health: port.address,
+    };
+    launch.configure(&install, &[]);
+    let start = || {
+        let kinds = vec![("widgets", Some("example.com/cleanup"))];
+        let part = Part { api_version: "example.com/v1", kinds, finalizer_verb: "update", lease_verb: "update" };
+        StandIn::start(part, &launch, site)
+    };
+    let operator = start();
+    let sidecar = probe("serve --stall-after 2s").env("HOSTNAME", "widgets-0").sidecar();
+    sidecar.until_watching(2);
+
+    let metadata = json!({"namespace": install.tenant, "name": "widget", "labels": {"ignored": "true"}});
+    let path = install.create(&json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata}));
+    sidecar.until_unready("OperatorStalled");
+    site.patch(&path, &json!({"metadata": {"labels": null}}));
+    install.until(&path, "the finalizer", has_finalizer);
+    sidecar.until_ready();
+
+    drop(operator);
+    sidecar.until_unready("OperatorDown");
+    eventually("/livez to fail", || require(sidecar.get("/livez"), |reply| reply.status == 500));
+
+    let lease = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases/widgets.example.com", install.own);
+    site.patch(&lease, &json!({"spec": {"holderIdentity": "gone", "renewTime": "2999-01-01T00:00:00.000000Z"}}));
+    let _operator = start();
+    assert_eq!(sidecar.until_unready("NoLeader").errors(), ["NoLeader"]);
+}

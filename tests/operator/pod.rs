@@ -1,0 +1,245 @@
+//! An operator with its sidecar, and what the two say about a fault.
+
+use std::fmt::Write as _;
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use crate::install::Install;
+use crate::jvm::Jvm;
+use crate::script::{Part, StandIn};
+use crate::support::{Kubeconfig, Port, Proxy, Report, Sidecar, require, scratch};
+
+const SAMPLE: Duration = Duration::from_millis(200);
+
+/// Ends on drop.
+pub trait Operator {
+    fn freeze(&mut self);
+}
+
+/// What a pod gives its operator.
+pub struct Launch {
+    pub identity: String,
+    pub namespace: String,
+    pub kubeconfig: Kubeconfig,
+    pub config: PathBuf,
+    pub health: SocketAddr,
+}
+
+impl Launch {
+    pub fn configure(&self, install: &Install, changes: &[(&str, &str)]) {
+        let port = self.health.port().to_string();
+        let settings = install.settings.iter().map(|(key, value)| (*key, value.as_str()));
+        let mut text = String::new();
+        for (key, value) in settings.chain([("health.probe.port", &*port)]).chain(changes.iter().copied()) {
+            writeln!(text, "kubernetes.operator.{key}: {value}").unwrap();
+        }
+        scratch::replace(&self.config, text);
+    }
+
+    fn start(&self, install: &Install) -> Box<dyn Operator> {
+        match &install.subject.real {
+            Some(real) => Box::new(Jvm::start(&real.classpath, self)),
+            None => Box::new(StandIn::start(Part::flink(&install.subject), self, &install.site)),
+        }
+    }
+
+    fn sidecar(&self, install: &Install, flags: &str) -> Sidecar {
+        let serve = install.kubeconfig.probe(&format!("serve {flags}")).env("HOSTNAME", &self.identity);
+        let serve = serve.flag("--operator-config", self.config.parent().unwrap());
+        if install.subject.real.is_some() {
+            return serve.sidecar_with_default_timings();
+        }
+        serve.flag("--stall-after", humantime::format_duration(install.subject.stall_after).to_string()).sidecar()
+    }
+}
+
+pub struct Pod<'a> {
+    install: &'a Install,
+    pub launch: Launch,
+    pub started: Instant,
+    pub sidecar: Sidecar,
+    operator: Option<Box<dyn Operator>>,
+    /// Carries the operator's connections, and not the sidecar's.
+    pub network: Proxy,
+    _port: Port,
+}
+
+/// One row of the table of faults.
+#[derive(Clone, Copy)]
+pub struct Symptoms<'a> {
+    /// Every error that is reported. The first is timed.
+    pub errors: &'a [&'a str],
+    pub port: &'a str,
+    pub restart: bool,
+}
+
+impl<'a> Symptoms<'a> {
+    /// A fault that the operator's own port does not show.
+    pub const fn hidden(errors: &'a [&'a str]) -> Self {
+        Self { errors, port: "200", restart: false }
+    }
+
+    pub const fn unsafe_to_restart(errors: &'a [&'a str], port: &'a str) -> Self {
+        Self { errors, port, restart: false }
+    }
+
+    pub const fn safe_to_restart(errors: &'a [&'a str], port: &'a str) -> Self {
+        Self { errors, port, restart: true }
+    }
+}
+
+impl<'a> Pod<'a> {
+    /// As usual in a pod, the sidecar is not told the operator's version.
+    pub fn start(install: &'a Install, flags: &str) -> Self {
+        let (port, network) = (Port::reserve(), Proxy::to(install.site.address()));
+        let launch = Launch {
+            identity: scratch::unique("pod"),
+            namespace: install.own.clone(),
+            kubeconfig: install.kubeconfig.via(network.address),
+            config: scratch::dir().join("flink-conf.yaml"),
+            health: port.address,
+        };
+        launch.configure(install, &[]);
+        let operator = Some(launch.start(install));
+        let (started, sidecar) = (Instant::now(), launch.sidecar(install, flags));
+        Self { install, launch, started, sidecar, operator, network, _port: port }
+    }
+
+    #[track_caller]
+    pub fn ready(install: &'a Install, flags: &str) -> Self {
+        let pod = Self::start(install, flags);
+        pod.until_ready();
+        pod
+    }
+
+    pub fn replace_sidecar(&mut self, flags: &str) {
+        self.sidecar = self.launch.sidecar(self.install, flags);
+    }
+
+    pub fn freeze(&mut self) {
+        self.operator.as_mut().unwrap().freeze();
+    }
+
+    /// What the kubelet does when `/livez` fails.
+    #[track_caller]
+    pub fn restart_operator(&mut self) {
+        self.operator = None;
+        self.operator = Some(self.launch.start(self.install));
+        self.until_port("200");
+        self.until_passes("/livez");
+    }
+
+    #[track_caller]
+    pub fn until_ready(&self) {
+        self.until_passes("/readyz");
+    }
+
+    #[track_caller]
+    fn until_passes(&self, probe: &str) {
+        self.install.eventually(probe, || require(self.sidecar.get(probe), |reply| reply.status == 200));
+    }
+
+    #[track_caller]
+    pub fn until_port(&self, answer: &str) {
+        self.install.eventually("the operator's port", || require(self.port(), |seen| seen == answer));
+    }
+
+    fn port(&self) -> String {
+        let ask = || -> io::Result<String> {
+            let mut stream = TcpStream::connect_timeout(&self.launch.health, Duration::from_secs(2))?;
+            stream.set_read_timeout(Some(Duration::from_secs(2)))?;
+            stream.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
+            let mut line = String::new();
+            BufReader::new(stream).read_line(&mut line)?;
+            Ok(line.split(' ').nth(1).unwrap_or("closed").to_owned())
+        };
+        ask().unwrap_or_else(|error| match error.kind() {
+            ErrorKind::WouldBlock | ErrorKind::TimedOut => "times out".into(),
+            _ => "closed".into(),
+        })
+    }
+
+    /// Asserts that these probes pass at every sample for this long.
+    #[track_caller]
+    pub fn keeps_passing(&self, probes: &[&str], span: Duration) {
+        let start = Instant::now();
+        while start.elapsed() < span {
+            for probe in probes {
+                self.sidecar.assert_status(probe, 200);
+            }
+            std::thread::sleep(SAMPLE);
+        }
+    }
+
+    /// Waits for the symptoms of a fault that began at `since`, and prints its row.
+    #[track_caller]
+    pub fn shows(&self, fault: &str, since: Instant, symptoms: Symptoms) -> Report {
+        self.observe(fault, since, symptoms, true)
+    }
+
+    /// For an operator that does start. Until it has, its startup probe keeps the kubelet from asking `/livez`.
+    #[track_caller]
+    pub fn shows_from_start(&self, fault: &str, symptoms: Symptoms) -> Report {
+        self.observe(fault, self.started, symptoms, false)
+    }
+
+    #[track_caller]
+    fn observe(&self, fault: &str, since: Instant, symptoms: Symptoms, livez_counts: bool) -> Report {
+        let Symptoms { errors, port, restart } = symptoms;
+        let (mut unready, mut dead) = (None, None);
+        let mut wanted = errors.to_vec();
+        wanted.sort_unstable();
+        let report = self.install.eventually(fault, || {
+            std::thread::sleep(SAMPLE);
+            let (ready, live) = (self.sidecar.get("/readyz"), self.sidecar.get("/livez"));
+            assert!(restart || !livez_counts || live.status == 200, "{fault}: {live}");
+            unready = unready.or((ready.status == 500 && ready.body.contains(errors[0])).then(|| since.elapsed()));
+            dead = dead.or((restart && live.status == 500).then(|| since.elapsed()));
+            if unready.is_none() || restart && dead.is_none() {
+                return Err(format!("{ready}\n{live}"));
+            }
+            let report = self.sidecar.statusz();
+            let mut found = report.errors();
+            found.sort_unstable();
+            if found != wanted {
+                return Err(format!("{:#}", report["findings"]));
+            }
+            require(self.port(), |seen| seen == port).map(|_| report)
+        });
+        if !restart {
+            self.keeps_passing(&["/livez"], self.install.subject.margin);
+            self.until_port(port);
+        }
+        let seconds = |span: Duration| format!("{:.0} s", span.as_secs_f64());
+        let livez = dead.map_or("passes".into(), |span| format!("fails after {}", seconds(span)));
+        self.print_row("fault", &[fault, &errors.join(", "), &seconds(unready.unwrap()), port, &livez]);
+        report
+    }
+
+    /// Asserts that nothing is raised for longer than a stall takes to show, and returns the cells that say so.
+    #[track_caller]
+    pub fn stays_quiet(&self) -> String {
+        let span = self.install.subject.stall_after + self.install.subject.margin;
+        self.keeps_passing(&["/readyz", "/livez"], span);
+        format!("pass for {} s | {}", span.as_secs(), self.port())
+    }
+
+    /// Only the real operator's rows get past the test runner's capture.
+    pub fn print_row(&self, table: &str, cells: &[&str]) {
+        let row = format!("\n{table} | {} | {} |\n", self.install.subject.name(), cells.join(" | "));
+        if self.install.subject.real.is_some() {
+            io::stdout().write_all(row.as_bytes()).unwrap();
+        } else {
+            print!("{row}");
+        }
+    }
+}
+
+/// Asserts that a field of the one finding with this reason has these words.
+#[track_caller]
+pub fn assert_says(report: &Report, reason: &str, field: &str, words: &str) {
+    let finding = report.finding(reason);
+    assert!(finding[field].as_str().unwrap().contains(words), "no `{words}` in the {field} of {finding:#}");
+}

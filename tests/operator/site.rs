@@ -1,0 +1,65 @@
+//! A cluster with the operator's CRDs, which logs how it answered each ServiceAccount.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use serde_json::Value;
+
+use crate::subject::Subject;
+use crate::support::{Cluster, Options, scratch};
+
+const AUDIT_POLICY: &str = "
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - {level: None, nonResourceURLs: ['*']}
+  - {level: Metadata, userGroups: ['system:serviceaccounts']}
+";
+
+pub struct Site {
+    cluster: Cluster,
+    audit_log: PathBuf,
+}
+
+impl Site {
+    pub fn shared(subject: &Subject) -> Arc<Self> {
+        type Lazy = Arc<OnceLock<Arc<Site>>>;
+        static SITES: Mutex<BTreeMap<(bool, String), Lazy>> = Mutex::new(BTreeMap::new());
+        let key = (subject.real.is_some(), subject.version.clone());
+        let site = Arc::clone(SITES.lock().unwrap().entry(key).or_default());
+        Arc::clone(site.get_or_init(|| Self::start(&subject.crds())))
+    }
+
+    pub fn start(crds: &[Value]) -> Arc<Self> {
+        let audit_log = scratch::dir().join("audit.log");
+        let policy = format!("--audit-policy-file={}", scratch::file("audit.yaml", AUDIT_POLICY).display());
+        let log = format!("--audit-log-path={}", audit_log.display());
+        let cluster = Cluster::start_with(Options { flags: &[&policy, &log], ..Options::default() });
+        cluster.apply(crds);
+        Arc::new(Self { cluster, audit_log })
+    }
+
+    /// The operator's requests as `STATUS VERB URI`, without those of the sidecar that shares its account.
+    pub fn answers_to(&self, username: &str) -> Vec<String> {
+        let log = std::fs::read_to_string(&self.audit_log).unwrap();
+        let lines = log.lines().filter(|line| line.contains(username));
+        let events = lines.filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let describe = |event: Value| {
+            let text = |key| event[key].as_str().unwrap_or_default();
+            let answer = format!("{} {} {}", event["responseStatus"]["code"], text("verb"), text("requestURI"));
+            (!text("userAgent").contains("probe")).then_some(answer)
+        };
+        events.filter_map(describe).collect()
+    }
+}
+
+impl Deref for Site {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}

@@ -1,0 +1,69 @@
+//! Which operator a scenario runs against, and at what pace.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::support::{documents, flink, skipped};
+
+#[derive(Clone)]
+pub struct Subject {
+    pub version: String,
+    pub real: Option<Real>,
+    pub stall_after: Duration,
+    /// Time enough for the sidecar to act on what it can see.
+    pub margin: Duration,
+    /// Only bounds how long a failing test takes.
+    pub patience: Duration,
+}
+
+#[derive(Clone)]
+pub struct Real {
+    pub classpath: String,
+    chart: PathBuf,
+}
+
+impl Subject {
+    pub fn stand_in() -> Self {
+        let [stall_after, margin, patience] = [2_000, 1_000, 60_000].map(Duration::from_millis);
+        Self { version: "1.15.0".into(), real: None, stall_after, margin, patience }
+    }
+
+    /// With the sidecar's default timings, so that the seconds in the tables are the ones users get.
+    pub fn real() -> Option<Self> {
+        let Some(classpath) = std::env::var("FLINK_OPERATOR_CLASSPATH").ok().filter(|jars| !jars.is_empty()) else {
+            skipped("FLINK_OPERATOR_CLASSPATH does not name the operator's jars");
+            return None;
+        };
+        let version = std::env::var("FLINK_OPERATOR_VERSION").expect("set FLINK_OPERATOR_VERSION, such as 1.15.0");
+        let real = Some(Real { classpath, chart: flink::chart(&version)? });
+        let [stall_after, margin, patience] = [120, 25, 420].map(Duration::from_secs);
+        Some(Self { version, real, stall_after, margin, patience })
+    }
+
+    pub fn name(&self) -> &str {
+        if self.real.is_some() { &self.version } else { "stand-in" }
+    }
+
+    pub fn is_since(&self, minor: u32) -> bool {
+        self.version.split('.').nth(1).unwrap().parse::<u32>().unwrap() >= minor
+    }
+
+    pub fn finalizer_verb(&self) -> &'static str {
+        if self.is_since(13) { "patch" } else { "update" }
+    }
+
+    pub fn crds(&self) -> Vec<Value> {
+        let shipped = |crd: &Value| self.is_since(14) || !is_blue_green(crd);
+        self.chart("crds.yaml").unwrap_or_else(|| flink::crds().into_iter().filter(shipped).collect())
+    }
+
+    pub fn chart(&self, file: &str) -> Option<Vec<Value>> {
+        Some(documents(&std::fs::read_to_string(self.real.as_ref()?.chart.join(file)).unwrap()))
+    }
+}
+
+pub fn is_blue_green(crd: &Value) -> bool {
+    crd["spec"]["names"]["kind"] == "FlinkBlueGreenDeployment"
+}
