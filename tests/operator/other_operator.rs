@@ -39,8 +39,8 @@ fn a_profile_alone_catches_another_operator_stalled_leaderless_and_down() {
     launch.configure(&install, &[]);
     let start = || {
         let kinds = vec![("widgets", Some("example.com/cleanup"))];
-        let part = Part { api_version: "example.com/v1", kinds, finalizer_verb: "update", lease_verb: "update" };
-        StandIn::start(part, &launch, site)
+        let widgets = Part { api_version: "example.com/v1", kinds, finalizer_verb: "update", lease_verb: "update" };
+        StandIn::start(widgets, &launch, site)
     };
     let operator = start();
     let sidecar = probe("serve --stall-after 2s").env("HOSTNAME", "widgets-0").sidecar();
