@@ -2,7 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Facts, finding::Finding, ledger::Verdict, restart::Restart};
+use super::{
+    Facts,
+    finding::Finding,
+    restart::{self, Restart},
+};
 
 /// Long enough for a liveness probe of three tries 10 s apart, too short for it to fire again after the restart.
 const STALL_WINDOW: Duration = Duration::from_secs(45);
@@ -51,8 +55,5 @@ impl Liveness {
 
 /// An operator that tolerates a forbidden namespace waits minutes for it at start, and would again after a restart.
 fn is_starting_slowly(facts: &Facts) -> bool {
-    let mut needs = facts.ledger.places.values().flat_map(super::ledger::Standing::needs);
-    facts.port.is_closed()
-        && facts.config.disk.starts_partially
-        && needs.any(|(need, verdict)| need.source.startup && need.certain && verdict == Verdict::Denied)
+    facts.port.is_closed() && facts.config.disk.starts_partially && restart::surely_lacks(facts)
 }

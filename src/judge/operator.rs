@@ -122,7 +122,7 @@ pub(super) fn down(facts: &Facts, groups: &[Group], restart: &Restart) -> Option
     let mut summary = format!("the operator's own health port {state}");
     let scales = facts.ledger.scales();
     let suspects = restart::suspects(groups, |need| need.source.startup && scales.applies(need));
-    if !suspects.is_empty() && !restart.safe {
+    if !suspects.is_empty() && !restart.safe && !restart::surely_lacks(facts) {
         summary = format!("{summary}; likely cause: {}", suspects.join("; "));
     }
     let fix = if restart.safe && facts.port.is_closed() {

@@ -113,16 +113,18 @@ fn unmet_at_start(facts: &Facts, evidence: &Evidence, groups: &[Group]) -> Vec<S
     }
 
     let kinds = unmet.iter().flat_map(|(_, needs)| needs).filter(|(need, _)| !need.is_served());
-    let kinds: BTreeMap<_, _> = kinds.map(|(need, _)| (need.permission.kind(), condition(need))).collect();
-    let install = kinds.into_iter().map(|(kind, condition)| format!("install the CRD {kind}{condition}"));
+    let kinds: BTreeMap<_, _> = kinds.map(|(need, _)| (need.permission.kind(), need)).collect();
+    let install = kinds.into_iter().map(|(kind, need)| (need, format!("install the CRD {kind}")));
     let grant = unmet.iter().filter_map(|(group, needs)| {
         let refused: Vec<_> =
             needs.iter().filter(|(_, verdict)| *verdict != Verdict::Allowed).map(|(need, _)| need).collect();
         let surest = refused.iter().max_by_key(|need| need.certain)?;
         let what = some_of(phrases(refused.iter().map(|need| &need.permission)), 1);
-        Some(format!("add a binding {} for {what}{}", located(&group.namespaces), condition(surest)))
+        Some((*surest, format!("add a binding {} for {what}", located(&group.namespaces))))
     });
-    install.chain(grant).collect()
+    let mut steps: Vec<_> = install.chain(grant).collect();
+    steps.sort_by_key(|(need, _)| !need.certain);
+    steps.into_iter().map(|(need, step)| step + &condition(need)).collect()
 }
 
 fn condition(need: &Need) -> String {
@@ -131,6 +133,14 @@ fn condition(need: &Need) -> String {
         .filter(|_| !need.certain)
         .map(|range| format!(" (if the operator is {range})"))
         .unwrap_or_default()
+}
+
+/// Whether something is lacking that every version in question needs at start.
+pub fn surely_lacks(facts: &Facts) -> bool {
+    let scales = facts.ledger.scales();
+    facts.ledger.places.values().flat_map(super::ledger::Standing::needs).any(|(need, verdict)| {
+        need.certain && need.source.startup && scales.applies(need) && (verdict == Verdict::Denied || !need.is_served())
+    })
 }
 
 /// With no version given: what is lacking that some version cannot work without.

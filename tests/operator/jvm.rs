@@ -15,7 +15,7 @@ rootLogger.appenderRef.console.ref = console
 appender.console.name = console
 appender.console.type = CONSOLE
 appender.console.layout.type = PatternLayout
-appender.console.layout.pattern = %d %p %c{1} %m %ex{2}%n
+appender.console.layout.pattern = %d %p %c{1} %m %ex{1}%n
 ";
 
 pub struct Jvm(Process);
@@ -47,7 +47,7 @@ fn await_turn(health: SocketAddr) {
     static LAST: Mutex<Option<(SocketAddr, Instant)>> = Mutex::new(None);
     let mut last = LAST.lock().unwrap();
     if let Some((port, started)) = *last {
-        let is_over = || TcpStream::connect(port).is_ok() || started.elapsed() > Duration::from_secs(6);
+        let is_over = || TcpStream::connect(port).is_ok() || started.elapsed() > Duration::from_secs(12);
         eventually("the previous JVM to start", || require(is_over(), |over| *over));
     }
     *last = Some((health, Instant::now()));
@@ -63,7 +63,7 @@ impl Drop for Jvm {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let log = self.0.stdout() + &self.0.stderr();
-            let lines: Vec<_> = log.lines().collect();
+            let lines: Vec<_> = log.lines().filter(|line| !line.starts_with('\t')).collect();
             eprintln!("--- the end of the operator's log\n{}", lines[lines.len().saturating_sub(30)..].join("\n"));
         }
     }

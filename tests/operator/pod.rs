@@ -6,6 +6,8 @@ use std::net::{SocketAddr, TcpStream};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
+
 use crate::install::Install;
 use crate::jvm::Jvm;
 use crate::script::{Part, StandIn};
@@ -237,9 +239,10 @@ impl<'a> Pod<'a> {
     }
 }
 
-/// Asserts that a field of the one finding with this reason has these words.
+/// Asserts that a field of the error with this reason has these words.
 #[track_caller]
 pub fn assert_says(report: &Report, reason: &str, field: &str, words: &str) {
-    let finding = report.finding(reason);
+    let is_wanted = |finding: &&Value| finding["reason"] == reason && finding["severity"] == "error";
+    let finding = report.list("findings").iter().find(is_wanted).unwrap();
     assert!(finding[field].as_str().unwrap().contains(words), "no `{words}` in the {field} of {finding:#}");
 }

@@ -18,11 +18,14 @@ pub fn no_binding_at_start(subject: &Subject) {
     let mut pod = Pod::start(&install, "");
     let report = pod.shows("no binding at start", pod.started, Symptoms::unsafe_to_restart(DENIED_AND_DOWN, "closed"));
     assert_says(&report, "OperatorDown", "fix", "first add a binding");
-    install.until_refused("");
+    assert!(!report.finding("OperatorDown")["summary"].to_string().contains("likely cause"), "{report}");
+    install.until_refused(&install.tenant);
 
     let since = Instant::now();
     install.bind(&install.tenant);
-    pod.shows("no binding at start, then added", since, Symptoms::safe_to_restart(DOWN, "closed"));
+    // An older install looks just like a newer one that lacks the BlueGreen CRD.
+    let symptoms = Symptoms { errors: DOWN, port: "closed", restart: subject.is_since(14) };
+    pod.shows("no binding at start, then added", since, symptoms);
     pod.restart_operator();
     pod.until_ready();
 }
@@ -117,4 +120,9 @@ pub fn a_stall_causes_one_restart(subject: &Subject) {
     pod.keeps_passing(&["/livez"], restart_after + subject.margin);
     pod.sidecar.until_unready("OperatorStalled");
     pod.sidecar.assert_status("/livez", 200);
+}
+
+#[test]
+fn what_every_version_needs_is_named_before_what_only_newer_ones_do() {
+    no_binding_at_start(&Subject { version: "1.12.1".into(), ..Subject::stand_in() });
 }
