@@ -133,7 +133,8 @@ impl Install {
     #[track_caller]
     pub fn until_refused(&self, target: &str) {
         self.eventually(&format!("a 403 on {target}"), || {
-            let answers = self.site.answers_to(&self.username);
+            let mut answers = self.site.answers_to(&self.username);
+            answers.retain(|answer| !answer.contains("operator-probe/"));
             let refused = answers.iter().any(|answer| answer.starts_with("403") && answer.contains(target));
             refused.then_some(()).ok_or_else(|| answers.join("\n"))
         });

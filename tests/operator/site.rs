@@ -42,17 +42,16 @@ impl Site {
         Arc::new(Self { cluster, audit_log })
     }
 
-    /// The operator's requests as `STATUS VERB URI`, without those of the sidecar that shares its account.
+    /// The requests of the operator and its sidecar, each as `STATUS VERB URI USER-AGENT`.
     pub fn answers_to(&self, username: &str) -> Vec<String> {
         let log = std::fs::read_to_string(&self.audit_log).unwrap();
         let lines = log.lines().filter(|line| line.contains(username));
         let events = lines.filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let describe = |event: Value| {
             let text = |key| event[key].as_str().unwrap_or_default();
-            let answer = format!("{} {} {}", event["responseStatus"]["code"], text("verb"), text("requestURI"));
-            (!text("userAgent").contains("probe")).then_some(answer)
+            format!("{} {} {} {}", event["responseStatus"]["code"], text("verb"), text("requestURI"), text("userAgent"))
         };
-        events.filter_map(describe).collect()
+        events.map(describe).collect()
     }
 }
 
