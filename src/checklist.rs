@@ -47,6 +47,16 @@ impl Check {
         Self { essential: true, ..self }
     }
 
+    #[must_use]
+    pub fn with_fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+
+    /// Whether this one keeps the whole from being well.
+    pub fn is_in_the_way(&self) -> bool {
+        self.status == Mark::Failed || self.status == Mark::Skipped && self.essential
+    }
+
     /// One check for each finding, or one that passes.
     pub fn of_findings<'a>(title: &str, findings: impl Iterator<Item = &'a Finding>) -> Vec<Self> {
         let check = |finding: &Finding| {
@@ -65,11 +75,23 @@ pub struct Section {
     pub checks: Vec<Check>,
 }
 
+pub fn checks(sections: &[Section]) -> impl Iterator<Item = &Check> {
+    sections.iter().flat_map(|section| &section.checks)
+}
+
+/// `7 passed, 1 failed, 2 skipped`
+pub fn tally(sections: &[Section]) -> String {
+    let words =
+        [(Mark::Passed, "passed"), (Mark::Warning, "warned"), (Mark::Failed, "failed"), (Mark::Skipped, "skipped")];
+    let counts = words.map(|(mark, word)| (checks(sections).filter(|check| check.status == mark).count(), word));
+    let seen = counts.iter().filter(|(count, _)| *count > 0);
+    seen.map(|(count, word)| format!("{count} {word}")).collect::<Vec<_>>().join(", ")
+}
+
 pub fn outcome(sections: &[Section]) -> Outcome {
-    let checks = || sections.iter().flat_map(|section| &section.checks);
-    if checks().any(|check| check.status == Mark::Failed) {
+    if checks(sections).any(|check| check.status == Mark::Failed) {
         Outcome::Wrong
-    } else if checks().any(|check| check.status == Mark::Skipped && check.essential) {
+    } else if checks(sections).any(Check::is_in_the_way) {
         Outcome::Undetermined
     } else {
         Outcome::Well

@@ -45,9 +45,14 @@ pub async fn run(args: Args) -> Result<Outcome> {
         Doctor { api: &api, connection: &connection, namespace, home: located.home, version }.examine().await?;
     match args.output.format {
         format if args.fix => {
-            let checks = diagnosis.sections.iter().flat_map(|section| &section.checks);
-            for check in checks.filter(|check| check.status == Mark::Skipped && check.essential) {
-                print::note(format_args!("not checked: {}: {}", check.title, check.details.join("; ")));
+            // The manifests mend permissions only, so the rest must not pass in silence.
+            for check in checklist::checks(&diagnosis.sections).filter(|check| check.is_in_the_way()) {
+                let word = if check.status == Mark::Failed { "failed" } else { "skipped" };
+                print::note(format_args!(
+                    "{word}: {}: {}",
+                    check.title,
+                    check.details.first().map_or("", String::as_str)
+                ));
             }
             print_fix(diagnosis.operators.iter().map(|operator| &operator.facts), format)?;
         }
@@ -77,12 +82,14 @@ fn text(diagnosis: &Diagnosis) -> Page {
         }
         page.line("");
     }
+    page.line(format_args!("Checks: {}.", checklist::tally(&diagnosis.sections)));
     for operator in &diagnosis.operators {
         let (style, verdict) = match &operator.restart {
             Some(restart) => (if restart.safe { GOOD } else { BAD }, print::restart(restart)),
             None => (WARN, "not known to be safe: its permissions were not checked".into()),
         };
-        page.line(format_args!("A restart of {} is {}.", operator.label, paint(style, safe(&verdict))));
+        let version = operator.tried.map(|version| format!(" as version {version}")).unwrap_or_default();
+        page.line(format_args!("A restart of {}{version} is {}.", operator.label, paint(style, safe(&verdict))));
     }
     page
 }

@@ -10,6 +10,7 @@ mod bad_input;
 mod budget;
 mod charts;
 mod check_rbac;
+mod doctor;
 mod endpoints;
 mod grants;
 mod harness;

@@ -20,6 +20,8 @@ use crate::{
     requirements::names::{Namespace, Place, Version},
 };
 
+const NAME_IT: &str = "name the operator's namespace with -n";
+
 pub struct Doctor<'a> {
     /// As the caller.
     pub api: &'a Api,
@@ -48,15 +50,17 @@ impl Doctor<'_> {
         let title = "a Flink operator is installed";
         let (found, saw_all) = match self.find().await {
             Ok(found) => found,
-            Err(trouble) if trouble.is(403) => {
-                return give_up(
-                    Check::skipped(title, format_args!("{trouble}; name the operator's namespace with -n")).essential(),
-                );
-            }
             Err(trouble) => {
-                return give_up(
-                    Check::skipped(title, format_args!("cannot ask the API server: {trouble}")).essential(),
-                );
+                let fix = match (trouble.status, &self.namespace) {
+                    (Some(403), None) => NAME_IT.into(),
+                    (Some(403), Some(namespace)) => {
+                        format!("run it as someone who may list deployments in {namespace}")
+                    }
+                    (Some(401), _) => "log in again, or choose another --context".into(),
+                    _ => "check the context, and that `kubectl version` reaches the server".into(),
+                };
+                let why = format!("cannot look for its Deployment: {trouble}");
+                return give_up(Check::skipped(title, why).with_fix(fix).essential());
             }
         };
         let (chosen, others): (Vec<_>, Vec<_>) =
@@ -65,10 +69,15 @@ impl Doctor<'_> {
             let elsewhere = crate::text::some_of(others.iter().map(|other| other.label()), 3);
             return give_up(match (&self.namespace, saw_all) {
                 (None, false) => {
-                    Check::skipped(title, "none is in the context's namespace; name the right one with -n").essential()
+                    Check::skipped(title, "none is in the context's namespace, and you may not look everywhere")
+                        .with_fix(NAME_IT)
+                        .essential()
+                }
+                (Some(namespace), false) => {
+                    Check::failed(title, format!("no Deployment in {namespace} runs it"), "check the context and -n")
                 }
                 _ if elsewhere.is_empty() => {
-                    Check::failed(title, "no Deployment runs it", "check the context and the namespace")
+                    Check::failed(title, "no Deployment in this cluster runs it", "check the context, or install it")
                 }
                 _ => Check::failed(title, format!("none is in that namespace, but there is {elsewhere}"), "correct -n"),
             });
@@ -82,7 +91,7 @@ impl Doctor<'_> {
             operators.push(examined);
         }
         for other in others {
-            scopes.push(self.read_config(other, None).await.ok().and_then(|(reading, _)| reading.settings.scope));
+            scopes.push(self.read_config(other, None).await.ok().and_then(|(reading, _)| operator::scope(&reading)));
         }
         let served: Vec<_> = operators.iter().filter_map(|examined| examined.scope.clone()).collect();
         let checks = self.examine_tenants(&served, scopes.into_iter().collect::<Option<_>>().filter(|_| saw_all)).await;

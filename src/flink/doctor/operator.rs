@@ -10,7 +10,7 @@ use super::{
     installation::{ConfigMaps, Installation, items, text},
 };
 use crate::{
-    checklist::Check,
+    checklist::{Check, Mark},
     cluster::{api::Api, connection::Connection, pass, reviews},
     flink::{
         self,
@@ -29,13 +29,18 @@ use crate::{
         rules::Identity,
         settings::Reading,
     },
+    text::some_of,
 };
 
 const CONFIG: &str = "it will read its config as intended";
 const PERMISSIONS: &str = "its ServiceAccount has the permissions that it needs";
+/// Worded so that the caller's own flags, such as the context and the version, carry over.
+const GRANT: &str = "add `--fix` to this command and pipe it";
 
 pub struct Examined {
     pub label: String,
+    /// The version that it was checked as, where that is not the installed one.
+    pub tried: Option<Version>,
     pub scope: Option<Scope>,
     /// `None` where its permissions could not be checked.
     pub restart: Option<Restart>,
@@ -49,21 +54,20 @@ impl Doctor<'_> {
         let installed = operator.version(known.clone());
         let version = self.version.or(installed).map(|version| version.max(*known.start()));
         let mut checks = vec![version_check(installed, self.version, *known.start()), replicas(operator)];
-        let mut examined = Examined { label: operator.label(), scope: None, restart: None, facts: Facts::default() };
+        let tried = self.version.filter(|asked| Some(*asked) != installed);
+        let mut examined =
+            Examined { label: operator.label(), tried, scope: None, restart: None, facts: Facts::default() };
         let account = self.account(operator).await;
         let mut blockers = Vec::from_iter(account.fix.clone());
         checks.push(account);
 
         match self.read_config(operator, version).await {
             Err(check) => {
-                blockers.extend(check.fix.clone());
-                checks.extend([
-                    check.essential(),
-                    Check::skipped(PERMISSIONS, "they follow from its config").essential(),
-                ]);
+                blockers.extend(check.fix.clone().filter(|_| check.status == Mark::Failed));
+                checks.extend([check.essential(), no_config_to_go_by()]);
             }
             Ok((reading, unread)) => {
-                examined.scope = reading.settings.scope.clone().filter(|_| reading.faults.is_empty());
+                examined.scope = scope(&reading);
                 let intent =
                     Intent { profile, version, own_namespace: Some(operator.namespace.clone()), ..Intent::default() };
                 examined.facts = self.ask_as(operator, &intent, reading).await?;
@@ -102,10 +106,14 @@ impl Doctor<'_> {
         let skipped = |why: String| Check::skipped(CONFIG, why);
         let mut maps = ConfigMaps::new();
         for name in operator.config_map_names() {
-            let map = self
-                .get(&operator.namespace, "configmaps", name)
-                .await
-                .map_err(|trouble| skipped(trouble.to_string()))?;
+            let map = self.get(&operator.namespace, "configmaps", name).await.map_err(|trouble| {
+                let check = skipped(trouble.to_string());
+                if trouble.is(403) {
+                    check.with_fix(format!("run it as someone who may get configmaps in {}", operator.namespace))
+                } else {
+                    check
+                }
+            })?;
             let data = if map.is_null() {
                 map
             } else {
@@ -126,7 +134,7 @@ impl Doctor<'_> {
                 return Err(Check::failed(
                     CONFIG,
                     "its ConfigMap does not exist",
-                    format!("restore the ConfigMap {name}"),
+                    format!("restore the ConfigMap {}/{name}", operator.namespace),
                 ));
             }
             let (file, map) = operator
@@ -195,6 +203,15 @@ impl Doctor<'_> {
     }
 }
 
+/// A config with mistakes does not say where the operator is meant to work.
+pub(super) fn scope(reading: &Reading) -> Option<Scope> {
+    reading.settings.scope.clone().filter(|_| reading.faults.is_empty())
+}
+
+fn no_config_to_go_by() -> Check {
+    Check::skipped(PERMISSIONS, "what it needs, and where, follows from its config").essential()
+}
+
 fn version_check(installed: Option<Version>, asked: Option<Version>, oldest: Version) -> Check {
     match (installed, asked) {
         (Some(installed), Some(asked)) if installed != asked => {
@@ -227,7 +244,7 @@ fn replicas(operator: &Installation) -> Check {
         Some((wanted, available)) => {
             let fix = format!("mend what fails below; else see the Events in `kubectl -n {namespace} describe pods`");
             let check = if available == 0 { Check::failed } else { Check::warning };
-            check(title, format!("{available} of {wanted} are"), fix)
+            check(title, format!("{available} of {wanted} available"), fix)
         }
     }
 }
@@ -254,21 +271,35 @@ fn shadowed_settings(mounted: &File, standard: &str, map: &str) -> Option<Check>
 fn verdicts(examined: &mut Examined) -> Vec<Check> {
     let mut report = Judge::default().assess(&mut examined.facts, Instant::now());
     for finding in &mut report.findings {
-        finding.fix = finding.fix.replace("probe check-rbac", "probe doctor");
+        finding.fix = finding.fix.replace("pipe `probe check-rbac --fix`", GRANT);
         finding.details.retain(|detail| !detail.contains("probe check-rbac"));
     }
     let about =
         |reasons: &'static [Reason]| report.findings.iter().filter(move |finding| reasons.contains(&finding.reason));
     let mut checks = Check::of_findings(CONFIG, about(&[Reason::ConfigInvalid]));
+    if !examined.facts.config.faults.is_empty() {
+        // `--fix` must not grant anything on the strength of a misread list of namespaces.
+        examined.facts = Facts::default();
+        examined.restart = Some(Restart { safe: false, blockers: vec!["mend its config".into()] });
+        checks.push(no_config_to_go_by());
+        return checks;
+    }
     if let Some(doubt) = report.findings.iter().find(|finding| finding.reason.is_inconclusive()) {
-        checks.push(Check::skipped(PERMISSIONS, doubt.details.first().unwrap_or(&doubt.summary)).essential());
+        let refused = examined.facts.outage.as_ref().is_some_and(|run| run.trouble.is(403));
+        let fix = if refused { "run it as someone who may impersonate that ServiceAccount" } else { &doubt.fix };
+        checks.push(
+            Check::skipped(PERMISSIONS, doubt.details.first().unwrap_or(&doubt.summary)).with_fix(fix).essential(),
+        );
         return checks;
     }
     checks.extend(Check::of_findings("the CRDs that it needs are installed", about(&[Reason::ResourceNotServed])));
     if let Some(plan) = examined.facts.ledger.plan.as_ref() {
         let unsure =
             examined.facts.ledger.places.values().any(|s| s.located.is_some() && s.presence == Presence::Unknown);
-        let title = format!("the namespaces that it watches exist ({})", plan.extent());
+        let title = match plan.scope {
+            Scope::All => "it watches all namespaces".into(),
+            _ => format!("the namespaces that it watches exist ({})", some_of(&plan.tenants, 4)),
+        };
         checks.extend(match about(&[Reason::NamespaceMissing, Reason::NamespaceTerminating]).peekable() {
             found if unsure && found.clone().next().is_none() => {
                 vec![Check::skipped(title, "you may not read namespaces")]

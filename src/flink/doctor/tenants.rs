@@ -41,7 +41,7 @@ impl Doctor<'_> {
         let title = "every Flink resource is in a namespace that an operator watches";
         let watched = match (&everywhere, every) {
             (Err(trouble), _) => Check::skipped(title, trouble),
-            (_, None) => Check::skipped(title, "the namespaces of some operator are unknown"),
+            (_, None) => Check::skipped(title, "cannot tell which namespaces every operator watches"),
             (Ok(resources), Some(scopes)) => {
                 let strays = resources.iter().filter(|found| !is_in(&scopes, found));
                 match some_of(strays.map(|found| format!("{}/{}", found.metadata.namespace, found.metadata.name)), 5) {
@@ -66,7 +66,7 @@ impl Doctor<'_> {
             Ok(missing) if missing.is_empty() => Check::passed(title),
             Ok(missing) => Check::failed(
                 title,
-                format!("no pod can start for want of {}", some_of(missing, 5)),
+                format!("missing, so the job gets no pod: {}", some_of(missing, 5)),
                 "create it, or correct spec.serviceAccount",
             ),
         };

@@ -1,0 +1,336 @@
+//! `probe doctor`. It looks at the whole cluster, so each test has its own.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::NONE;
+use crate::support::{Account, Cluster, Kubeconfig, Port, Report, documents, flink, rbac};
+
+const PERMISSIONS: &str = "has the permissions";
+const STRAYS: &str = "every Flink resource";
+const WEBHOOK: &str = "webhook";
+
+/// The parts of an install that doctor reads.
+struct Operator<'a> {
+    cluster: &'a Cluster,
+    account: Account<'a>,
+}
+
+impl<'a> Operator<'a> {
+    fn install(cluster: &'a Cluster, namespace: &str, tenants: &[&str]) -> Self {
+        let operator = Self { cluster, account: Account::create(cluster, namespace, "flink-operator") };
+        operator.account.grant(namespace, flink::OWN_NAMESPACE_RULES);
+        for tenant in tenants {
+            cluster.create_namespace(tenant);
+            operator.account.grant(tenant, flink::OPERATOR_RULES);
+        }
+        operator.watch(&tenants.join(","));
+        operator.deploy(&[], &[]);
+        operator
+    }
+
+    fn object(&self, api_version: &str, kind: &str, name: &str, mut body: Value) -> Value {
+        (body["apiVersion"], body["kind"]) = (api_version.into(), kind.into());
+        body["metadata"] = json!({"namespace": self.account.namespace, "name": name});
+        self.cluster.apply(std::slice::from_ref(&body));
+        body
+    }
+
+    fn watch(&self, namespaces: &str) -> Value {
+        let config = format!("kubernetes.operator.watched.namespaces: {namespaces}\n");
+        self.object("v1", "ConfigMap", "config", json!({"data": {"flink-conf.yaml": config}}))
+    }
+
+    fn deploy(&self, variables: &[Value], sidecars: &[Value]) {
+        let env = [&[json!({"name": "FLINK_CONF_DIR", "value": "/conf"})], variables].concat();
+        let operator = json!({
+            "name": "main",
+            "image": "flink-kubernetes-operator:1.12.1",
+            "env": env,
+            "volumeMounts": [{"name": "config", "mountPath": "/conf"}],
+        });
+        let containers = [&[operator], sidecars].concat();
+        let pod = json!({
+            "serviceAccountName": self.account.name,
+            "containers": containers,
+            "volumes": [{"name": "config", "configMap": {"name": "config"}}],
+        });
+        let labels = json!({"app": "operator"});
+        let spec =
+            json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+        report_available(self.cluster, &self.object("apps/v1", "Deployment", "operator", json!({"spec": spec})), 1);
+    }
+}
+
+/// No controller runs to do it.
+fn report_available(cluster: &Cluster, deployment: &Value, pods: u8) {
+    let status = json!({"observedGeneration": 1, "replicas": 1, "readyReplicas": pods, "availableReplicas": pods});
+    cluster.patch(&format!("{}/status", cluster.path_of(deployment)), &json!({"status": status}));
+}
+
+fn cluster_with_crds() -> Cluster {
+    let cluster = Cluster::start();
+    cluster.apply(&flink::crds());
+    cluster
+}
+
+fn job(namespace: &str, account: &str) -> Value {
+    let (metadata, spec) = (json!({"namespace": namespace, "name": "orders"}), json!({"serviceAccount": account}));
+    json!({"apiVersion": "flink.apache.org/v1beta1", "kind": "FlinkDeployment", "metadata": metadata, "spec": spec})
+}
+
+/// One run in both formats.
+struct Checklist {
+    json: Report,
+    text: String,
+}
+
+#[track_caller]
+fn doctor(caller: &Kubeconfig, flags: &str, code: i32) -> Checklist {
+    let probe = || caller.probe(&format!("doctor {flags}"));
+    let text = probe().run().exits(code).stdout;
+    println!("$ probe doctor {flags}\n{text}");
+    Checklist { json: probe().report(code), text }
+}
+
+impl Checklist {
+    fn titles(&self, status: &str) -> Vec<&str> {
+        let checks = self.json.list("sections").iter().flat_map(|section| section["checks"].as_array().unwrap());
+        checks.filter(|check| check["status"] == status).map(|check| check["title"].as_str().unwrap()).collect()
+    }
+
+    /// Asserts that the checks with this status are these, each given by a part of its title.
+    #[track_caller]
+    fn only(self, status: &str, parts: &[&str]) -> Self {
+        let titles = self.titles(status);
+        let matches = titles.len() == parts.len() && titles.iter().zip(parts).all(|(title, part)| title.contains(part));
+        assert!(matches, "{status}: wanted {parts:?}, got {titles:?}");
+        self
+    }
+
+    #[track_caller]
+    fn says(self, words: &str) -> Self {
+        assert!(self.text.contains(words), "no {words:?} in:\n{}", self.text);
+        self
+    }
+
+    #[track_caller]
+    fn omits(self, words: &str) -> Self {
+        assert!(!self.text.contains(words), "{words:?} in:\n{}", self.text);
+        self
+    }
+
+    /// Asserts for each operator whether a restart is safe.
+    #[track_caller]
+    fn safe(self, expected: &[Option<bool>]) -> Self {
+        let operators = self.json.list("operators").iter();
+        assert_eq!(operators.map(|operator| operator["restart"]["safe"].as_bool()).collect::<Vec<_>>(), expected);
+        self
+    }
+}
+
+#[test]
+fn a_lost_binding_is_one_failure_and_the_fix_mends_it() {
+    let cluster = cluster_with_crds();
+    let (operator, admin) = (Operator::install(&cluster, "flink", &["team-a", "team-b"]), cluster.admin());
+    let healthy = doctor(&admin, "", 0).only("warning", &NONE).only("skipped", &NONE).safe(&[Some(true)]);
+    assert!(healthy.text.ends_with("A restart of flink/operator is safe.\n"));
+    assert_eq!(documents(&admin.probe("doctor --fix").run().exits(0).stdout).len(), 0);
+
+    operator.account.revoke("team-b");
+    let broken = doctor(&admin, "", 1).only("failed", &[PERMISSIONS]).safe(&[Some(false)]);
+    broken.says(&operator.account.username()).says("in team-b").says("`--fix`").omits("check-rbac");
+
+    let fix = documents(&admin.probe("doctor --fix").run().exits(1).stdout);
+    assert!(fix.iter().all(|object| object["metadata"]["namespace"] == "team-b"), "{fix:?}");
+    cluster.apply(&fix);
+    doctor(&admin, "", 0).only("warning", &NONE).safe(&[Some(true)]);
+}
+
+#[test]
+fn it_reads_the_config_as_the_operator_will() {
+    let cluster = cluster_with_crds();
+    let (operator, admin) = (Operator::install(&cluster, "flink", &["team-a", "team-b"]), cluster.admin());
+
+    operator.watch("team-a,taem-b");
+    let mistyped = doctor(&admin, "", 1).only("failed", &["namespaces that it watches"]).safe(&[Some(false)]);
+    mistyped.says("no such namespace: taem-b");
+    let fix = admin.probe("doctor --fix").run().exits(1);
+    assert!(documents(&fix.stdout).is_empty() && fix.stderr.contains("no such namespace: taem-b"), "{fix}");
+
+    operator.deploy(&[json!({"name": "WATCH_NAMESPACES", "value": "team-b"})], &[]);
+    doctor(&admin, "", 0).says("team-b").omits("team-a");
+
+    let secret = json!({"secretKeyRef": {"name": "scope", "key": "namespaces"}});
+    operator.deploy(&[json!({"name": "WATCH_NAMESPACES", "valueFrom": secret})], &[]);
+    doctor(&admin, "", 3).says("WATCH_NAMESPACES comes from a Secret").safe(&[None]);
+
+    operator.deploy(&[], &[]);
+    // The second makes the operator watch every namespace, which is no reason to grant it that.
+    for mistake in ["\"team-a,team-b\"", "team-a,,team-b"] {
+        operator.watch(mistake);
+        let invalid = doctor(&admin, "", 1).only("failed", &["config"]).only("skipped", &[PERMISSIONS, STRAYS]);
+        invalid.says("ConfigInvalid").safe(&[Some(false)]);
+        assert_eq!(documents(&admin.probe("doctor --fix").run().exits(1).stdout).len(), 0);
+    }
+
+    cluster.delete(&[operator.watch("team-a")]);
+    doctor(&admin, "", 1).only("failed", &["config"]).says("restore the ConfigMap").safe(&[Some(false)]);
+}
+
+#[test]
+fn it_says_what_a_newer_version_would_lack() {
+    let cluster = Cluster::start();
+    let [deployments, session_jobs, snapshots, blue_green] = flink::crds();
+    cluster.apply(&[deployments, session_jobs, snapshots]);
+    let (operator, admin) = (Operator::install(&cluster, "flink", &["team-a"]), cluster.admin());
+    let rules: Vec<_> = flink::OPERATOR_RULES.iter().copied().filter(|rule| !rule.contains("ingresses")).collect();
+    operator.account.grant("team-a", &rules);
+    doctor(&admin, "", 0).says("version 1.12").safe(&[Some(true)]);
+
+    let upgrade = doctor(&admin, "--operator-version 1.15", 1).only("failed", &["CRDs", PERMISSIONS]);
+    let upgrade = upgrade.says("flinkbluegreendeployments").says("ingresses").safe(&[Some(false)]);
+    upgrade.says("A restart of flink/operator as version 1.15 is not");
+
+    cluster.apply(&[blue_green]);
+    cluster.apply_yaml(&admin.probe("doctor --operator-version 1.15 --fix").run().exits(1).stdout);
+    doctor(&admin, "--operator-version 1.15", 0).safe(&[Some(true)]);
+    admin.probe("doctor --operator-version banana").run().exits(2);
+}
+
+#[test]
+fn it_finds_what_a_sidecar_cannot() {
+    let cluster = cluster_with_crds();
+    let (operator, admin) = (Operator::install(&cluster, "flink", &["team-a"]), cluster.admin());
+
+    cluster.apply(&[job("default", "flink")]);
+    doctor(&admin, "", 1).only("failed", &[STRAYS]).says("default/orders").safe(&[Some(true)]);
+    cluster.delete(&[job("default", "flink")]);
+
+    cluster.apply(&[job("team-a", "flink")]);
+    doctor(&admin, "", 1).only("failed", &["job's ServiceAccount"]).says("team-a/flink (used by orders)");
+    Account::create(&cluster, "team-a", "flink");
+
+    let spec = json!({"selector": {"app": "operator"}, "ports": [{"port": 443, "targetPort": 9443}]});
+    let service = operator.object("v1", "Service", "admission", json!({"spec": spec}));
+    doctor(&admin, "", 0);
+    let sidecar = json!({"name": "probe", "image": "probe", "readinessProbe": {"httpGet": {"port": 8086}}});
+    operator.deploy(&[], &[sidecar]);
+    let trapped = doctor(&admin, "", 1).only("failed", &[WEBHOOK]).says("kubectl -n flink patch service admission -p");
+    let patch = trapped.text.split_once(" -p '").unwrap().1.split('\'').next().unwrap();
+    cluster.patch(&cluster.path_of(&service), &serde_json::from_str(patch).unwrap());
+    doctor(&admin, "", 0);
+}
+
+#[test]
+fn an_operator_that_cannot_run_fails() {
+    let cluster = cluster_with_crds();
+    let (operator, admin) = (Operator::install(&cluster, "flink", &["team-a"]), cluster.admin());
+    report_available(&cluster, &cluster.get("/apis/apps/v1/namespaces/flink/deployments/operator"), 0);
+    doctor(&admin, "", 1).only("failed", &["pods are available"]).safe(&[Some(true)]);
+
+    operator.deploy(&[], &[]);
+    cluster.delete(&[cluster.get("/api/v1/namespaces/flink/serviceaccounts/flink-operator")]);
+    doctor(&admin, "", 1).only("failed", &["ServiceAccount flink-operator exists"]).safe(&[Some(false)]);
+}
+
+#[test]
+fn what_the_caller_may_not_see_is_skipped_and_never_passed() {
+    let cluster = cluster_with_crds();
+    let operator = Operator::install(&cluster, "flink", &["team-a"]);
+    let caller = cluster.account();
+    let run = |flags, code| doctor(&caller.kubeconfig, flags, code).only("failed", &NONE);
+
+    run("", 3).only("skipped", &["installed"]).only("passed", &NONE).says("with -n");
+    run("-n flink", 3).only("skipped", &["installed"]).omits("with -n").says("list deployments");
+
+    caller.grant("flink", &["list:deployments.apps"]);
+    run("-n flink", 3).only("passed", &["version", "pods"]).safe(&[None]);
+
+    let reads = ["list:deployments.apps", "get:configmaps"];
+    caller.grant("flink", &reads);
+    run("-n flink", 3).only("passed", &["version", "pods", "config"]).says("impersonate").safe(&[None]);
+    let fix = caller.probe("doctor -n flink --fix").run().exits(3);
+    assert!(documents(&fix.stdout).is_empty() && !fix.stderr.contains("lacks no permission"), "{fix}");
+
+    caller.grant("flink", &[reads[0], reads[1], "impersonate:serviceaccounts"]);
+    let skipped = ["flink-operator exists", WEBHOOK, STRAYS, "job's ServiceAccount"];
+    run("-n flink", 0).only("skipped", &skipped).safe(&[Some(true)]).says("4 skipped");
+    operator.account.revoke("team-a");
+    doctor(&caller.kubeconfig, "-n flink", 1).only("failed", &[PERMISSIONS]).says("or the namespace does not exist");
+}
+
+#[test]
+fn with_none_one_or_two_operators() {
+    let cluster = cluster_with_crds();
+    let admin = cluster.admin();
+    doctor(&admin, "", 1).only("failed", &["installed"]).safe(&[]);
+    assert!(admin.probe("doctor --fix").run().exits(1).stderr.contains("no Deployment"));
+
+    Operator::install(&cluster, "east", &["team-a"]);
+    doctor(&admin, "-n west", 1).only("failed", &["installed"]).says("east/operator");
+
+    let west = Operator::install(&cluster, "west", &["team-b"]);
+    cluster.apply(&[job("team-b", "flink")]);
+    Account::create(&cluster, "team-b", "flink");
+    doctor(&admin, "", 0).safe(&[Some(true), Some(true)]);
+
+    west.account.revoke("team-b");
+    doctor(&admin, "", 1).only("failed", &[PERMISSIONS]).safe(&[Some(true), Some(false)]);
+    doctor(&admin, "-n east", 0).only("skipped", &NONE).omits("west");
+}
+
+#[test]
+fn a_cluster_that_does_not_answer_is_undetermined() {
+    let (closed, cluster) = (Port::reserve(), Cluster::shared());
+    for caller in [cluster.admin().via(closed.address), cluster.kubeconfig("expired")] {
+        doctor(&caller, "", 3).only("skipped", &["installed"]).only("passed", &NONE).says("fix:");
+    }
+}
+
+fn stock_chart(version: &str, exit_as_1_15: i32) {
+    let Some(chart) = flink::chart(version) else { return };
+    let read = |file| documents(&fs::read_to_string(chart.join(file)).unwrap());
+    let cluster = Cluster::start();
+    let admin = cluster.admin();
+    for namespace in ["flink-system", "team-a", "team-b"] {
+        cluster.create_namespace(namespace);
+    }
+    cluster.apply(&read("crds.yaml"));
+    for file in ["namespaced.yaml", "cluster-wide.yaml"] {
+        let mut objects = read(file);
+        objects.retain(|object| ["v1", "apps/v1", rbac::API_VERSION].iter().any(|api| object["apiVersion"] == *api));
+        cluster.apply(&objects);
+        report_available(&cluster, objects.iter().find(|object| object["kind"] == "Deployment").unwrap(), 1);
+        let stock = doctor(&admin, "", 0).only("skipped", &NONE).safe(&[Some(true)]);
+        stock.says(&format!("it is version {}", version.rsplit_once('.').unwrap().0));
+        doctor(&admin, "--operator-version 1.15", exit_as_1_15);
+
+        let (binding, rest): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| {
+            let in_team_b = object["metadata"]["namespace"] == "team-b";
+            object["roleRef"]["name"] == "flink-operator" && (in_team_b || object["kind"] == "ClusterRoleBinding")
+        });
+        cluster.delete(&binding);
+        doctor(&admin, "", 1).only("failed", &[PERMISSIONS]).safe(&[Some(false)]);
+        let fix = documents(&admin.probe("doctor --fix").run().exits(1).stdout);
+        cluster.apply(&fix);
+        doctor(&admin, "", 0).safe(&[Some(true)]);
+        cluster.delete(&[fix, rest].concat());
+    }
+}
+
+#[test]
+fn chart_1_10() {
+    stock_chart("1.10.0", 1);
+}
+
+#[test]
+fn chart_1_12() {
+    stock_chart("1.12.1", 1);
+}
+
+#[test]
+fn chart_1_15() {
+    stock_chart("1.15.0", 0);
+}
