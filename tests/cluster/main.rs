@@ -18,6 +18,7 @@ mod help;
 mod identity;
 mod lifecycle;
 mod manifests;
+mod monitoring;
 mod names;
 mod namespaces;
 mod operator_config;

@@ -1,0 +1,78 @@
+# Every rule drops the pod's labels, so replicas raise one alert and a new pod does not reset its clock.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: operator-probe
+spec:
+  groups:
+    - name: operator-probe
+      rules:
+        # The second half is for `--namespace-policy any`, where a lost tenant is a warning on a Ready pod.
+        - alert: OperatorProbeFinding
+          expr: |
+            max by (operator_namespace, namespace, reason) (
+              operator_probe_finding{severity="error", reason!~"Unauthenticated|Throttled|Unreachable|WatchFailing"}
+              or (
+                operator_probe_finding{reason=~"Denied|NamespaceMissing", namespace!=""}
+                and on (instance) operator_probe_namespaces{state="unhealthy"} > 0
+                and on (instance) operator_probe_ready == 1
+                unless on (instance, namespace) operator_probe_ready
+              )
+            )
+          for: 5m
+          keep_firing_for: 3m
+          labels: {severity: critical}
+          annotations:
+            summary: >-
+              {{ $labels.reason }}: the operator in {{ $labels.operator_namespace }} is not working
+              {{- with $labels.namespace }} for {{ . }}{{ end }}
+            description: >-
+              For the cause and its fix, run: kubectl -n {{ $labels.operator_namespace }}
+              exec deploy/flink-kubernetes-operator -c probe -- /probe status
+            runbook: docs/metrics.md#operatorprobefinding
+
+        - alert: OperatorProbeCannotTell
+          expr: |
+            max by (operator_namespace, namespace, reason) (
+              operator_probe_finding{severity="error", reason=~"Unauthenticated|Throttled|Unreachable|WatchFailing"}
+            )
+          for: 10m
+          keep_firing_for: 3m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              {{ $labels.reason }}: cannot tell whether the operator in {{ $labels.operator_namespace }} works
+              {{- with $labels.namespace }} for {{ . }}{{ end }}
+            description: The sidecar's requests to the API server keep failing, so the operator's probably do too.
+            runbook: docs/metrics.md#operatorprobecannottell
+
+        # While we cannot tell, a restart is never safe, and that has its own alert.
+        - alert: OperatorProbeRestartUnsafe
+          expr: |
+            min by (operator_namespace) (
+              operator_probe_restart_safe
+              unless on (instance)
+              operator_probe_finding{severity="error", reason=~"Unauthenticated|Throttled|Unreachable|WatchFailing"}
+            ) == 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The operator in {{ $labels.operator_namespace }} would not come back from a restart
+            description: Do not restart, upgrade or evict it. `probe status` says what to mend first.
+            runbook: docs/metrics.md#operatorproberestartunsafe
+
+        # In turn: a sidecar does not answer; one operator has lost its sidecar; there is none at all.
+        - alert: OperatorProbeGone
+          expr: |
+            min by (operator_namespace) (up{job="operator-probe"}) == 0
+            or (
+              group by (operator_namespace) (last_over_time(up{job="operator-probe"}[6h]))
+              unless on (operator_namespace) up{job="operator-probe"}
+            )
+            or on () absent(up{job="operator-probe"})
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: No metrics from the operator's sidecar{{ with $labels.operator_namespace }} in {{ . }}{{ end }}
+            description: The operator's pod or its probe container is gone, or Prometheus cannot reach it.
+            runbook: docs/metrics.md#operatorprobegone
