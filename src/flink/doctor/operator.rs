@@ -298,7 +298,7 @@ fn verdicts(examined: &mut Examined) -> Vec<Check> {
             examined.facts.ledger.places.values().any(|s| s.located.is_some() && s.presence == Presence::Unknown);
         let title = match plan.scope {
             Scope::All => "it watches all namespaces".into(),
-            _ => format!("the namespaces that it watches exist ({})", some_of(&plan.tenants, 4)),
+            Scope::Named(_) => format!("the namespaces that it watches exist ({})", some_of(&plan.tenants, 4)),
         };
         checks.extend(match about(&[Reason::NamespaceMissing, Reason::NamespaceTerminating]).peekable() {
             found if unsure && found.clone().next().is_none() => {
