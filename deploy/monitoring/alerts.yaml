@@ -76,3 +76,17 @@ spec:
             summary: No metrics from the operator's sidecar{{ with $labels.operator_namespace }} in {{ . }}{{ end }}
             description: The operator's pod or its probe container is gone, or Prometheus cannot reach it.
             runbook: docs/metrics.md#operatorprobegone
+
+        # Needs `probe serve --workloads`. Each replica reports every workload, so they must not add up.
+        - alert: OperatorProbeWorkloadUnhealthy
+          expr: |
+            max by (operator_namespace, namespace, cause) (
+              sum without (kind, verdict) (operator_probe_workloads{verdict=~"Degraded|Failed"})
+            ) > 0
+          for: 10m
+          keep_firing_for: 3m
+          labels: {severity: warning}
+          annotations:
+            summary: "Flink resources in {{ $labels.namespace }} are Degraded or Failed: {{ $value }}, cause {{ $labels.cause }}"
+            description: "For their names and errors, run: probe workloads -n {{ $labels.namespace }}"
+            runbook: docs/metrics.md#operatorprobeworkloadunhealthy

@@ -96,14 +96,22 @@ impl Prometheus {
     }
 }
 
-/// A sidecar that serves one tenant and has lost the other, whose name comes with it.
-fn sidecar_with_a_lost_tenant(flags: &str) -> (Sidecar, String) {
+/// A sidecar that serves one tenant, whose job has failed, and has lost the other. Their names come with it.
+fn sidecar_with_a_lost_tenant() -> (Sidecar, [String; 2]) {
     let ((account, served), lost) = (tenant(), Cluster::shared().namespace());
     account.grant(&account.namespace, flink::OWN_NAMESPACE_RULES);
     account.grant(&served, flink::OPERATOR_RULES);
-    let sidecar = account.probe(&format!("serve -n {served},{lost} {flags}")).sidecar();
-    eventually("a denial", || require(sidecar.get("/metrics"), |page| page.body.contains("Denied")));
-    (sidecar, lost)
+    let metadata = json!({"namespace": served, "name": "orders"});
+    let job = json!({"apiVersion": "flink.apache.org/v1beta1", "kind": "FlinkDeployment", "metadata": metadata, "spec": {"job": {}}});
+    let (cluster, failed) = (Cluster::shared(), json!({"observedGeneration": 1, "jobStatus": {"state": "FAILED"}}));
+    cluster.apply(std::slice::from_ref(&job));
+    cluster.patch(&format!("{}/status", cluster.path_of(&job)), &json!({"status": failed}));
+
+    let sidecar = account.probe(&format!("serve -n {served},{lost} --workloads")).sidecar();
+    eventually("both troubles", || {
+        require(sidecar.get("/metrics"), |page| page.body.contains("Denied") && page.body.contains("Failed"))
+    });
+    (sidecar, [served, lost])
 }
 
 #[test]
@@ -129,7 +137,7 @@ fn every_alert_has_its_runbook_entry() {
 
 #[test]
 fn live_metrics_pass_promtool_and_are_those_of_the_manual() {
-    let (sidecar, _) = sidecar_with_a_lost_tenant("");
+    let (sidecar, _) = sidecar_with_a_lost_tenant();
     let page = sidecar.assert_status("/metrics", 200).body;
     let (mut promtool, _) = tool("promtool", "check metrics");
     Process::spawn(promtool.stdin(File::open(scratch::file("metrics", &page)).unwrap())).wait().exits(0);
@@ -143,11 +151,14 @@ fn live_metrics_pass_promtool_and_are_those_of_the_manual() {
 
 #[test]
 fn prometheus_names_the_tenant_and_answers_every_dashboard_query() {
-    let (sidecar, lost) = sidecar_with_a_lost_tenant("");
+    let (sidecar, [served, lost]) = sidecar_with_a_lost_tenant();
     let prometheus = Prometheus::scraping(&sidecar);
     let alerts = prometheus.until_data(r#"ALERTS{alertname="OperatorProbeFinding"}"#);
     let named = |alert: &Value| ["operator_namespace", "namespace", "reason"].map(|name| alert["metric"][name].clone());
     assert_eq!(alerts.iter().map(named).collect::<Vec<_>>(), [["flink-system", &lost, "Denied"]]);
+    prometheus.until_data(&format!(
+        r#"ALERTS{{alertname="OperatorProbeWorkloadUnhealthy", namespace="{served}", cause!=""}}"#
+    ));
 
     let config_map = shipped("ConfigMap");
     assert_eq!(config_map["metadata"]["labels"]["grafana_dashboard"], "1");

@@ -204,3 +204,33 @@ tests:
         eval_time: 11m
         exp_samples:
           - {value: 1, labels: '{alertname="OperatorProbeGone", job="operator-probe"}'}
+
+  - name: lasting trouble with workloads is counted once, by tenant and cause
+    interval: 1m
+    input_series:
+      - series: up{namespace="flink", operator_namespace="flink", instance="a", job="operator-probe"}
+        values: 1x60
+      - series: operator_probe_workloads{namespace="team-a", kind="FlinkDeployment", verdict="Failed", cause="user", operator_namespace="flink", instance="a"}
+        values: 2x60
+      - series: operator_probe_workloads{namespace="team-a", kind="FlinkDeployment", verdict="Failed", cause="user", operator_namespace="flink", instance="b"}
+        values: 2x60
+      - series: operator_probe_workloads{namespace="team-a", kind="FlinkDeployment", verdict="Degraded", cause="user", operator_namespace="flink", instance="a"}
+        values: 1x60
+      - series: operator_probe_workloads{namespace="team-b", kind="FlinkDeployment", verdict="Progressing", cause="none", operator_namespace="flink", instance="a"}
+        values: 4x60
+      - series: operator_probe_workloads{namespace="team-b", kind="FlinkDeployment", verdict="Degraded", cause="cluster", operator_namespace="flink", instance="a"}
+        values: 1x5 stale
+    promql_expr_test:
+      - expr: *fired
+        eval_time: 30m
+        exp_samples:
+          - {value: 1, labels: '{alertname="OperatorProbeWorkloadUnhealthy", operator_namespace="flink", namespace="team-a", cause="user"}'}
+    alert_rule_test:
+      - alertname: OperatorProbeWorkloadUnhealthy
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, operator_namespace: flink, namespace: team-a, cause: user}
+            exp_annotations:
+              summary: "Flink resources in team-a are Degraded or Failed: 3, cause user"
+              description: "For their names and errors, run: probe workloads -n team-a"
+              runbook: docs/metrics.md#operatorprobeworkloadunhealthy
