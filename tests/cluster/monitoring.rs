@@ -9,7 +9,9 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Port, Process, Sidecar, documents, eventually, flink, http, require, scratch, tools};
+use crate::support::{
+    Account, Cluster, Port, Process, Sidecar, documents, eventually, flink, http, rbac, require, scratch, tools,
+};
 use crate::tenant;
 
 const MANUAL: &str = include_str!("../../docs/metrics.md");
@@ -172,12 +174,28 @@ fn prometheus_names_the_tenant_and_answers_every_dashboard_query() {
     }
 }
 
+/// The sidecar is not told the version and did not see the operator start, which gives the most warnings.
 #[test]
-fn the_pod_monitor_selects_the_pods_of_the_real_charts() {
+fn a_stock_chart_is_selected_and_gives_nothing_to_alert_on() {
+    let operator = http::serve(|_| http::Reply { status: 200, body: String::new() });
     for version in ["1.10.0", "1.12.1", "1.15.0"] {
         let Some(chart) = flink::chart(version) else { return };
-        let objects = documents(&fs::read_to_string(chart.join("namespaced.yaml")).unwrap());
+        let read = |file| documents(&fs::read_to_string(chart.join(file)).unwrap());
+        let mut objects = read("namespaced.yaml");
         let deployment = objects.iter().find(|object| object["kind"] == "Deployment").unwrap();
         assert_eq!(shipped("PodMonitor")["spec"]["selector"], deployment["spec"]["selector"], "{version}");
+
+        let cluster = Cluster::start();
+        let account = Account::create(&cluster, "flink-system", "flink-operator");
+        cluster.create_namespace("team-a");
+        cluster.create_namespace("team-b");
+        objects.retain(|object| object["apiVersion"] == rbac::API_VERSION);
+        cluster.apply(&[read("crds.yaml"), objects].concat());
+        let sidecar = account.probe(&format!("serve -n team-a,team-b --operator-health http://{operator}/")).sidecar();
+        sidecar.until_ready();
+        let page = sidecar.get("/metrics").body;
+        assert!(page.contains("\noperator_probe_restart_safe 1\n"), "{version}: {page}");
+        assert!(page.contains(r#"operator_probe_namespaces{state="unhealthy"} 0"#), "{version}: {page}");
+        assert!(!page.contains(r#"severity="error""#), "{version}: {page}");
     }
 }
