@@ -14,9 +14,8 @@ spec:
               operator_probe_finding{severity="error", reason!~"Unauthenticated|Throttled|Unreachable|WatchFailing"}
               or (
                 operator_probe_finding{reason=~"Denied|NamespaceMissing", namespace!=""}
-                and on (instance) operator_probe_namespaces{state="unhealthy"} > 0
+                and on (instance, namespace) operator_probe_namespace_unhealthy
                 and on (instance) operator_probe_ready == 1
-                unless on (instance, namespace) operator_probe_ready
               )
             )
           for: 5m

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Facts,
     finding::located,
-    ledger::{Group, Verdict},
+    ledger::{Group, Presence, Verdict},
 };
 use crate::{
     requirements::{
@@ -120,7 +120,11 @@ fn unmet_at_start(facts: &Facts, evidence: &Evidence, groups: &[Group]) -> Vec<S
             needs.iter().filter(|(_, verdict)| *verdict != Verdict::Allowed).map(|(need, _)| need).collect();
         let surest = refused.iter().max_by_key(|need| need.certain)?;
         let what = some_of(phrases(refused.iter().map(|need| &need.permission)), 1);
-        Some((*surest, format!("add a binding {} for {what}", located(&group.namespaces))))
+        let step = match group.standing.presence {
+            Presence::Missing => format!("correct or create the namespace {}", some_of(&group.namespaces, 3)),
+            _ => format!("add a binding {} for {what}", located(&group.namespaces)),
+        };
+        Some((*surest, step))
     });
     let mut steps: Vec<_> = install.chain(grant).collect();
     steps.sort_by_key(|(need, _)| !need.certain);

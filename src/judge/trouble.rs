@@ -42,10 +42,15 @@ impl Trouble {
                 "the API server is throttling this account",
                 "check the API server's load and the FlowSchema that matches this account",
             ),
+            None if self.message.contains("certificate") => (
+                Reason::Unreachable,
+                "the API server's certificate is not accepted",
+                "check the CA certificate, and that the server's certificate names this address",
+            ),
             _ => (
                 Reason::Unreachable,
                 "the API server does not answer",
-                "check the API server, and the network and CA certificate on the way to it",
+                "check the API server, and the network on the way to it",
             ),
         };
         let summary = format!("cannot tell whether permissions hold: {summary}");

@@ -78,6 +78,13 @@ pub fn render(status: &Status) -> String {
     let health = status.namespaces.iter().map(|namespace| (namespace.healthy, 1)).chain([(true, 0), (false, 0)]);
     let health = health.map(|(healthy, count)| (state(if healthy { "healthy" } else { "unhealthy" }), count));
     scrape.gauge("namespaces", "Watched namespaces", health);
+    let lost = status.namespaces.iter().filter(|namespace| !namespace.healthy);
+    let lost: BTreeSet<_> = lost.map(|namespace| vec![scrape.namespace(namespace.name.as_str())]).collect();
+    scrape.gauge(
+        "namespace_unhealthy",
+        "1 for each watched namespace that is not served",
+        lost.into_iter().map(|labels| (labels, 1)),
+    );
     let none = [Phase::Waiting, Phase::Listing, Phase::Open, Phase::Failing].map(|phase| (phase, 0));
     let phases = status.watches.iter().map(|watch| (watch.state, 1)).chain(none);
     scrape.gauge("watches", "Our own watches", phases.map(|(phase, count)| (state(&format!("{phase:?}")), count)));

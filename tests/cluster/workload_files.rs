@@ -1,6 +1,6 @@
 //! `probe workloads -f`: forms of input, the real operator's statuses, and other projects' cases.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -67,8 +67,28 @@ fn a_file_that_cannot_be_judged_says_why() {
     assert_eq!(judge("{\"kind\": \"List\", \"items\": []}").report(0)["items"], json!([]));
 }
 
+/// The objects are as the real operator left them, with no job running. The verdicts are model-labelled.
+#[test]
+fn statuses_that_the_real_operator_wrote_get_their_verdict_then_and_a_day_later() {
+    for line in include_str!("captured.jsonl").lines() {
+        let case: Value = serde_json::from_str(line).unwrap();
+        let then = humantime::parse_rfc3339(case["at"].as_str().unwrap()).unwrap();
+        for (key, hours) in [("then", 0), ("aDayLater", 24)] {
+            let now = humantime::format_rfc3339(then + std::time::Duration::from_hours(hours)).to_string();
+            let report = judge(case["object"].to_string()).flag("--now", now).flag("-o", "json").run().json();
+            let judged = format!("{} {}", report["items"][0]["verdict"], report["items"][0]["cause"]).replace('"', "");
+            assert_eq!(case[key], judged, "{} {} {key}", case["operator"], case["case"]);
+        }
+    }
+}
+
 /// Each row of `expected.tsv`, with the judgement of the file that it names.
-fn cases(folder: &Path, now: &str) -> Vec<(Vec<String>, Value)> {
+fn outside_cases(name: &str) -> Vec<(Vec<String>, Value)> {
+    let Some(root) = std::env::var_os("FLINK_CASES").filter(|root| !root.is_empty()) else {
+        skipped("FLINK_CASES does not name a folder with argocd, karmada and field cases");
+        return Vec::new();
+    };
+    let (folder, now) = (PathBuf::from(root).join(name), "2026-09-01T12:00:00Z");
     let table = std::fs::read_to_string(folder.join("expected.tsv")).unwrap();
     let case = |line: &str| {
         let row: Vec<_> = line.split('\t').map(String::from).collect();
@@ -79,14 +99,6 @@ fn cases(folder: &Path, now: &str) -> Vec<(Vec<String>, Value)> {
     let cases: Vec<_> = table.lines().skip(1).map(case).collect();
     assert!(!cases.is_empty());
     cases
-}
-
-fn outside_cases(name: &str) -> Vec<(Vec<String>, Value)> {
-    let Some(root) = std::env::var_os("FLINK_CASES").filter(|root| !root.is_empty()) else {
-        skipped("FLINK_CASES does not name a folder with argocd, karmada and field cases");
-        return Vec::new();
-    };
-    cases(&PathBuf::from(root).join(name), "2026-09-01T12:00:00Z")
 }
 
 #[test]

@@ -97,6 +97,11 @@ impl Case<'_> {
         self.it.kind == Kind::SessionJob && !self.it.has_status && self.it.has_finalizer
     }
 
+    /// The operator says so only in an Event.
+    pub fn is_too_old(&self) -> bool {
+        self.it.old_flink && !self.it.has_status && self.it.has_finalizer
+    }
+
     pub fn is_active(&self) -> bool {
         matches!(self.it.stage, Stage::ActiveBlue | Stage::ActiveGreen)
     }
@@ -117,14 +122,10 @@ impl Case<'_> {
     pub fn preparing_since(&self) -> Option<Millis> {
         match self.it.stage {
             Stage::Absent => self.it.created,
-            Stage::Initializing => self.it.applied.or(self.first_spec_since()),
+            Stage::Initializing => self.it.applied.or(self.it.created.filter(|_| self.it.generation <= Some(1))),
             _ => None,
         }
         .or(self.watched_since)
-    }
-
-    fn first_spec_since(&self) -> Option<Millis> {
-        self.it.created.filter(|_| self.it.generation <= Some(1))
     }
 
     /// With no clock, nothing is late.
@@ -137,7 +138,7 @@ impl Case<'_> {
     pub fn is_overdue(&self) -> bool {
         let it = self.it;
         let since = if !self.was_deployed() {
-            it.applied.or(self.first_spec_since())
+            it.applied.or(it.created)
         } else if it.rollout == Rollout::Upgrading {
             it.applied
         } else if self.is_toggling() && !matches!(it.job, Job::Cancelling | Job::Canceled) {

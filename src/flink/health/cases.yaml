@@ -58,7 +58,7 @@
 - is: start-stuck Degraded unknown move
   with: {job=: RECONCILING, status.conditions: [{type: Running, status: "False", lastTransitionTime: 11m ago}]}
 - {is: starting Progressing none move, with: {status: null, metadata.creationTimestamp: 1m ago}}
-- {is: starting Progressing none move, with: {status: null, metadata.generation: 2}}
+- {is: flink-too-old Degraded user stay, with: {status: null, metadata.finalizers: [x], spec.flinkVersion: v1_14}}
 - {is: never-seen Degraded operator move, with: {status: {}}}
 
 # Session jobs.

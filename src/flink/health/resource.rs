@@ -66,6 +66,8 @@ pub struct Resource {
     pub(super) deleted: Option<Millis>,
     pub(super) has_finalizer: bool,
     pub(super) has_status: bool,
+    /// It asks for a Flink that current operators do not support.
+    pub(super) old_flink: bool,
     /// A FlinkDeployment with no job of its own.
     pub(super) session: bool,
     /// A session job's FlinkDeployment.
@@ -109,7 +111,7 @@ shapes! {
         name: Value, namespace: Value, generation: Value, creation_timestamp: Value, deletion_timestamp: Value,
         labels: Value, finalizers: Value
     }
-    Spec { job: Option<JobSpec>, deployment_name: Value, service_account: Value, template: Value }
+    Spec { job: Option<JobSpec>, deployment_name: Value, service_account: Value, flink_version: Value, template: Value }
     JobSpec { state: Value }
     Status { error: Value, observed_generation: Value, job_manager_deployment_status: Value, job_status: JobStatus,
         reconciliation_status: Reconciliation, conditions: Value,
@@ -156,6 +158,7 @@ impl Resource {
             deleted: (!metadata.deletion_timestamp.is_null())
                 .then(|| time(&metadata.deletion_timestamp).unwrap_or(Millis::MAX)),
             has_finalizer: metadata.finalizers.get(0).is_some(),
+            old_flink: matches!(spec.flink_version.as_str(), Some("v1_13" | "v1_14")),
             cluster: spec.deployment_name.as_str().map(Into::into),
             wish: spec.job.as_ref().map_or(&spec.template["spec"]["job"]["state"], |job| &job.state).into(),
             ..identify(&api_version, &kind, &metadata.namespace, &metadata.name)?

@@ -83,6 +83,7 @@ pub const JOBS: &[Rule] = &[
     rule("running",             Healthy,     NOBODY,     |c| c.is_serving() && c.it.failure.is_none(),         "running"),
     rule("running-after-error", Healthy,     NOBODY,     |c| c.is_serving(),                                   "running, after an earlier error"),
     rule("no-cluster",          Degraded,    UNKNOWN,    |c| c.waits_for_cluster() && c.is_overdue(),          "it was never submitted: its session cluster is missing or not ready"),
+    rule("flink-too-old",       Degraded,    USER,       |c| c.is_too_old() && c.is_overdue(),                 "the operator does not support its flinkVersion"),
     rule("never-seen",          Degraded,    OPERATOR,   |c| !c.it.has_status && c.is_overdue(),               "the operator has never written a status"),
     rule("start-stuck",         Degraded,    UNKNOWN,    |c| c.is_overdue(),                                   "it does not come up; look at its pods"),
     rule("starting",            Progressing, NOBODY,     |_| true,                                             "it is coming up"),

@@ -108,11 +108,11 @@ tests:
         values: 1x60
       - series: operator_probe_ready{namespace="flink", operator_namespace="flink", instance="a"}
         values: 1x60
-      - series: operator_probe_namespaces{namespace="flink", state="unhealthy", operator_namespace="flink", instance="a"}
+      - series: operator_probe_namespace_unhealthy{namespace="team-a", operator_namespace="flink", instance="a"}
         values: 1x60
       - series: operator_probe_finding{namespace="team-a", reason="Denied", severity="warning", operator_namespace="flink", instance="a"}
         values: 1x60
-      - series: operator_probe_finding{namespace="flink", reason="Denied", severity="warning", operator_namespace="flink", instance="a"}
+      - series: operator_probe_finding{namespace="team-b", reason="Denied", severity="warning", operator_namespace="flink", instance="a"}
         values: 1x60
     promql_expr_test:
       - expr: *fired
