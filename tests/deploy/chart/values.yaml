@@ -1,0 +1,9 @@
+watchNamespaces: []
+# Watched, but given no Role.
+unboundNamespaces: []
+nameOverride: flink-kubernetes-operator
+webhook:
+  create: true
+operatorPod:
+  env: []
+  sidecarContainers: []

@@ -1,0 +1,73 @@
+//! deploy/examples. Argo CD and Flux do not run here; the kustomize builds that they would run do.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::helm::{project, run};
+use crate::support::{Probe, Process, documents, scratch, tools};
+use crate::{chart, of_kind, shipped, sidecar};
+
+const EXAMPLE_IMAGE: &str = "registry.example.com/operator-probe:0.1.0";
+
+fn build(folder: &Path) -> Vec<Value> {
+    let mut kustomize = Process::command(tools::bin_dir(&["kustomize"]).join("kustomize"));
+    kustomize
+        .args(["build", "--enable-helm", "--helm-command"])
+        .arg(tools::bin_dir(&["kubernetes-helm=3"]).join("helm"));
+    documents(&run(kustomize.arg(folder)).exits(0).stdout)
+}
+
+#[track_caller]
+fn assert_protected(rendered: &[Value]) {
+    assert_eq!(sidecar(rendered)["image"], EXAMPLE_IMAGE);
+    assert_eq!(of_kind(rendered, "Service")["spec"]["publishNotReadyAddresses"], true);
+}
+
+#[test]
+fn the_argo_cd_recipe_builds() {
+    let copy = |from: &str, to: &Path| run(Process::command("cp").arg("-R").arg(project(from)).arg(to)).exits(0);
+    let deploy = scratch::dir().join("deploy");
+    let (recipe, charts) = (deploy.join("examples/argocd"), deploy.join("examples/argocd/charts"));
+    copy("deploy", &deploy);
+    // kustomize downloads no chart that it finds here.
+    fs::create_dir(&charts).unwrap();
+    copy("tests/deploy/chart", &charts.join("flink-kubernetes-operator"));
+    assert_protected(&build(&recipe));
+}
+
+#[test]
+fn the_flux_recipe_builds() {
+    let manifests = scratch::file("chart.yaml", chart("-f deploy/helm/values.yaml"));
+    let mut kustomization =
+        shipped("deploy/examples/flux/release.yaml")["spec"]["postRenderers"][0]["kustomize"].take();
+    kustomization["resources"] = json!(["chart.yaml"]);
+    fs::write(manifests.with_file_name("kustomization.yaml"), kustomization.to_string()).unwrap();
+    assert_protected(&build(manifests.parent().unwrap()));
+}
+
+#[test]
+fn the_other_operator_gets_a_profile_and_settings_that_probe_accepts() {
+    let rendered = build(&project("deploy/examples/other-operator"));
+    let (container, profile) = (sidecar(&rendered), of_kind(&rendered, "ConfigMap"));
+    let pod = &of_kind(&rendered, "Deployment")["spec"]["template"]["spec"];
+    assert_eq!(container["image"], EXAMPLE_IMAGE);
+    assert_eq!(pod["volumes"][0]["configMap"]["name"], profile["metadata"]["name"]);
+    assert_eq!(pod["volumes"][0]["name"], container["volumeMounts"][0]["name"]);
+
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let mounted = scratch::file("profile.yaml", text(&profile["data"]["profile.yaml"]));
+    let (mount, folder) =
+        (text(&container["volumeMounts"][0]["mountPath"]), mounted.parent().unwrap().to_str().unwrap());
+    let set = |probe: Probe, variable: &Value| {
+        probe.env(&text(&variable["name"]), text(&variable["value"]).replace(&mount, folder))
+    };
+    let probe = container["env"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .fold(Probe::new("gen-rbac --operator-namespace widget-system"), set);
+    let grants = documents(&probe.run().exits(0).stdout);
+    assert_eq!(of_kind(&grants, "RoleBinding")["subjects"][0]["name"], pod["serviceAccountName"]);
+}

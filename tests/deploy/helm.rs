@@ -1,0 +1,68 @@
+//! Helm 3 and 4, with the stand-in chart and the post-renderer.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use crate::support::{Outcome, Process, tools};
+
+pub const IMAGE: &str = "localhost/operator-probe:test";
+
+pub fn project(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn run(command: &mut Command) -> Outcome {
+    Process::spawn(command).wait()
+}
+
+/// A `PATH` that begins with kubectl, as a user's would.
+pub fn path_with_kubectl() -> &'static str {
+    static PATH: LazyLock<String> = LazyLock::new(|| {
+        format!("{}:/usr/sbin:/usr/bin:/sbin:/bin", tools::bin_dir(&["kubernetes-client=1.34"]).display())
+    });
+    &PATH
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Helm {
+    V3,
+    V4,
+}
+
+impl Helm {
+    /// Runs `helm VERB operator CHART ARGUMENTS`, through the post-renderer if that has arguments.
+    /// `launch` makes the command for a program.
+    pub fn run(
+        self,
+        launch: impl Fn(PathBuf) -> Command,
+        verb: &str,
+        arguments: &str,
+        post_render: &[&str],
+    ) -> Outcome {
+        let spec = match self {
+            Self::V3 => "kubernetes-helm=3",
+            Self::V4 => "kubernetes-helm=4",
+        };
+        let (program, data) = (tools::bin_dir(&[spec]).join("helm"), crate::support::scratch::dir());
+        let helm = || {
+            let mut helm = launch(program.clone());
+            helm.env("PATH", path_with_kubectl()).env("HELM_DATA_HOME", &data).current_dir(project(""));
+            helm
+        };
+        let mut command = helm();
+        command.args([verb, "operator", "tests/deploy/chart"]).args(arguments.split_whitespace());
+        if !post_render.is_empty() {
+            let renderer = match self {
+                Self::V3 => "deploy/helm/post-render",
+                Self::V4 => {
+                    run(helm().args(["plugin", "install", "deploy/helm"])).exits(0);
+                    "operator-probe"
+                }
+            };
+            command.args(["--post-renderer", renderer]);
+            command.args(post_render.iter().flat_map(|argument| ["--post-renderer-args", argument]));
+        }
+        run(&mut command)
+    }
+}

@@ -1,0 +1,122 @@
+//! A one-node cluster with a real kubelet and containerd, on a network of its own.
+
+use std::ffi::OsStr;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::helm::{path_with_kubectl, project, run};
+use crate::support::{self, Outcome, Process, eventually_within, flink, require, scratch, tools};
+
+/// Waits for a condition without asking so often that the cluster starves.
+#[track_caller]
+pub fn eventually<T, E: Display>(what: &str, mut attempt: impl FnMut() -> Result<T, E>) -> T {
+    eventually_within(Duration::from_mins(3), what, || {
+        attempt().inspect_err(|_| std::thread::sleep(Duration::from_millis(500)))
+    })
+}
+
+pub struct Node {
+    dir: PathBuf,
+    /// The first process of the cluster's PID namespace ends with this one, and everything else with that.
+    unshare: Process,
+}
+
+impl Node {
+    /// Builds the images and starts the node and its API server, or says why this machine cannot.
+    pub fn start() -> Option<(Self, Process)> {
+        if let Some(lack) = lack() {
+            assert!(std::env::var_os("REQUIRE_KUBELET").is_none(), "the kubelet suite needs {lack}");
+            support::skipped(&format!("the kubelet suite needs {lack}"));
+            return None;
+        }
+        let dir = scratch::dir();
+        let mut images = Command::new(project("tests/kubelet/images.sh"));
+        images.arg(&dir).arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("image"));
+        assert!(images.status().unwrap().success(), "could not build the images");
+
+        let mut unshare = Process::command("unshare");
+        unshare.args(["--net", "--uts", "--pid", "--mount-proc", "--kill-child"]);
+        let unshare = Process::spawn(script(&mut unshare, &dir, "node"));
+        let mut node = Self { dir, unshare };
+        eventually("the node's network", || {
+            node.unshare.assert_running();
+            require(node.unshare.stdout(), |said| said.contains("ready for the API server"))
+        });
+        let api_server = node.start_api_server();
+        eventually("the node", || {
+            node.unshare.assert_running();
+            require(node.get("/api/v1/nodes/node")?, |node| node["spec"]["taints"].is_null())
+        });
+        node.apply("default", &flink::crds());
+        node.kubectl("wait --for condition=Established crd --all").exits(0);
+        Some((node, api_server))
+    }
+
+    pub fn start_api_server(&self) -> Process {
+        let mut server = Process::spawn(script(&mut self.command("bash"), &self.dir, "api-server"));
+        eventually("the API server", || {
+            server.assert_running();
+            require(self.kubectl("get --raw /readyz"), |outcome| outcome.code == Some(0))
+        });
+        server
+    }
+
+    /// A command on the cluster's network, as its administrator.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Process::command("nsenter");
+        command.arg(format!("--net=/proc/{}/ns/net", self.unshare.pid())).arg(program);
+        command.env("PATH", path_with_kubectl()).env("KUBECONFIG", self.dir.join("kubeconfig"));
+        command.current_dir(project(""));
+        command
+    }
+
+    pub fn kubectl(&self, arguments: &str) -> Outcome {
+        run(self.command("kubectl").args(arguments.split_whitespace()))
+    }
+
+    pub fn try_apply(&self, namespace: &str, objects: &[Value]) -> Outcome {
+        let list = serde_json::json!({"apiVersion": "v1", "kind": "List", "items": objects});
+        let file = scratch::file("objects.json", list.to_string());
+        run(self.command("kubectl").args(["apply", "--server-side", "-n", namespace, "-f"]).arg(file))
+    }
+
+    pub fn apply(&self, namespace: &str, objects: &[Value]) {
+        self.try_apply(namespace, objects).exits(0);
+    }
+
+    /// The body of a successful answer.
+    pub fn fetch(&self, url: &str) -> Result<String, String> {
+        let outcome = run(self.command("busybox").args(["wget", "-qO-", url]));
+        if outcome.code == Some(0) { Ok(outcome.stdout) } else { Err(outcome.stderr) }
+    }
+
+    /// Reads from the API server, more cheaply than a run of kubectl.
+    pub fn get(&self, path: &str) -> Result<Value, Value> {
+        Ok(serde_json::from_str(&self.fetch(&format!("http://127.0.0.1:8001{path}"))?).unwrap())
+    }
+
+    pub fn ask_kubelet(&self, path: &str) -> String {
+        self.fetch(&format!("http://127.0.0.1:10255{path}")).unwrap()
+    }
+}
+
+fn script<'a>(command: &'a mut Command, dir: &Path, part: &str) -> &'a mut Command {
+    let servers = tools::control_plane("kubelet");
+    command.env("PATH", format!("{}:{}", servers.parent().unwrap().display(), path_with_kubectl()));
+    command.env("KUBECONFIG", dir.join("kubeconfig")).current_dir(dir).arg(project("tests/kubelet/node.sh")).arg(part)
+}
+
+fn lack() -> Option<String> {
+    let succeeds = |script: &str| run(Process::command("sh").args(["-c", script])).code == Some(0);
+    if !succeeds("unshare --net --pid --fork --mount-proc true") {
+        return Some("root on Linux".into());
+    }
+    let programs =
+        ["buildah", "containerd", "runc", "ip", "openssl", "/bin/busybox", "/usr/lib/cni/bridge", "/usr/bin/python3"];
+    let missing = programs.into_iter().find(|program| !succeeds(&format!("command -v {program}")));
+    missing.map(|program| format!("{program}, which .ci/run installs"))
+}
