@@ -5,6 +5,7 @@
 //! ```
 
 mod access;
+pub mod bindings;
 pub mod config;
 pub mod finding;
 mod idle;
@@ -17,6 +18,7 @@ pub mod restart;
 pub mod stall;
 pub mod trouble;
 pub mod watches;
+pub mod workloads;
 
 use std::{collections::BTreeMap, time::Duration};
 

@@ -22,7 +22,10 @@ mod operator_config;
 mod outages;
 mod permissions;
 mod random_roles;
+mod triggers;
 mod watches;
+mod workload_files;
+mod workloads;
 
 use support::{Account, Cluster};
 
