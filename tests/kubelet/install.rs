@@ -74,6 +74,12 @@ pub fn report_only_leaves_the_pod_ready(node: &Node) {
     assert!(release.is_ready());
 }
 
+pub fn rbac_watch_sees_a_change_between_reviews(node: &Node) {
+    let release = Release::ready(node, &["rbac-watch", "PROBE_INTERVAL=1h"]);
+    release.unbind();
+    release.event(&["Readiness probe failed", "Denied", &release.tenant]);
+}
+
 pub fn the_patch_that_opens_the_values_survives_an_upgrade(node: &Node) {
     let values = std::fs::read_to_string(project("deploy/helm/values.yaml")).unwrap();
     let patch = values.lines().find(|line| line.contains("kubectl")).unwrap().trim_start_matches('#');

@@ -31,6 +31,7 @@ fn scenarios() {
         install::a_mistyped_namespace_fails_the_rollout_but_lets_the_operator_run,
         install::a_changed_config_map_is_followed,
         install::report_only_leaves_the_pod_ready,
+        install::rbac_watch_sees_a_change_between_reviews,
         install::the_patch_that_opens_the_values_survives_an_upgrade,
         restart::a_frozen_operator_is_restarted,
         restart::an_operator_that_answers_and_reconciles_nothing_is_restarted_once,
