@@ -15,8 +15,10 @@ const RESPONSE_LIMIT: usize = 64 << 20;
 pub fn url(text: &str) -> Result<Uri> {
     let url: Uri = if text.contains("://") { text.parse()? } else { format!("http://{text}").parse()? };
     ensure!(url.scheme_str() == Some("http"), "only plain http is supported, as in http://127.0.0.1:8085/");
-    let host = url.host().filter(|host| !host.is_empty());
-    ensure!(host.is_some() && !text.contains('@'), "write HOST:PORT, as in http://127.0.0.1:8085/");
+    let host = url.host().filter(|host| !host.bytes().all(|c| c.is_ascii_digit()));
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    let is_plain = host.zip(url.authority()).is_some_and(|(host, authority)| *authority == format!("{host}{port}"));
+    ensure!(is_plain, "write HOST:PORT, as in http://127.0.0.1:8085/");
     Ok(url)
 }
 

@@ -12,6 +12,7 @@ use super::{
     matrix,
     needs::{Needs, policy_of},
     print::{self, BAD, BOLD, Format, GOOD, Output, Page, WARN, paint, safe},
+    wait::Wait,
 };
 use crate::{
     cluster::{api::Api, connection::Connection, pass},
@@ -33,7 +34,6 @@ use crate::{
     text::{counted, some_of},
 };
 
-const WAIT_PERIOD: Duration = Duration::from_secs(1);
 /// A run shorter than this shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(500);
 
@@ -61,25 +61,21 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Outcome> {
-    let deadline = Instant::now() + args.wait.unwrap_or_default();
+    let mut wait = Wait::up_to(args.wait);
     let mut intent = args.needs.intent(args.connection.as_user.as_deref())?;
     let located = args.connection.locate().await?;
     intent.home = located.home;
     let api = Api::new(&args.connection, located.config, pass::REQUESTS_AT_ONCE)?;
     let trust = if args.exhaustive { Trust::Nothing } else { Trust::IfComplete };
 
-    let mut waiting_for = None;
     let (facts, report) = loop {
         let mut facts = pass_with_progress(&api, &intent, args.needs.first_reading(&intent)?, trust).await?;
         let report = Judge::new(policy_of(&intent)).assess(&mut facts, Instant::now());
-        let left = deadline.saturating_duration_since(Instant::now());
-        let Some(headline) = report.errors().next().map(Finding::headline).filter(|_| !left.is_zero()) else {
+
+        let Some(headline) = report.errors().next().map(Finding::headline).filter(|_| !wait.is_over()) else {
             break (facts, report);
         };
-        if waiting_for.replace(headline.clone()).as_ref() != Some(&headline) {
-            print::note(format_args!("waiting: {headline}"));
-        }
-        tokio::time::sleep(WAIT_PERIOD.min(left)).await;
+        wait.pause(format!("waiting: {headline}")).await;
     };
     args.connection.as_user.iter().try_for_each(|user| facts.ensure_identity(user))?;
     for role in facts.ledger.plan.iter().flat_map(|plan| &plan.unseen_roles) {
@@ -90,7 +86,8 @@ pub async fn run(args: Args) -> Result<Outcome> {
             for finding in report.errors().filter(|finding| finding.reason != Reason::Denied) {
                 print::note(format_args!("no grant mends this: {}; {}", finding.headline(), finding.fix));
             }
-            print_fix([&facts].into_iter(), format)?;
+            // A misread config can mean every namespace, which is not what anyone wants granted.
+            print_fix([&facts].into_iter().filter(|facts| facts.config.faults.is_empty()), format)?;
         }
         Format::Text => text(&facts, &report).print()?,
         Format::Json => json(&facts, &report)?,

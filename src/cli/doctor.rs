@@ -42,7 +42,8 @@ pub async fn run(args: Args) -> Result<Outcome> {
     let located = connection.locate().await?;
     let api = Api::new(&connection, located.config, pass::REQUESTS_AT_ONCE)?;
     let diagnosis =
-        Doctor { api: &api, connection: &connection, namespace, home: located.home, version }.examine().await?;
+        Box::pin(Doctor { api: &api, connection: &connection, namespace, home: located.home, version }.examine())
+            .await?;
     match args.output.format {
         format if args.fix => {
             // The manifests mend permissions only, so the rest must not pass in silence.

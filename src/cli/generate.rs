@@ -71,6 +71,11 @@ pub async fn run(args: Args) -> Result<Outcome> {
     let account =
         account.or(intent.profile.operator.service_account.as_deref()).context("name the --service-account to bind")?;
     let own = intent.own().map_or_else(|| "default".parse(), Ok).map_err(anyhow::Error::msg)?;
+    if intent.own_namespace.is_none() {
+        print::note(format_args!(
+            "binding the ServiceAccount {own}/{account}; --operator-namespace names another namespace"
+        ));
+    }
     let identity = Identity::of_account(&own, account);
 
     let plan = |catalog: &Catalog| intent.plan(&reading.settings, &identity, catalog);

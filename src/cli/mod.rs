@@ -8,6 +8,7 @@ mod needs;
 mod print;
 mod serve;
 mod status;
+mod wait;
 mod workloads;
 
 use std::process::ExitCode;

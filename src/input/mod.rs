@@ -6,7 +6,10 @@ use std::{fs::File, io::Read, path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
-use serde_saphyr::{Options, options::DuplicateKeyPolicy};
+use serde_saphyr::{
+    Options,
+    options::{DuplicateKeyPolicy, NonFiniteFloatPolicy},
+};
 
 pub use self::objects::Object;
 
@@ -68,6 +71,8 @@ pub fn yaml_options(duplicates: DuplicateKeyPolicy) -> Options {
     serde_saphyr::options! {
         duplicate_keys: duplicates,
         strict_booleans: true,
+        // kubectl leaves a git hash such as 12e4567 unquoted.
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         // A snippet could show a Secret that sits next to the mistake.
         with_snippet: false,
         budget: serde_saphyr::budget! {

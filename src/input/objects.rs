@@ -1,6 +1,6 @@
 //! Kubernetes objects in a file: YAML or JSON; single, in a stream or in a list.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use serde_saphyr::{Spanned, options::DuplicateKeyPolicy};
@@ -89,6 +89,12 @@ impl Source {
     fn each_yaml_object(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<usize> {
         // As in kubectl, a repeated key keeps its last value.
         let documents = self.parse::<Spanned<Value>>(DuplicateKeyPolicy::LastWins)?;
+        let kinds =
+            (1..).zip(self.text.lines()).filter(|(_, line)| line.starts_with("kind:") || line.starts_with("---"));
+        let kinds: Vec<_> = kinds.map(|(number, line)| (number, line.starts_with('k'))).collect();
+        if let Some([_, (number, _)]) = kinds.windows(2).find(|pair| pair[0].1 && pair[1].1) {
+            bail!("{}: line {number}: a second `kind` in one document; put `---` between objects", self.name);
+        }
         for Spanned { value, referenced, .. } in &documents {
             let at = || format!("{}: line {}", self.name, referenced.line());
             ensure!(value.is_object() || value.is_array(), "{}: {NOT_AN_OBJECT}", at());

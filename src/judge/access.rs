@@ -17,7 +17,7 @@ use crate::{
     text::{some_joined, some_of},
 };
 
-pub const GRANT: &str = "pipe `probe check-rbac --fix` to `kubectl apply -f -`";
+pub const GRANT: &str = "apply what `probe check-rbac --fix` prints, run in the sidecar or with the same flags";
 const MOST_DETAILS: usize = 6;
 
 pub fn findings(ledger: &Ledger, groups: &[Group], user: &str, policy: &Policy) -> Vec<Finding> {

@@ -23,6 +23,8 @@ pub struct Config {
     /// We take it that the operator read what was on disk when we started, or when its port last opened.
     pub running: Settings,
     pub faults: Vec<Fault>,
+    /// What an operator that started now would make of the file, faults and all.
+    as_written: Settings,
     pub unreadable: Option<String>,
     /// After a dynamic change: the scope that is certainly served, and until when that is all we know.
     settling: Option<(Scope, Instant)>,
@@ -30,14 +32,14 @@ pub struct Config {
 
 impl Config {
     pub fn new(Reading { settings, faults }: Reading) -> Self {
-        Self { disk: settings.clone(), running: settings, faults, ..Self::default() }
+        Self { disk: settings.clone(), running: settings.clone(), as_written: settings, faults, ..Self::default() }
     }
 
     /// Says whether the settings have changed.
     pub fn update(&mut self, reading: Result<Reading, String>, now: Instant) -> bool {
         self.unreadable = reading.as_ref().err().cloned();
         let Ok(Reading { settings, faults }) = reading else { return false };
-        self.faults = faults;
+        (self.faults, self.as_written) = (faults, settings.clone());
         if !self.faults.is_empty() || settings == self.disk {
             return false;
         }
@@ -55,7 +57,7 @@ impl Config {
     /// The operator has restarted, so it runs with what is on disk. Says whether that is news.
     pub fn restarted(&mut self) -> bool {
         self.settling = None;
-        std::mem::replace(&mut self.running, self.disk.clone()) != self.disk
+        std::mem::replace(&mut self.running, self.as_written.clone()) != self.as_written
     }
 
     /// Whether both configurations put `namespace` in scope.
@@ -85,10 +87,10 @@ impl Config {
                 format!("the operator's config is unreadable, so the last good settings stay in use: {cause}");
             Finding::new(Reason::ConfigUnreadable, Severity::Warning, summary, "restore the ConfigMap and its mount")
         });
-        [invalid, unreadable, self.unwatched(ledger, restart).or_else(|| self.other_drift(restart))]
-            .into_iter()
-            .flatten()
-            .collect()
+        // A faulty file is the one thing to mend first.
+        let drift =
+            self.unwatched(ledger, restart).or_else(|| self.other_drift(restart)).filter(|_| self.faults.is_empty());
+        [invalid, unreadable, drift].into_iter().flatten().collect()
     }
 
     fn unwatched(&self, ledger: &Ledger, restart: &Restart) -> Option<Finding> {

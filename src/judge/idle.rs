@@ -11,7 +11,7 @@ use super::{
     watches::Phase,
 };
 use crate::{
-    requirements::profile::Level,
+    requirements::profile::{Level, Mark},
     text::{some_of, span},
 };
 
@@ -20,10 +20,19 @@ pub(super) fn excuse(facts: &mut Facts, policy: &Policy, now: Instant) {
     facts.stalls.queues.retain(|id, _| facts.watches.contains_key(&id.watch));
     let working = facts.outage.is_none() && facts.operator_is_up() && facts.is_active(&policy.pod, now);
     let scales = facts.ledger.scales();
+    let marks_status = |id: &QueueId| {
+        facts
+            .watches
+            .get(&id.watch)
+            .and_then(|watch| watch.need.follow())
+            .is_some_and(|follow| follow.mark == Some(Mark::Status))
+    };
     let lacks_permission = |id: &QueueId| {
         let refused = facts.ledger.places.get(&id.watch.place).map(|standing| scales.refused(standing));
         refused.iter().flatten().any(|(need, level)| {
-            *level == Level::Required || need.source.either.is_some() && need.permission.kind() == id.watch.resource
+            let leaves_the_mark =
+                need.source.either.is_some() || need.permission.subresource == "status" && marks_status(id);
+            *level == Level::Required || leaves_the_mark && need.permission.kind() == id.watch.resource
         })
     };
     let is_expected = |id: &QueueId| {
@@ -77,6 +86,7 @@ pub(super) fn stalled(
     let mut namespaces: Vec<_> = stalled.iter().map(|(id, ..)| id.namespace.clone()).collect();
     namespaces.sort();
     namespaces.dedup();
-    let curable = stalled.iter().any(|(_, queue, _)| queue.is_worth_a_restart(policy.restart_after, now));
+    let curable =
+        suspects.is_empty() && stalled.iter().any(|(_, queue, _)| queue.is_worth_a_restart(policy.restart_after, now));
     Some((Finding { namespaces, ..Finding::new(Reason::OperatorStalled, Severity::Error, summary, fix) }, curable))
 }

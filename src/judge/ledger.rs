@@ -205,8 +205,7 @@ impl Ledger {
     }
 
     pub fn lacks_a_required_kind(&self) -> bool {
-        let lacking =
-            |(need, _): (&Need, _)| need.level == Level::Required && !need.is_served() && !need.is_from_manifest();
+        let lacking = |(need, _): (&Need, _)| need.level == Level::Required && need.lacks_its_kind();
         self.places.values().flat_map(Standing::needs).any(lacking)
     }
 

@@ -4,7 +4,7 @@
 //! cluster, sidecar ──write──▶ Facts ──Judge::assess──▶ Report ──▶ probes, /statusz, logs, exit codes
 //! ```
 
-mod access;
+pub mod access;
 pub mod bindings;
 pub mod config;
 pub mod finding;

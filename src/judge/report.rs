@@ -97,11 +97,9 @@ impl Judge {
         findings.extend(watches::findings(facts, policy));
         findings.extend(facts.config.findings(&facts.ledger, &restart));
         findings.extend(operator::leaderless(facts, &restart));
-        let down = operator::down(facts, &groups, &restart);
-        let stalled = idle::stalled(facts, policy, &groups, &restart, now);
-        let curable = stalled.as_ref().and_then(|(finding, curable)| curable.then_some(finding));
-        let restart_for = self.liveness.judge(facts, down.as_ref(), curable, &restart, now);
-        findings.extend(down.into_iter().chain(stalled.map(|(finding, _)| finding)));
+        findings.extend(operator::down(facts, &groups, &restart));
+        let (stalled, curable) = idle::stalled(facts, policy, &groups, &restart, now).unzip();
+        findings.extend(stalled);
 
         let (rollup, unhealthy) = roll_up(facts, &findings);
         let tolerant = policy.namespaces == NamespacePolicy::Any && rollup == Rollup::PartiallyHealthy;
@@ -109,6 +107,9 @@ impl Judge {
             let confined = findings.iter_mut().filter(|finding| is_confined(facts, finding));
             confined.for_each(|finding| finding.severity = Severity::Warning);
         }
+        let error = |reason| findings.iter().find(|finding| finding.reason == reason && finding.is_error());
+        let stalled = error(Reason::OperatorStalled).filter(|_| curable == Some(true));
+        let restart_for = self.liveness.judge(facts, error(Reason::OperatorDown), stalled, &restart, now);
         self.latch(facts, &findings, tolerant);
         self.sign(&mut findings, user, now);
         findings.sort_by_key(|finding| (finding.severity, finding.reason));

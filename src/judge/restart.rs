@@ -57,19 +57,24 @@ impl Evidence {
     /// An operator that we did not see start may have lost a CRD since; a chart that never granted the kind is firmer.
     fn waives(&self, facts: &Facts, need: &Need, verdict: Verdict) -> bool {
         let started_without = facts.port.up_since.is_some() && (facts.port.saw_start || verdict == Verdict::Denied);
-        let ran_without = started_without && !self.available.contains(&need.permission.kind());
+        // A feature that was off when it started proves nothing.
+        let would_have_tried = facts.config.running.has(&need.source.when) && need.source.provided.is_none();
+        let ran_without = started_without && would_have_tried && !self.available.contains(&need.permission.kind());
         !need.certain && (ran_without || facts.config.disk.starts_partially)
     }
 }
 
 fn is_met(need: &Need, verdict: Verdict) -> bool {
-    verdict == Verdict::Allowed && need.is_served()
+    verdict == Verdict::Allowed && !need.lacks_its_kind() || need.is_from_manifest() && need.level < Level::Required
 }
 
 pub fn assess(facts: &Facts, evidence: &Evidence, groups: &[Group]) -> Restart {
     let mut blockers = Vec::new();
     if !facts.config.faults.is_empty() || facts.config.unreadable.is_some() {
         blockers.push("mend the operator's config".into());
+    }
+    if facts.config.disk.partly_unchecked {
+        blockers.push("check the namespaces of its config that --namespace leaves out".into());
     }
     let unreviewed = groups.is_empty() || groups.iter().any(|group| group.standing.reviewed.is_none());
     if facts.outage.is_some() {
@@ -112,7 +117,7 @@ fn unmet_at_start(facts: &Facts, evidence: &Evidence, groups: &[Group]) -> Vec<S
         }
     }
 
-    let kinds = unmet.iter().flat_map(|(_, needs)| needs).filter(|(need, _)| !need.is_served());
+    let kinds = unmet.iter().flat_map(|(_, needs)| needs).filter(|(need, _)| need.lacks_its_kind());
     let kinds: BTreeMap<_, _> = kinds.map(|(need, _)| (need.permission.kind(), need)).collect();
     let install = kinds.into_iter().map(|(kind, need)| (need, format!("install the CRD {kind}")));
     let grant = unmet.iter().filter_map(|(group, needs)| {
@@ -143,7 +148,10 @@ fn condition(need: &Need) -> String {
 pub fn surely_lacks(facts: &Facts) -> bool {
     let scales = facts.ledger.scales();
     facts.ledger.places.values().flat_map(super::ledger::Standing::needs).any(|(need, verdict)| {
-        need.certain && need.source.startup && scales.applies(need) && (verdict == Verdict::Denied || !need.is_served())
+        need.certain
+            && need.source.startup
+            && scales.applies(need)
+            && (verdict == Verdict::Denied || need.lacks_its_kind())
     })
 }
 

@@ -27,10 +27,13 @@ impl Verdict {
         self >= Self::Suspended
     }
 
-    pub fn roll_up(verdicts: impl Iterator<Item = Self>) -> Rollup {
-        let (good, total) =
-            verdicts.fold((0, 0), |(good, total), verdict| (good + usize::from(verdict.is_good()), total + 1));
-        Rollup::of(good, total)
+    /// What is only on its way is neither healthy nor unhealthy.
+    pub fn roll_up(verdicts: impl Iterator<Item = Self> + Clone) -> Rollup {
+        match (verdicts.clone().min(), verdicts.max()) {
+            (Some(worst), Some(best)) if worst <= Self::Unknown && !best.is_good() => Rollup::Unhealthy,
+            (Some(worst), _) if !worst.is_good() => Rollup::PartiallyHealthy,
+            _ => Rollup::FullyHealthy,
+        }
     }
 }
 

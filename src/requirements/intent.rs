@@ -41,11 +41,17 @@ impl Intent {
         let mut switches = profile.switches.clone();
         switches.insert(LEADER_ELECTION.into(), lease.is_some());
         switches.extend(read.switches);
+        let partly_unchecked = self
+            .scope
+            .as_ref()
+            .zip(read.scope.as_ref())
+            .is_some_and(|(flag, config)| *flag != Scope::All && !config.places().is_subset(&flag.places()));
         Settings {
             scope: self.scope.clone().or(read.scope).or(listed),
             health_url: self.health_url.clone().or(read.health_url).or(profile.operator.health.clone()),
             lease,
             switches,
+            partly_unchecked,
             ..read
         }
     }
@@ -62,6 +68,10 @@ impl Intent {
         let switched_on = |entry: &&Requirement| settings.has(&entry.when);
         let entries = self.profile.requirements.iter().filter(switched_on).cloned().chain(granted.requirements);
         let entries = entries.chain(self.lease_reading(settings));
+        // Where nothing says what the operator needs to start, it may be any of it.
+        let says = self.profile.requirements.iter().any(|entry| entry.startup);
+        let entries = entries
+            .map(|entry| Requirement { startup: entry.startup || !says && entry.level == Level::Required, ..entry });
         let plan = Planner { catalog, settings, versions: self.candidate_versions(), scope, own }.plan(entries)?;
         Ok(Plan { unseen_roles: granted.unseen, ..plan })
     }

@@ -8,6 +8,7 @@ pub mod names;
 pub mod plan;
 pub mod profile;
 pub mod rules;
+pub mod selector;
 pub mod settings;
 #[cfg(test)]
 mod tests;

@@ -64,6 +64,11 @@ impl Need {
         self.kind.is_some() || self.permission.is_url()
     }
 
+    /// Manifests may grant things that no cluster serves.
+    pub fn lacks_its_kind(&self) -> bool {
+        !self.is_served() && !self.is_from_manifest()
+    }
+
     pub fn follow(&self) -> Option<&Follow> {
         if let Origin::Watch(follow) = &self.source.origin { Some(follow) } else { None }
     }

@@ -258,6 +258,8 @@ impl Profile {
             if let Origin::Watch(follow) = &entry.origin {
                 switches.extend(&follow.marked_when);
                 entry.resources.iter().try_for_each(ensure_watchable)?;
+                let selector = follow.selector.as_deref().unwrap_or_default();
+                ensure!(super::selector::is_valid(selector), "{selector:?} is not a label selector");
             }
             if let Some(name) =
                 switches.iter().find(|name| **name != LEADER_ELECTION && !self.switches.contains_key(**name))

@@ -21,6 +21,8 @@ pub struct Settings {
     pub dynamic_scope: bool,
     /// The operator starts although it cannot list in some namespaces.
     pub starts_partially: bool,
+    /// A flag has narrowed `scope`, so the operator also works where we do not look.
+    pub partly_unchecked: bool,
 }
 
 impl Settings {

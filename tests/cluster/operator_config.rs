@@ -175,3 +175,60 @@ fn a_directory_with_no_config_is_bad_input() {
         account.probe(&format!("serve --listen {}", port.address)).flag("--operator-config", scratch::dir()).run();
     assert!(outcome.exits(2).stderr.contains("flink-conf.yaml or config.yaml"));
 }
+
+#[test]
+fn an_operator_that_restarted_under_a_misread_config_has_drifted_once_that_is_mended() {
+    let (account, namespace) = bound_tenant();
+    let closed = Port::reserve();
+    let on = |port: SocketAddr| format!("kubernetes.operator.health.probe.port: {}", port.port());
+    let mount = Mount::new(&namespace, &on(closed.address));
+    let sidecar = mount.probe(&account, "serve").sidecar();
+    sidecar.until_unready("OperatorDown");
+
+    let restarted = http::serve(|_| http::Reply { status: 200, body: "OK".into() });
+    mount.set(&format!("'{namespace}'"), &on(restarted));
+    sidecar.until("the restart", |status| status["operator"]["port"] == "up" && status.errors() == ["ConfigInvalid"]);
+    mount.set(&namespace, &on(restarted));
+    sidecar.until_unready("ConfigDrift");
+}
+
+#[test]
+fn a_feature_that_is_turned_on_later_must_be_granted_before_a_restart() {
+    let (account, namespace) = tenant();
+    let no_ingress: Vec<_> = flink::OPERATOR_RULES.iter().copied().filter(|rule| !rule.contains("ingresses")).collect();
+    account.grant(&namespace, &no_ingress);
+    let port = http::serve(|_| http::Reply { status: 200, body: "OK".into() }).port();
+    let config =
+        |on| format!("kubernetes.operator.health.probe.port: {port}\nkubernetes.operator.ingress.manage: {on}");
+    let mount = Mount::new(&namespace, &config(false));
+    let sidecar = mount.probe(&account, "serve").sidecar();
+    sidecar.until("a safe restart", |status| status["ready"] == true && status["restart"]["safe"] == true);
+    mount.set(&namespace, &config(true));
+    sidecar.until("a blocker", |status| status["restart"]["blockers"].to_string().contains("ingresses"));
+}
+
+#[test]
+fn no_restart_is_safe_on_a_partial_view_and_no_typo_earns_a_cluster_role() {
+    let (account, namespace) = bound_tenant();
+    let wider = Mount::new(&format!("{namespace},elsewhere"), "");
+    assert_eq!(wider.probe(&account, &format!("check-rbac -n {namespace}")).report(0)["restart"]["safe"], false);
+    let unbound = account.probe("check-rbac -n elsewhere --require update:pods").report(1);
+    assert_eq!(unbound["restart"]["safe"], false);
+    assert_eq!(Mount::new("a,,b", "").probe(&account, "check-rbac --fix").run().exits(1).stdout, "");
+}
+
+#[test]
+fn a_tenant_cannot_stall_the_pod_with_a_kind_whose_status_is_not_granted() {
+    let (account, namespace) = tenant();
+    let flags = format!("-n {namespace} --operator-version 1.15");
+    let grants = Probe::new(&format!("gen-rbac {flags} --required-only --as {}", account.username())).run().exits(0);
+    Cluster::shared().apply_yaml(&grants.stdout);
+    let sidecar = account.probe(&format!("serve {flags} --stall-after 1s")).sidecar();
+    sidecar.until_ready();
+    // The FlinkDeployment is younger, so by the time that it is reported, the other would have been.
+    let object = |kind| json!({"apiVersion": "flink.apache.org/v1beta1", "kind": kind, "metadata": {"namespace": namespace, "name": "x"}});
+    Cluster::shared().apply(&[object("FlinkBlueGreenDeployment")]);
+    Cluster::shared().apply(&[object("FlinkDeployment")]);
+    let summary = sidecar.until_unready("OperatorStalled").finding("OperatorStalled")["summary"].to_string();
+    assert!(summary.contains("flinkdeployments") && !summary.contains("bluegreen"), "{summary}");
+}

@@ -21,7 +21,7 @@ fn every_way_to_save_the_same_objects_gives_the_same_answer() {
     let other = json!({"apiVersion": "v1", "kind": "ConfigMap", "status": 7});
     let list = json!({"kind": "List", "items": [a, other, b]});
     let yaml = format!(
-        "# saved\n---\n{}---\n---\n{}",
+        "# saved\ncommit: 12e4567\n---\n{}---\n---\n{}",
         serde_saphyr::to_string(&a).unwrap(),
         serde_saphyr::to_string(&b).unwrap()
     );
@@ -54,6 +54,7 @@ fn one_odd_object_hides_no_other_and_cannot_steer_the_terminal() {
 fn a_file_that_cannot_be_judged_says_why() {
     for (input, cause) in [
         ("", "holds no Flink resource"),
+        ("kind: FlinkDeployment\nspec: {}\nkind: FlinkSessionJob", "line 3: a second `kind`"),
         ("kind: Pod", "holds no Flink resource"),
         ("{\"items\": [\n{\"kind\":", "line 2"),
         ("kind: a\nb: c: d", "line 2"),

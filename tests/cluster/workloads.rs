@@ -129,3 +129,13 @@ fn the_sidecar_follows_verdicts_and_the_clock_but_leaks_nothing_and_stays_ready(
     account.grant(&namespace, flink::OPERATOR_RULES);
     until(&[]);
 }
+
+#[test]
+fn a_gate_needs_only_the_kind_that_it_names_and_says_when_it_cannot_look() {
+    let (account, namespace) = tenant();
+    Job::deployment(&namespace, "job", "RUNNING");
+    let gate = || account.probe(&format!("workloads -n {namespace} job --wait 1h")).run();
+    assert!(gate().exits(3).stderr.contains("cannot list"));
+    account.grant(&namespace, &["list:flinkdeployments.flink.apache.org"]);
+    eventually("the gate to pass", || require(gate(), |outcome| outcome.code == Some(0)));
+}

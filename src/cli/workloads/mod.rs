@@ -14,6 +14,7 @@ pub use self::table::{draw, tally};
 use super::{
     needs::Namespaces,
     print::{self, Output},
+    wait::Wait,
 };
 use crate::{
     cluster::{api::Api, connection::Connection, pass},
@@ -32,7 +33,7 @@ use crate::{
 };
 
 const FILE_LIMIT: u64 = 2048 * MIB;
-const WAIT_PERIOD: Duration = Duration::from_secs(1);
+
 /// How long a failure that may belong to the previous spec must last before it ends a wait.
 const STALE_FAILURE: Duration = Duration::from_secs(30);
 
@@ -118,10 +119,10 @@ async fn from_cluster(args: &Args) -> Result<Outcome> {
     let home = located.config.default_namespace.parse().map_err(anyhow::Error::msg)?;
     let places = args.namespaces.scope()?.unwrap_or_else(|| Scope::Named([home].into())).places();
     let api = Api::new(&args.connection, located.config, pass::REQUESTS_AT_ONCE)?;
-    let deadline = args.wait.map(|wait| Instant::now() + wait);
-    let (mut members, mut failed_since, mut told) = (Vec::new(), None, String::new());
+
+    let (mut members, mut failed_since, mut wait) = (Vec::new(), None, Wait::up_to(args.wait));
     loop {
-        let Fetched { resources, relatives, troubles, any_kind_is_served } =
+        let Fetched { resources, relatives, mut troubles, any_kind_is_served } =
             fetch(&api, &places, args.selector.as_deref().unwrap_or_default()).await;
         if let Some((_, trouble)) = troubles.iter().find(|(_, trouble)| trouble.is(400)) {
             bail!("--selector: {}", trouble.message);
@@ -134,18 +135,24 @@ async fn from_cluster(args: &Args) -> Result<Outcome> {
         let relatives: Vec<_> = relatives.into_iter().map(Member::unwatched).collect();
         let judged = args.judge(&members, &relatives, troubles.iter().all(|(kind, _)| *kind != Kind::Deployment));
 
+        if !args.names.is_empty() && args.unmatched(&judged).next().is_none() {
+            // All that was asked for is here, so other kinds may stay closed to us.
+            troubles.retain(|(_, trouble)| !trouble.is(403));
+        }
         let failed = || judged.iter().filter(|(_, judgement)| judgement.verdict == Verdict::Failed);
         failed_since = failed().next().and(failed_since.or_else(|| Some(Instant::now())));
         let gave_up = failed().any(|(_, judgement)| !judgement.maybe_stale)
             || failed_since.is_some_and(|at| at.elapsed() > STALE_FAILURE);
         let pending = judged.iter().filter(|(_, judgement)| !judgement.verdict.is_good());
-        let pending = some_of(pending.map(|(resource, _)| &resource.name).chain(args.unmatched(&judged)), 3);
+        let pending = some_of(
+            pending.map(|(resource, _)| &resource.name).chain(args.unmatched(&judged).filter(|_| any_kind_is_served)),
+            3,
+        );
         // Asking again will not grant a permission.
         let may_pass = troubles.iter().any(|(_, trouble)| !trouble.is(403));
         let done =
             pending.is_empty() && !may_pass && (!judged.is_empty() || !troubles.is_empty() || !any_kind_is_served);
-        let left = deadline.map_or(Duration::ZERO, |deadline| deadline.saturating_duration_since(Instant::now()));
-        if done || gave_up || left.is_zero() {
+        if done || gave_up || wait.is_over() {
             let unanswered = troubles.chunk_by(|(_, a), (_, b)| a == b).take(4);
             for (kind, trouble) in unanswered.filter_map(<[_]>::first) {
                 print::note(format_args!("cannot list {}: {trouble}", kind.plural()));
@@ -154,15 +161,12 @@ async fn from_cluster(args: &Args) -> Result<Outcome> {
                 print::note("this cluster has no Flink CRDs");
             }
             let outcome = args.report(&judged, !troubles.is_empty() || !any_kind_is_served)?;
-            let Some(wait) = args.wait.filter(|_| !done && !gave_up) else { return Ok(outcome) };
-            print::note(format_args!("gave up after {}", span(wait)));
+            let Some(limit) = args.wait.filter(|_| !done && !gave_up) else { return Ok(outcome) };
+            print::note(format_args!("gave up after {}", span(limit)));
             return Ok(if pending.is_empty() && may_pass { outcome } else { Outcome::Wrong });
         }
-        if !pending.is_empty() && pending != told {
-            print::note(format_args!("waiting for {pending}"));
-            told = pending;
-        }
-        tokio::time::sleep(WAIT_PERIOD.min(left)).await;
+        let absent = if may_pass { "the API server" } else { "a Flink resource to appear" };
+        wait.pause(format!("waiting for {}", if pending.is_empty() { absent } else { &pending })).await;
     }
 }
 

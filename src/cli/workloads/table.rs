@@ -50,14 +50,13 @@ pub(super) fn print(judged: &Judged, partial: bool, format: Format) -> Result<()
     // What we could not see is not known to be healthy.
     let rollup = Verdict::roll_up(verdicts().chain(partial.then_some(Verdict::Unknown)));
     let items: Vec<_> = judged.iter().map(item).collect();
-    if format == Format::Json {
-        return print::json(&Document { rollup, items });
+    if items.is_empty() && !partial {
+        print::note("no Flink resources found");
     }
-    if items.is_empty() {
-        if !partial {
-            print::note("no Flink resources found");
-        }
-        return Ok(());
+    match format {
+        Format::Json => return print::json(&Document { rollup, items }),
+        Format::Text if items.is_empty() => return Ok(()),
+        Format::Text => {}
     }
     let mut page = Page::default();
     draw(&mut page, &items.iter().map(|item| &item.workload).collect::<Vec<_>>());

@@ -8,6 +8,7 @@ use super::{Environment, LEGACY_FILE, Parsed, Value, refusal};
 use crate::{
     requirements::{
         names::{Namespace, Scope},
+        selector,
         settings::{Fault, Reading, Settings},
     },
     text::{one_line, some_of},
@@ -81,6 +82,7 @@ pub fn interpret(mut parsed: Parsed, environment: &Environment) -> Result<Readin
         switches: switches.into_iter().map(|(name, on)| (name.to_owned(), on)).collect(),
         reloads_every: options.flag("dynamic.config.enabled", true).then_some(reload),
         dynamic_scope: options.flag("dynamic.namespaces.enabled", false) && !own_only,
+        partly_unchecked: false,
         starts_partially: !options.flag("startup.stop-on-informer-error", true),
     };
     Ok(Reading { settings, faults: options.0.faults })
@@ -112,9 +114,8 @@ impl Options {
     }
 
     fn selector(&mut self) -> Option<String> {
-        let plausible = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=!(),<> ".contains(c));
         let selector =
-            self.typed("label.selector", "a label selector", |text| plausible(text).then(|| text.to_owned()));
+            self.typed("label.selector", "a label selector", |text| selector::is_valid(text).then(|| text.to_owned()));
         selector.filter(|selector| !selector.trim().is_empty())
     }
 

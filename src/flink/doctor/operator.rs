@@ -35,7 +35,7 @@ use crate::{
 const CONFIG: &str = "it will read its config as intended";
 const PERMISSIONS: &str = "its ServiceAccount has the permissions that it needs";
 /// Worded so that the caller's own flags, such as the context and the version, carry over.
-const GRANT: &str = "add `--fix` to this command and pipe it";
+const GRANT: &str = "add `--fix` to this command and pipe it to `kubectl apply -f -`";
 
 pub struct Examined {
     pub label: String,
@@ -271,7 +271,7 @@ fn shadowed_settings(mounted: &File, standard: &str, map: &str) -> Option<Check>
 fn verdicts(examined: &mut Examined) -> Vec<Check> {
     let mut report = Judge::default().assess(&mut examined.facts, Instant::now());
     for finding in &mut report.findings {
-        finding.fix = finding.fix.replace("pipe `probe check-rbac --fix`", GRANT);
+        finding.fix = finding.fix.replace(crate::judge::access::GRANT, GRANT);
         finding.details.retain(|detail| !detail.contains("probe check-rbac"));
     }
     let about =

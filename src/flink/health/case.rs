@@ -5,7 +5,7 @@ use super::{
     failure::Sort,
     resource::{Job, Manager, Millis, Resource, Rollout, Stage, Wish},
 };
-use crate::flink::Kind;
+use crate::{flink::Kind, judge::workloads::Verdict};
 
 /// One resource in its context.
 pub struct Case<'a> {
@@ -95,6 +95,13 @@ impl Case<'_> {
     /// The finalizer shows that the operator has seen it, and it writes no status until the cluster is ready.
     pub fn waits_for_cluster(&self) -> bool {
         self.it.kind == Kind::SessionJob && !self.it.has_status && self.it.has_finalizer
+    }
+
+    /// Its own status then stays as it last was.
+    pub fn has_lost_its_cluster(&self) -> bool {
+        self.relative().is_some_and(|cluster| {
+            !cluster.serving && (cluster.verdict.is_bad() || cluster.verdict == Verdict::Terminating)
+        })
     }
 
     /// The operator says so only in an Event.

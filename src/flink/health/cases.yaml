@@ -14,6 +14,7 @@
 - is: invalid-first-spec Failed user stay
   with: {status: {error: &invalid '{"type":"x.exception.ValidationException","message":"no"}'}}
 - {is: invalid-edit Degraded user stay, with: {metadata.generation: 2, status.error: *invalid}}
+- {is: error Degraded unknown stay, with: {status.observedGeneration: null, status.reconciliationStatus: {success: false, error: bad}}}
 - {is: new-spec Progressing none stay, with: {metadata.generation: 2}}
 - {is: new-spec Progressing none move, with: {metadata.generation: 2, job=: FAILED}}
 - {is: spec-ignored Degraded operator stay, with: {metadata.generation: 2}, watched: 11}
@@ -66,6 +67,7 @@
 - is: cluster-down Degraded user stay
   with: &sessionjob {kind: FlinkSessionJob, jm=: null, spec.deploymentName: pool}
   beside: [{metadata.name: pool, spec.job: null, jm=: ERROR, status.error: ErrImagePull}]
+- {is: cluster-down Degraded unknown move, with: *sessionjob, beside: [{metadata.name: pool, jm=: MISSING, metadata.deletionTimestamp: 1m ago}]}
 - {is: running Healthy none stay, with: *sessionjob, beside: [{metadata.name: pool, spec.job: null}]}
 
 # Snapshots.

@@ -50,6 +50,12 @@ const REGISTRY_TROUBLE: &[&str] = &[
     "no route to host",
     "network is unreachable",
     "unexpected eof",
+    ": eof",
+    ": 429",
+    ": 500",
+    ": 502",
+    ": 503",
+    ": 504",
     "toomanyrequests",
     "too many requests",
     "rate limit",
@@ -70,6 +76,9 @@ const MOUNT: &[&str] = &["failedmount", "mountvolume"];
 const ABSENT: &[&str] = &["not found", "not exist", "non-existent", "filenotfoundexception", "nosuchfileexception"];
 const BAD_CODE: &[&str] =
     &["programinvocationexception", "classnotfoundexception", "noclassdeffounderror", "nosuchmethoderror"];
+/// A job's own sinks have status codes too.
+const KUBERNETES: &[&str] =
+    &["kubernetesclientexception", "failure executing", "received status", "is forbidden: user"];
 const FORBIDDEN: &[&str] = &["code=403", "is forbidden: user", "forbidden!configured service account"];
 const STATE_LOST: &[&str] = &[
     "manual restore required",
@@ -95,11 +104,14 @@ const CAUSES: &[(Evidence, Cause)] = &[
     (&[MOUNT], Cause::Cluster),
     (&[&["serviceaccount \"", "service account"], &["not found"]], Cause::User),
     (&[&["podsecurity", "denied the request", "denied request", "failed quota", "usage per container"]], Cause::User),
-    (&[&["code=400", "code=422", "\" is invalid:"]], Cause::User),
-    (&[FORBIDDEN, &[JOB_ACCOUNT]], Cause::User),
-    (&[FORBIDDEN], Cause::Operator),
+    (&[&["because it is being terminated"]], Cause::User),
+    (&[KUBERNETES, &["code=400", "code=422"]], Cause::User),
+    (&[&["\" is invalid:"]], Cause::User),
+    (&[KUBERNETES, FORBIDDEN, &[JOB_ACCOUNT]], Cause::User),
+    (&[KUBERNETES, FORBIDDEN], Cause::Operator),
     (&[&["statusconflictexception"]], Cause::Operator),
-    (&[&["code=429", "code=500", "code=502", "code=503", "code=504", "noresourceavailableexception"]], Cause::Cluster),
+    (&[KUBERNETES, &["code=429", "code=500", "code=502", "code=503", "code=504"]], Cause::Cluster),
+    (&[&["noresourceavailableexception"]], Cause::Cluster),
     (&[BAD_CODE], Cause::User),
     (&[&[".jar", "jar file", "jar not found", "artifact"], ABSENT], Cause::User),
 ];

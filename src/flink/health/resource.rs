@@ -219,6 +219,8 @@ impl Resource {
         let observed = number(&status.observed_generation).or(number(&recorded["metadata"]["generation"]));
         self.observed = observed.is_some();
         self.lag = self.generation.zip(observed).is_some_and(|(generation, observed)| generation > observed);
+        // In 0.1, that is all that shows a refused edit.
+        self.lag |= reconciliation.success == false && self.failure.is_some();
         if !last.is_empty() {
             let job = serde_json::from_str::<Spec>(spec).ok().and_then(|spec| spec.job);
             let suspended = job.is_some_and(|job| Wish::from(&job.state) == Wish::Suspended);

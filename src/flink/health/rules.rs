@@ -79,7 +79,7 @@ pub const JOBS: &[Rule] = &[
     rule("jobmanager-gone",     Degraded,    UNKNOWN,    |c| c.it.manager == Manager::Missing && c.was_deployed(), "the JobManager is gone"),
     rule("restart-loop",        Degraded,    UNKNOWN,    |c| c.is_restarting() && c.is_late(c.it.applied) && !c.first_stumble, "the job fails and restarts"),
     rule("restarting",          Progressing, NOBODY,     |c| c.is_restarting(),                                "the job is restarting"),
-    rule("cluster-down",        Degraded,    ByRelative, |c| c.relative().is_some_and(|cluster| cluster.verdict.is_bad() && !cluster.serving), "its session cluster is down"),
+    rule("cluster-down",        Degraded,    ByRelative, |c| c.has_lost_its_cluster(),                          "its session cluster is down"),
     rule("running",             Healthy,     NOBODY,     |c| c.is_serving() && c.it.failure.is_none(),         "running"),
     rule("running-after-error", Healthy,     NOBODY,     |c| c.is_serving(),                                   "running, after an earlier error"),
     rule("no-cluster",          Degraded,    UNKNOWN,    |c| c.waits_for_cluster() && c.is_overdue(),          "it was never submitted: its session cluster is missing or not ready"),

@@ -181,6 +181,8 @@ fn an_error_gives_its_cause_and_one_line() {
             Cause::Unknown,
             "the root",
         ),
+        ("x.SinkException: statusCode=403, then code=503".into(), Cause::Unknown, "statusCode=403"),
+        (failed("ErrImagePull", "Head \"https://r.example/v2/\": EOF"), Cause::Cluster, "ErrImagePull: Head"),
         ("Job Not Found".into(), Cause::Unknown, "Job Not Found"),
         ("{\"type\":\"cut off".into(), Cause::Unknown, "{\"type\":\"cut off"),
     ] {
