@@ -64,11 +64,14 @@ pub fn an_api_outage_restarts_nothing(node: &Node, api_server: Process) -> Proce
         release
     });
     let [healthy, frozen] = &releases;
-    releases.iter().for_each(|release| release.wait_until_ready(true));
+    healthy.wait_until_ready(true);
+    frozen.wait_until_ready(true);
     let (sidecars, frozen_port) = (releases.each_ref().map(|release| release.url(8086)), frozen.url(8085));
 
     drop(api_server);
-    sidecars.iter().for_each(|sidecar| wait_for_finding(node, sidecar, "Unreachable"));
+    for sidecar in &sidecars {
+        wait_for_finding(node, sidecar, "Unreachable");
+    }
     node.fetch(&format!("{frozen_port}/freeze")).unwrap();
     wait_for_finding(node, &sidecars[1], "OperatorDown");
     frozen.outlive_probes(AMPLE);
