@@ -3,11 +3,9 @@ ARG BUILDER=rust:1.95-slim-bookworm
 
 FROM ${BUILDER} AS build
 WORKDIR /src
-COPY Cargo.toml Cargo.lock ./
+COPY Cargo.toml Cargo.lock .cargo/static.toml ./
 COPY src src
-# Naming the target keeps the flag away from procedural macros, which cannot be static.
-RUN RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target host-tuple \
-    && cp target/*/release/probe /probe
+RUN cargo build --release --locked --config static.toml && cp target/*/release/probe /probe
 
 FROM scratch
 LABEL org.opencontainers.image.title="operator-probe" \
