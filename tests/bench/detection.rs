@@ -1,0 +1,152 @@
+//! The time from a revoked permission to a failing `/readyz`.
+//!
+//! Polling is slowest when the change comes just after the review that would have seen it. So each trial follows the
+//! audit log and revokes, in one namespace only, what has just been reviewed.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::fleet::{Fleet, in_tenants, serve, tenant, tenants};
+use crate::measure::percentile;
+use crate::support::{Account, Authorizer, Decision, Options, Sidecar, eventually_within, flink, require, scratch};
+use crate::table::{grouped, row};
+
+const LIMIT: Duration = Duration::from_mins(12);
+
+fn what(count: usize, how: &str) -> String {
+    format!("revoked to failing `/readyz`, {} namespaces, {how}", grouped(count))
+}
+
+pub fn with_rbac_watch() {
+    let fleet = Fleet::start(Options::default());
+    let account = fleet.operator(1000);
+    for count in [10, 40, 500, 1000] {
+        row(what(count, "RBAC watch, worst of 5"), worst_with_watch(&fleet, &account, count))
+            .at_most(Duration::from_secs(1))
+            .print();
+    }
+}
+
+fn worst_with_watch(fleet: &Fleet, account: &Account, count: usize) -> Duration {
+    let kinds = ["roles", "rolebindings", "clusterroles", "clusterrolebindings"];
+    let rules = kinds.map(|kind| format!("list,watch:{kind}.rbac.authorization.k8s.io"));
+    account.grant_everywhere(&rules.each_ref().map(String::as_str));
+    let sidecar = serve(account, &in_tenants(count));
+    sidecar.until("the RBAC watches", |status| status.list("rbacWatches").len() == kinds.len());
+    let trial = |fifth| {
+        let namespace = tenant(count * fifth / 5 - 1);
+        let time = time_to_deny(&sidecar, || fleet.unbind(account, &namespace));
+        account.grant(&namespace, flink::OPERATOR_RULES);
+        sidecar.until_ready();
+        time
+    };
+    percentile(100, (1..=5).map(trial))
+}
+
+pub fn by_polling() {
+    let site = &Audited::start(None);
+    thread::scope(|scope| {
+        for count in [500, 40, 10] {
+            scope.spawn(move || row(what(count, "polling, worst case"), site.worst_by_polling(count)).print());
+        }
+    });
+}
+
+pub fn behind_webhook() {
+    let authorizer = Authorizer::start(|_| Decision::NoOpinion);
+    let site = &Audited::start(Some(&authorizer));
+    let watched = worst_with_watch(&site.fleet, &site.fleet.operator(40), 40);
+    row(what(40, "behind a webhook, RBAC watch, worst of 5"), watched).at_most(Duration::from_secs(1)).print();
+    thread::scope(|scope| {
+        for count in [40, 10] {
+            let how = "behind a webhook, polling, worst case";
+            scope.spawn(move || row(what(count, how), site.worst_by_polling(count)).print());
+        }
+        let what = "refused by the webhook alone to failing `/readyz`, 1 namespace, worst case";
+        row(what, site.worst_by_confirmation(&authorizer)).print();
+    });
+}
+
+fn time_to_deny(sidecar: &Sidecar, revoke: impl FnOnce()) -> Duration {
+    sidecar.assert_status("/readyz", 200);
+    let start = Instant::now();
+    revoke();
+    while start.elapsed() < LIMIT {
+        let reply = sidecar.get("/readyz");
+        if reply.status != 200 {
+            assert!(reply.body.contains("Denied"), "{reply}");
+            return start.elapsed();
+        }
+        // Keeps the error near 1%, and a long wait cheap.
+        thread::sleep((start.elapsed() / 100).clamp(Duration::from_millis(1), Duration::from_millis(250)));
+    }
+    panic!("/readyz still passes after {LIMIT:?}");
+}
+
+/// A fleet whose audit log has the question of each review that was answered.
+struct Audited {
+    fleet: Fleet,
+    log: PathBuf,
+}
+
+impl Audited {
+    fn start(authorizer: Option<&Authorizer>) -> Self {
+        const POLICY: &str = "
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - {level: Request, userGroups: ['system:serviceaccounts'], resources: [{group: authorization.k8s.io}]}
+";
+        let log = scratch::file("audit.log", "");
+        let policy = format!("--audit-policy-file={}", scratch::file("audit.yaml", POLICY).display());
+        let flags = [policy.as_str(), &format!("--audit-log-path={}", log.display())];
+        Self { fleet: Fleet::start(Options { authorizer, flags: &flags, audit: false }), log }
+    }
+
+    fn worst_by_polling(&self, count: usize) -> Duration {
+        let (account, tenants) = (self.fleet.operator(count), tenants(count));
+        let sidecar = serve(&account, &in_tenants(count));
+        let review = self.next_review(&account, |spec| tenants.iter().any(|tenant| spec["namespace"] == **tenant));
+        time_to_deny(&sidecar, || self.fleet.unbind(&account, review["namespace"].as_str().unwrap()))
+    }
+
+    /// RBAC is unchanged, so only the rolling confirmation of single checks can notice.
+    fn worst_by_confirmation(&self, authorizer: &Authorizer) -> Duration {
+        let account = self.fleet.operator(1);
+        let sidecar = serve(&account, &in_tenants(1));
+        self.next_review(&account, |spec| {
+            spec["resourceAttributes"]["verb"] == "create" && spec["resourceAttributes"]["resource"] == "deployments"
+        });
+        let user = account.username();
+        time_to_deny(&sidecar, || {
+            authorizer.set_policy(move |asked| {
+                let refused = asked.user == user && asked.verb == "create" && asked.resource == "deployments";
+                if refused { Decision::Deny } else { Decision::NoOpinion }
+            });
+        })
+    }
+
+    /// Waits for the account's next review with such a spec, and returns the spec.
+    fn next_review(&self, account: &Account, wanted: impl Fn(&Value) -> bool) -> Value {
+        let mut log = BufReader::new(File::open(&self.log).unwrap());
+        log.seek(SeekFrom::End(0)).unwrap();
+        let (user, mut line) = (account.username(), String::new());
+        eventually_within(LIMIT, "a review", || {
+            let mut newest = Value::Null;
+            while log.read_line(&mut line).unwrap() > 0 && line.ends_with('\n') {
+                // The first line may be the end of one.
+                let event: Value = serde_json::from_str(&std::mem::take(&mut line)).unwrap_or_default();
+                if event["user"]["username"] == user && wanted(&event["requestObject"]["spec"]) {
+                    newest = event["requestObject"]["spec"].clone();
+                }
+            }
+            require(newest, Value::is_object)
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! The programs that `probe` is compared with.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use crate::measure::peak_resident;
+use crate::support::{Kubeconfig, Port, Process, eventually, require, scratch, tools};
+use crate::table::Figure;
+
+static UTILITIES: LazyLock<PathBuf> = LazyLock::new(|| tools::bin_dir(&["jq", "time"]));
+
+pub fn jq() -> PathBuf {
+    UTILITIES.join("jq")
+}
+
+pub fn gnu_time() -> PathBuf {
+    UTILITIES.join("time")
+}
+
+pub fn kubectl() -> PathBuf {
+    tools::bin_dir(&["kubernetes-client=1.34"]).join("kubectl")
+}
+
+pub fn on_path(program: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    std::env::split_paths(&path).map(|dir| dir.join(program)).find(|file| file.is_file())
+}
+
+/// The peak memory of client-go informers, once they hold this many objects. No namespaces means all.
+pub fn informers_memory(kubeconfig: &Kubeconfig, namespaces: &[String], objects: usize) -> Option<Figure> {
+    static BINARY: LazyLock<Option<PathBuf>> = LazyLock::new(build_informers);
+    let mut command = Process::command(BINARY.as_ref()?);
+    let mut informers = Process::spawn(command.env("KUBECONFIG", &kubeconfig.path).args(namespaces));
+    let held = eventually("the informers to sync", || {
+        informers.assert_running();
+        require(informers.stdout(), |output| output.ends_with('\n'))
+    });
+    assert_eq!(held.trim(), objects.to_string());
+    Some(peak_resident(&informers))
+}
+
+fn build_informers() -> Option<PathBuf> {
+    let binary = Path::new(env!("CARGO_TARGET_TMPDIR")).join("informers");
+    let mut go = Command::new(on_path("go")?);
+    go.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bench/informers")).env("CGO_ENABLED", "0");
+    go.args(["build", "-buildvcs=false", "-ldflags=-s -w", "-o"]).arg(&binary);
+    assert!(go.status().unwrap().success(), "could not build the informers");
+    Some(binary)
+}
+
+/// The peak memory of the CSI livenessprobe while it waits for a driver, which is the least that it takes.
+pub fn livenessprobe_memory() -> Option<Figure> {
+    let mut command = Process::command(on_path("livenessprobe")?);
+    let port = Port::reserve();
+    command.arg("--csi-address").arg(scratch::dir().join("socket")).arg(format!("--http-endpoint={}", port.address));
+    let mut sidecar = Process::spawn(&mut command);
+    eventually("livenessprobe to wait for its driver", || {
+        sidecar.assert_running();
+        require(sidecar.stderr(), |log| log.contains("Still connecting"))
+    });
+    Some(peak_resident(&sidecar))
+}

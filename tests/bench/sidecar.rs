@@ -1,0 +1,102 @@
+//! What `serve` costs, and how fast its port answers.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::fleet::{Fleet, KINDS, in_tenants, serve, tenants};
+use crate::measure::{Run, children_cpu, cpu, peak_resident, percentile, timed};
+use crate::peers;
+use crate::support::{Account, flink};
+use crate::table::{Figure, row};
+
+const INFORMERS: &str = "client-go metadata informers";
+
+pub fn memory() {
+    let fleet = Fleet::shared();
+    let (namespaced, everywhere) = (fleet.operator(100), fleet.operator(0));
+    everywhere.grant_everywhere(flink::OPERATOR_RULES);
+    let peak = |account: &Account, arguments: &str, watches| {
+        let sidecar = serve(account, arguments);
+        let peak = peak_resident(&sidecar.process);
+        sidecar.until_watching(watches);
+        peak
+    };
+    let row = |case: &str, ours| row(format!("`serve`, peak resident, {case}"), ours);
+
+    fleet.grow_resources(10_000);
+    let informers = |count, objects| peers::informers_memory(&everywhere.kubeconfig, &tenants(count), objects);
+    row("2 namespaces with 200 resources", peak(&namespaced, &in_tenants(2), 2 * KINDS))
+        .optional_peer(INFORMERS, informers(2, 200))
+        .optional_peer("the CSI livenessprobe, with no driver", peers::livenessprobe_memory())
+        .at_most(Figure::Mebibytes(8.0))
+        .print();
+    let hundred = |flag: &str| peak(&namespaced, &format!("{} {flag}", in_tenants(100)), 100 * KINDS);
+    row("100 namespaces with 10,000 resources", hundred(""))
+        .optional_peer(INFORMERS, informers(100, 10_000))
+        .at_most(Figure::Mebibytes(32.0))
+        .print();
+    row("100 namespaces with 10,000 resources, `--workloads`", hundred("--workloads")).print();
+
+    let all = |flag: &str| peak(&everywhere, &format!("-A {flag}"), KINDS);
+    let before = all("");
+    row("`-A` with 10,000 resources", before)
+        .optional_peer(INFORMERS, informers(0, 10_000))
+        .at_most(Figure::Mebibytes(12.0))
+        .print();
+    row("`-A` with 10,000 resources, `--workloads`", all("--workloads")).print();
+
+    fleet.grow_resources(20_000);
+    // Two runs on the same objects differ by a few percent.
+    row("`-A` with 20,000 resources", all(""))
+        .optional_peer(INFORMERS, informers(0, 20_000))
+        .at_most_times(1.05, "10,000 resources", before)
+        .print();
+    row("`-A` with 20,000 resources, `--workloads`", all("--workloads")).print();
+}
+
+pub fn port() {
+    const EXECS: u32 = 300;
+    let account = Fleet::shared().operator(100);
+    let sidecar = serve(&account, &in_tenants(100));
+    sidecar.until_watching(100 * KINDS);
+    // Each request has a connection of its own, as the kubelet's has. The pause lets the sidecar fall asleep.
+    let sample = |path, count| {
+        let request = |_| {
+            thread::sleep(Duration::from_millis(1));
+            timed(|| drop(sidecar.assert_status(path, 200)))
+        };
+        (0..count).map(request).collect::<Vec<_>>()
+    };
+    let answers = sample("/readyz", 3000);
+    row("`/readyz`, 600 watches open, median", percentile(50, answers.clone())).print();
+    row("`/readyz`, 600 watches open, p99", percentile(99, answers)).at_most(Duration::from_millis(1)).print();
+    row("`/metrics`, 600 watches open, median", percentile(50, sample("/metrics", 100))).print();
+
+    let mut status = Run::probe(&format!("status --probe readyz --address {}", sidecar.address()));
+    let before = children_cpu();
+    row("`status --probe readyz`, median", percentile(50, (0..EXECS).map(|_| status.time()))).print();
+    row("`status --probe readyz`, CPU", children_cpu().saturating_sub(before) / EXECS).print();
+}
+
+pub fn at_rest() {
+    /// Longer than a watch may stay silent, which is 165 s at most.
+    const WINDOW: Duration = Duration::from_mins(3);
+    let account = Fleet::shared().operator(100);
+    let sidecar = serve(&account, &in_tenants(100));
+    sidecar.until_watching(100 * KINDS);
+
+    let (cpu_before, start) = (cpu(&sidecar.process), Instant::now());
+    let now = || humantime::format_rfc3339_micros(std::time::SystemTime::now()).to_string();
+    let opened = now();
+    thread::sleep(WINDOW);
+    let (used, elapsed, closed) = (cpu(&sidecar.process).saturating_sub(cpu_before), start.elapsed(), now());
+    let requests = account.requests().iter().filter(|request| (&opened..&closed).contains(&&request.received)).count();
+
+    let row = |what: &str, ours| row(format!("`serve` at rest for 3 minutes, 100 namespaces, {what}"), ours);
+    row("millicores", Figure::Count(1e3 * used.div_duration_f64(elapsed))).at_most(Figure::Count(2.0)).print();
+    row("requests a second", Figure::Count(requests as f64 / elapsed.as_secs_f64()))
+        .at_most(Figure::Count(2.0))
+        .print();
+    row("peak resident", peak_resident(&sidecar.process)).at_most(Figure::Mebibytes(32.0)).print();
+    sidecar.assert_status("/readyz", 200);
+}
