@@ -87,10 +87,12 @@ pub fn others() {
     account.grant_everywhere(&["list:nodes"]);
     let from_manifests = Run::probe("check-rbac --rbac").file(&manifests).connected(&account.kubeconfig);
     report("`check-rbac --rbac` on those manifests", from_manifests);
-    report("`check-rbac`, 500 namespaces, all denied", check(&fleet.operator(0), 500).exits(1));
 
     install_operator(fleet, &account, 100);
     report("`doctor`, an operator with 100 namespaces", Run::probe("doctor").connected(&fleet.admin()));
+
+    // Once is enough: each denial is a request of its own.
+    row("`check-rbac`, 500 namespaces, all denied", check(&fleet.operator(0), 500).exits(1).time()).print();
 }
 
 /// What `doctor` reads of an install. No controller runs, so the status is written too.
