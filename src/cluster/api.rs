@@ -77,7 +77,7 @@ impl Call {
 pub struct Api {
     connection: Connection,
     link: RefCell<Link>,
-    /// Set when a failure suggests that the token or the CA has been rotated.
+    /// Set when a failure suggests that the token or the CA has been rotated, or that pooled connections have died.
     suspect: Cell<bool>,
     in_flight: Semaphore,
     /// How many requests have ended in each way.
@@ -167,6 +167,9 @@ impl Api {
         // Boxed, so that an idle watch does not keep the room for a request.
         let result = timeout(limit, Box::pin(request)).await;
         let result = result.unwrap_or_else(|_| Err(Trouble::new(format!("no answer within {}", span(limit)))));
+        if result.as_ref().is_err_and(|trouble| matches!(trouble.status, None | Some(401))) {
+            self.suspect.set(true);
+        }
         let outcome = match result.as_ref().map_err(|trouble| trouble.status) {
             Err(None) => "unanswered",
             Err(Some(401)) => "unauthenticated",
@@ -182,11 +185,7 @@ impl Api {
         let request = Request::builder().method(&call.method).uri(&call.path);
         let request = call.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let request = request.body(Body::from(call.body.clone())).map_err(|error| broken(&error))?;
-        let response = self.client().await.send(request).await;
-        if response.as_ref().map_or(true, |response| response.status() == 401) {
-            self.suspect.set(true);
-        }
-        let response = response.map_err(|error| broken(&error))?;
+        let response = self.client().await.send(request).await.map_err(|error| broken(&error))?;
         if response.status().is_success() || response.status() == 304 {
             return Ok(response);
         }

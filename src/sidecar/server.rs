@@ -12,12 +12,17 @@ use anyhow::{Context, Result};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::{Domain, Socket, Type};
-use tokio::{task::JoinHandle, time::timeout};
+use tokio::{
+    task::JoinHandle,
+    time::{Instant, sleep, sleep_until, timeout},
+};
 
 use super::endpoints::Board;
 
 /// Past this, the oldest connection makes room, so that idle clients cannot keep the kubelet out.
 const MOST_CONNECTIONS: usize = 256;
+/// Or clients that keep reconnecting would push the kubelet out before its request has arrived.
+const SHORTEST_STAY: Duration = Duration::from_millis(50);
 const HEADER_DEADLINE: Duration = Duration::from_secs(5);
 /// hyper's minimum, and so the limit on a request's head.
 const BUFFER_SIZE: usize = 8192;
@@ -46,19 +51,20 @@ pub fn listen(address: Option<SocketAddr>, port: u16) -> Result<TcpListener> {
 }
 
 pub async fn serve(listener: tokio::net::TcpListener, board: Arc<Board>) {
-    let mut connections = VecDeque::<JoinHandle<()>>::new();
+    let mut connections = VecDeque::<(Instant, JoinHandle<()>)>::new();
     loop {
         let accepted = listener.accept().await;
-        connections.retain(|connection| !connection.is_finished());
+        connections.retain(|(_, connection)| !connection.is_finished());
         // Accepting fails when descriptors run out, and then too the oldest must go.
         if (accepted.is_err() || connections.len() >= MOST_CONNECTIONS)
-            && let Some(oldest) = connections.pop_front()
+            && let Some((since, oldest)) = connections.pop_front()
         {
+            sleep_until(since + SHORTEST_STAY).await;
             oldest.abort();
         }
         match accepted {
-            Ok((stream, _)) => connections.push_back(tokio::spawn(converse(stream, board.clone()))),
-            Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
+            Ok((stream, _)) => connections.push_back((Instant::now(), tokio::spawn(converse(stream, board.clone())))),
+            Err(_) => sleep(Duration::from_millis(10)).await,
         }
     }
 }
