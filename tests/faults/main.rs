@@ -1,0 +1,60 @@
+//! The `probe` binary behind a proxy that injects faults, in front of a real kube-apiserver.
+
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod connections;
+mod crowds;
+mod gateway;
+mod reply;
+mod requests;
+mod scene;
+mod watches;
+
+use libtest_mimic::{Arguments, Trial};
+
+/// The proxy holds two for each of 600 watches, and the crowds are 1,000 clients.
+const DESCRIPTORS: u64 = 4096;
+
+macro_rules! trials {
+    ($($test:path),* $(,)?) => {
+        vec![$(Trial::test(stringify!($test), || Ok($test()))),*]
+    };
+}
+
+fn main() -> std::process::ExitCode {
+    let mut trials = trials![
+        connections::silent_connections_are_replaced_within_3_minutes,
+        connections::a_pool_of_silent_connections_costs_one_timeout,
+        connections::idle_flows_reset_at_50_s_fail_no_sample,
+        connections::idle_flows_dropped_silently_at_50_s_fail_no_sample,
+        connections::a_rotated_ca_is_picked_up,
+        connections::after_an_outage_600_watches_come_back_spread_out,
+        requests::a_429_is_throttling_and_retry_after_is_obeyed,
+        requests::a_5xx_is_an_outage,
+        requests::half_a_response_is_an_outage,
+        requests::garbage_is_an_outage,
+        requests::one_bad_answer_in_five_fails_no_sample,
+        requests::latency_of_10_s_fails_no_sample,
+        requests::latency_of_10_s_does_not_keep_it_from_starting,
+        requests::a_denied_namespace_floods_neither_the_log_nor_the_server,
+        requests::check_rbac_exits_3_and_never_1,
+        watches::watches_closed_every_5_s_are_routine,
+        watches::a_410_is_routine_and_the_new_list_shows_what_was_missed,
+        watches::a_watch_closed_at_once_is_failing,
+        watches::a_403_that_reviews_contradict_is_no_denial,
+        watches::a_5xx_inside_a_watch_is_failing,
+        watches::garbage_inside_a_watch_is_failing,
+        watches::an_event_with_no_end_is_cut_off,
+        crowds::no_crowd_delays_the_probe,
+    ];
+    if rlimit::increase_nofile_limit(DESCRIPTORS).unwrap() < DESCRIPTORS {
+        support::skipped(&format!("the faults need a hard limit of {DESCRIPTORS} open files"));
+        trials = trials.into_iter().map(|trial| trial.with_ignored_flag(true)).collect();
+    }
+    let mut arguments = Arguments::from_args();
+    arguments.test_threads.get_or_insert(trials.len());
+    libtest_mimic::run(&arguments, trials).exit_code()
+}

@@ -1,0 +1,128 @@
+//! Faults that hit any request.
+
+use std::time::{Duration, Instant};
+
+use crate::gateway::{Cut, Request};
+use crate::reply::Reply;
+use crate::scene::{GRACE, Scene, Site};
+
+const LATENCY: Duration = Duration::from_secs(10);
+
+/// Fails every request for longer than the grace, and returns those requests.
+fn outage(replies: Vec<Reply>, reason: &'static str) -> Vec<Request> {
+    let mut scene = Scene::start();
+    let since = Instant::now();
+    scene.gateway().fail(|_| true, replies);
+    scene.gateway().cut(Cut::Reset);
+    scene.until_grace_ends(since, reason);
+    // By then every watch has found out.
+    let requests = scene.gateway().requests_since(since + GRACE / 3);
+    let most = 2 * since.elapsed().saturating_sub(GRACE / 3).as_secs();
+    assert!(requests.len() as u64 <= most, "more than 2 requests a second: {requests:#?}");
+
+    scene.gateway().mend();
+    scene.until_recovered();
+    scene.sees_a_revocation();
+    requests
+}
+
+pub fn a_429_is_throttling_and_retry_after_is_obeyed() {
+    let retry_after = Duration::from_secs(7);
+    let requests = outage(vec![Reply::throttled(retry_after)], "Throttled");
+    let shortest_pause = requests.windows(2).map(|pair| pair[1].at - pair[0].at).min().unwrap();
+    assert!(shortest_pause >= retry_after, "{requests:#?}");
+}
+
+pub fn a_5xx_is_an_outage() {
+    outage(Reply::server_errors(), "Unreachable");
+}
+
+pub fn half_a_response_is_an_outage() {
+    outage(vec![Reply::Half], "Unreachable");
+}
+
+pub fn garbage_is_an_outage() {
+    outage(Reply::garbage(), "Unreachable");
+}
+
+pub fn one_bad_answer_in_five_fails_no_sample() {
+    let mut scene = Scene::start();
+    let mut count = 0;
+    let every_fifth = move |_: &Request| {
+        count += 1;
+        count % 5 == 0
+    };
+    let replies = [Reply::server_errors(), vec![Reply::throttled(Duration::from_secs(1)), Reply::Half]].concat();
+    scene.gateway().fail(every_fifth, replies);
+    scene.gateway().cut(Cut::Reset);
+    scene.hold(GRACE + GRACE / 4);
+    scene.sees_a_revocation();
+}
+
+pub fn latency_of_10_s_fails_no_sample() {
+    let mut scene = Scene::start();
+    scene.gateway().answer(|_| Reply::Delay(LATENCY));
+    scene.gateway().cut(Cut::Reset);
+    scene.until_recovered();
+    scene.sees_a_job_come_and_go();
+    scene.assert_quiet();
+    scene.sees_a_revocation();
+}
+
+pub fn latency_of_10_s_does_not_keep_it_from_starting() {
+    let site = Site::new(2);
+    site.gateway.answer(|_| Reply::Delay(LATENCY));
+    let mut scene = site.serve();
+    scene.assert_quiet();
+    scene.gateway().mend();
+    scene.sees_a_revocation();
+}
+
+pub fn a_denied_namespace_floods_neither_the_log_nor_the_server() {
+    let mut scene = Scene::start();
+    let requests_in_30_s = |scene: &mut Scene| {
+        let since = Instant::now();
+        scene.hold(Duration::from_secs(30));
+        scene.gateway().requests_since(since)
+    };
+    let healthy = requests_in_30_s(&mut scene);
+    scene.sees_a_revocation();
+    scene.until("its watches to end", |status, _| status.watches("waiting") > 0);
+    let log = scene.sidecar.logs();
+
+    let denied = requests_in_30_s(&mut scene);
+    // A round of reviews may fall either side of the window's edge.
+    assert!(denied.len() <= healthy.len() + 6, "{} requests when healthy, and now {denied:#?}", healthy.len());
+    assert!(!denied.iter().any(|request| request.uri.contains(&scene.site.tenants[0])), "{denied:#?}");
+    assert_eq!(scene.sidecar.logs(), log);
+}
+
+pub fn check_rbac_exits_3_and_never_1() {
+    let site = Site::new(1);
+    let check = |more: &str| site.probe(&format!("check-rbac --output json {more}")).run();
+    check("--exhaustive").exits(0);
+
+    let refusals = [401, 403, 404].map(|code| Reply::refusal(code, "no"));
+    let others = vec![Reply::throttled(Duration::from_secs(7)), Reply::Half, Reply::raw("")];
+    let faults = [Reply::server_errors(), Reply::garbage(), refusals.into(), others].concat();
+    for (number, fault) in faults.into_iter().enumerate() {
+        for ending in ["", "/apis", "selfsubjectreviews", "rulesreviews", "accessreviews"] {
+            site.gateway.fail(move |request| request.uri.ends_with(ending), vec![fault.clone()]);
+            let outcome = check("--exhaustive");
+            assert_eq!(outcome.code, Some(3), "fault {number} on *{ending}: {outcome}");
+            assert_eq!(outcome.json().checks("denied"), [""; 0]);
+        }
+        // Whether a namespace exists is not always knowable, so this alone need not be a failure.
+        site.gateway.fail(|request| request.uri.contains("dryRun"), vec![fault]);
+        let outcome = check("");
+        assert!(matches!(outcome.code, Some(0 | 3)), "fault {number} on dry runs: {outcome}");
+    }
+
+    site.gateway.answer(|_| Reply::Delay(LATENCY));
+    check("--request-timeout 1s").exits(3);
+    site.gateway.mend();
+    let update_the_file = site.gateway.rotate_ca();
+    check("").exits(3);
+    update_the_file();
+    check("").exits(0);
+}

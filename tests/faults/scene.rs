@@ -1,0 +1,177 @@
+//! A sidecar with the Flink profile and its default timings behind a gateway, held to its promises at every look.
+
+use std::net::SocketAddr;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::gateway::Gateway;
+use crate::support::{Account, Cluster, Probe, Report, Sidecar, flink, http};
+
+pub const GRACE: Duration = Duration::from_mins(1);
+pub const WATCHES_PER_TENANT: usize = 6;
+/// No wait may take longer, which is also the promise for a silent connection.
+const PATIENCE: Duration = Duration::from_mins(3);
+const SAMPLE_PERIOD: Duration = Duration::from_millis(250);
+const MOST_LOG_LINES: usize = 20;
+const CANNOT_TELL: [&str; 3] = ["Throttled", "Unreachable", "WatchFailing"];
+
+/// An operator whose tenants are all in order.
+pub struct Site {
+    pub gateway: Gateway,
+    pub tenants: Vec<String>,
+    account: Account<'static>,
+}
+
+impl Site {
+    pub fn new(tenants: usize) -> Self {
+        let account = Cluster::shared().account();
+        let tenants: Vec<_> = (0..tenants).map(|_| Cluster::shared().namespace()).collect();
+        let grants = tenants.iter().map(|tenant| account.manifests(Some(tenant), flink::OPERATOR_RULES));
+        let own = account.manifests(Some(&account.namespace), flink::OWN_NAMESPACE_RULES);
+        Cluster::shared().apply(&grants.chain([own]).flatten().collect::<Vec<_>>());
+        Self { gateway: Gateway::start(&account.kubeconfig), tenants, account }
+    }
+
+    pub fn probe(&self, arguments: &str) -> Probe {
+        self.gateway.kubeconfig.probe(arguments).flag("--namespace", self.tenants.join(","))
+    }
+
+    /// Returns once every watch is open.
+    pub fn serve(self) -> Scene {
+        static OPERATOR: LazyLock<SocketAddr> =
+            LazyLock::new(|| http::serve(|_| http::Reply { status: 200, body: "OK".into() }));
+        let serve = self.probe(&format!("serve --workloads --operator-health http://{}/", *OPERATOR));
+        let mut scene =
+            Scene { sidecar: serve.sidecar_with_default_timings(), site: self, started: false, expected: Vec::new() };
+        scene.until_recovered();
+        scene.started = true;
+        // A watch that is cut in its first second never worked, which is a fault of its own.
+        scene.hold(Duration::from_secs(2));
+        scene
+    }
+}
+
+pub struct Scene {
+    pub sidecar: Sidecar,
+    pub site: Site,
+    started: bool,
+    /// The reasons for which readiness may fail.
+    expected: Vec<&'static str>,
+}
+
+impl Scene {
+    pub fn start() -> Self {
+        Site::new(2).serve()
+    }
+
+    pub fn gateway(&self) -> &Gateway {
+        &self.site.gateway
+    }
+
+    /// One look at the sidecar. Its log covers what happened between two looks.
+    #[track_caller]
+    pub fn sample(&mut self) -> Report {
+        self.sidecar.process.assert_running();
+        self.sidecar.assert_status("/livez", 200);
+        let is_expected = |text: &str| self.expected.iter().any(|reason| text.contains(reason));
+        if self.started {
+            self.sidecar.assert_status("/startupz", 200);
+            let ready = self.sidecar.get("/readyz");
+            assert!(ready.status == 200 || is_expected(&ready.body), "a false sample: {ready}");
+        }
+        let (status, log) = (self.sidecar.statusz(), self.sidecar.logs());
+        assert!(status.errors().into_iter().all(is_expected), "{:#}", status["findings"]);
+        assert!(status.warnings().iter().all(|reason| CANNOT_TELL.contains(reason)), "{:#}", status["findings"]);
+        assert!(log.lines().filter(|line| line.contains("ERROR")).all(is_expected), "{log}");
+        assert!(log.lines().count() <= MOST_LOG_LINES, "the log is long:\n{log}");
+        if !is_expected("Denied") {
+            let said = format!("{}\n{log}", *status).to_lowercase();
+            assert!(!said.contains("denied") && !said.contains("forbidden"), "worded as a denial: {said}");
+        }
+        status
+    }
+
+    #[track_caller]
+    pub fn until(&mut self, what: &str, mut condition: impl FnMut(&Report, &Gateway) -> bool) -> Report {
+        let start = Instant::now();
+        loop {
+            let status = self.sample();
+            if condition(&status, self.gateway()) {
+                return status;
+            }
+            assert!(start.elapsed() < PATIENCE, "waited {PATIENCE:?} for {what}; last saw {}", *status);
+            std::thread::sleep(SAMPLE_PERIOD);
+        }
+    }
+
+    /// Samples for a time, where the claim is that nothing happens in it.
+    #[track_caller]
+    pub fn hold(&mut self, length: Duration) {
+        let start = Instant::now();
+        self.until("the time to pass", |_, _| start.elapsed() >= length);
+    }
+
+    /// Until nothing is wrong, and the gateway agrees that every watch is open.
+    #[track_caller]
+    pub fn until_recovered(&mut self) {
+        let watches = self.site.tenants.len() * WATCHES_PER_TENANT;
+        self.until("every watch to be open", |status, gateway| {
+            let in_order = status["started"] == true && status["ready"] == true && status.list("findings").is_empty();
+            in_order && status.watches("open") == watches && gateway.flowing_watches() == watches
+        });
+    }
+
+    /// A fault that began at `since` is a warning for the whole grace, and then the one error.
+    #[track_caller]
+    pub fn until_grace_ends(&mut self, since: Instant, reason: &'static str) {
+        self.until("a warning", |status, _| status.warnings() == [reason]);
+        self.expected.push(reason);
+        self.until("an error", |status, _| status.errors() == [reason]);
+        assert!(since.elapsed() >= GRACE, "unready after only {:?}", since.elapsed());
+        self.sidecar.assert_status("/readyz", 500);
+    }
+
+    /// Deletes the first tenant's binding, and waits until that tenant and no other is denied.
+    #[track_caller]
+    pub fn sees_a_revocation(&mut self) {
+        let tenant = self.site.tenants[0].clone();
+        self.expected = [&self.expected[..], &["Denied"]].concat();
+        self.site.account.revoke(&tenant);
+        let status = self.until("the denial", |status, _| status.errors() == ["Denied"]);
+        assert_eq!(status.finding("Denied")["namespaces"], json!([tenant]));
+        self.sidecar.assert_status("/readyz", 500);
+    }
+
+    /// Creates a job in the last tenant and deletes it, and waits until the sidecar has seen each.
+    #[track_caller]
+    pub fn sees_a_job_come_and_go(&mut self) {
+        let job = [self.job()];
+        Cluster::shared().apply(&job);
+        self.until_jobs(1);
+        Cluster::shared().delete(&job);
+        self.until_jobs(0);
+    }
+
+    pub fn job(&self) -> Value {
+        let metadata = json!({"namespace": self.site.tenants.last(), "name": "job"});
+        json!({"apiVersion": "flink.apache.org/v1beta1", "kind": "FlinkDeployment", "metadata": metadata})
+    }
+
+    #[track_caller]
+    pub fn until_jobs(&mut self, count: usize) {
+        self.until("the jobs", |status, _| status["workloads"]["items"].as_array().map(Vec::len) == Some(count));
+    }
+
+    /// Asserts that the log holds no warning.
+    #[track_caller]
+    pub fn assert_quiet(&self) {
+        let log = self.sidecar.logs();
+        assert!(!log.contains("WARN"), "{log}");
+    }
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+}

@@ -1,0 +1,107 @@
+//! A steady number of tenants and jobs. Names are never reused, so whatever is kept by name shows as growth.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::support::{Account, Cluster, Probe, Sidecar, flink, scratch};
+
+const TENANTS: usize = 10;
+const JOBS: usize = 200;
+const WATCHES_PER_TENANT: usize = 6;
+
+struct Job {
+    namespace: String,
+    name: String,
+    verdict: &'static str,
+}
+
+impl Job {
+    fn path(&self) -> String {
+        format!("/apis/flink.apache.org/v1beta1/namespaces/{}/flinkdeployments/{}", self.namespace, self.name)
+    }
+}
+
+pub struct Tenants<'a> {
+    cluster: &'a Cluster,
+    account: Account<'a>,
+    config: PathBuf,
+    /// Oldest first, as are the jobs.
+    namespaces: VecDeque<String>,
+    jobs: VecDeque<Job>,
+    random: fastrand::Rng,
+}
+
+impl<'a> Tenants<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        let (account, config, random) = (cluster.account(), scratch::dir(), fastrand::Rng::with_seed(1));
+        account.grant(&account.namespace, flink::OWN_NAMESPACE_RULES);
+        let mut tenants = Self { cluster, account, config, namespaces: VecDeque::new(), jobs: VecDeque::new(), random };
+        (0..TENANTS).for_each(|_| tenants.replace_a_tenant());
+        (0..JOBS).for_each(|_| tenants.replace_a_job());
+        tenants
+    }
+
+    pub fn probe(&self, arguments: &str) -> Probe {
+        self.account.probe(arguments).flag("--operator-config", &self.config)
+    }
+
+    pub fn replace_a_tenant(&mut self) {
+        let namespace = self.cluster.namespace();
+        self.account.grant(&namespace, flink::OPERATOR_RULES);
+        self.namespaces.push_back(namespace);
+        if self.namespaces.len() > TENANTS {
+            self.namespaces.pop_front();
+        }
+        let config = format!(
+            "kubernetes.operator.watched.namespaces: {}\n\
+             kubernetes.operator.dynamic.namespaces.enabled: true\n\
+             kubernetes.operator.health.probe.enabled: false\n",
+            self.namespaces.make_contiguous().join(",")
+        );
+        scratch::replace(&self.config.join("flink-conf.yaml"), config);
+    }
+
+    /// Creates a job and deletes the oldest, with the writes that the operator would make. One job in five fails.
+    pub fn replace_a_job(&mut self) {
+        let (state, verdict) = if self.random.u8(..5) == 0 { ("FAILED", "Failed") } else { ("RUNNING", "Healthy") };
+        let namespace = self.random.choice(&self.namespaces).unwrap().clone();
+        let job = Job { namespace, name: scratch::unique("job"), verdict };
+        let set_finalizers = |job: &Job, finalizers: Value| {
+            self.cluster.patch(&job.path(), &json!({"metadata": {"finalizers": finalizers}}));
+        };
+        let object = json!({
+            "apiVersion": "flink.apache.org/v1beta1",
+            "kind": "FlinkDeployment",
+            "metadata": {"name": job.name},
+            "spec": {"job": {}, "image": "x".repeat(self.random.usize(..8000))},
+        });
+        self.cluster.post(job.path().rsplit_once('/').unwrap().0, &object);
+        set_finalizers(&job, json!(["flinkdeployments.flink.apache.org/finalizer"]));
+        let status = json!({"status": {"observedGeneration": 1, "jobStatus": {"state": state}}});
+        self.cluster.patch(&format!("{}/status", job.path()), &status);
+        self.jobs.push_back(job);
+        if self.jobs.len() > JOBS {
+            let oldest = self.jobs.pop_front().unwrap();
+            assert_eq!(self.cluster.send("DELETE", &oldest.path(), "application/json", &Value::Null).status, 200);
+            set_finalizers(&oldest, Value::Null);
+        }
+    }
+
+    /// Waits until the sidecar watches exactly the current tenants, and has the right verdict on each of their jobs.
+    pub fn until_followed_by(&self, sidecar: &Sidecar) {
+        let jobs = self.jobs.iter().filter(|job| self.namespaces.contains(&job.namespace));
+        let verdicts: BTreeSet<_> = jobs.map(|job| (job.name.as_str(), job.verdict)).collect();
+        let namespaces: BTreeSet<_> = self.namespaces.iter().map(String::as_str).collect();
+        sidecar.until("the sidecar to follow", |status| {
+            let items = status["workloads"]["items"].as_array().into_iter().flatten();
+            let seen = items.map(|item| (item["name"].as_str().unwrap(), item["verdict"].as_str().unwrap()));
+            let watched = status.list("watches").iter().map(|watch| watch["namespace"].as_str().unwrap());
+            status["started"] == true
+                && status.watches("open") == TENANTS * WATCHES_PER_TENANT
+                && watched.collect::<BTreeSet<_>>() == namespaces
+                && seen.collect::<BTreeSet<_>>() == verdicts
+        });
+    }
+}
