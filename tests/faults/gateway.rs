@@ -90,7 +90,7 @@ impl Gateway {
         std::thread::spawn(|| {
             crate::scene::block_on(async {
                 tokio::select! { () = accepting => (), _ = stopped => () }
-            })
+            });
         });
         Self { kubeconfig, state, cuts, ca_file, _stop: stop }
     }
