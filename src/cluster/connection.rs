@@ -58,8 +58,6 @@ impl Connection {
             config.auth_info.impersonate.clone_from(&self.as_user);
             config.auth_info.impersonate_groups = Some(self.as_group.clone());
         }
-        // kube's own retries make an overloaded server look like a call that hangs for minutes.
-        config.default_retry = false;
         config
             .headers
             .push((USER_AGENT, HeaderValue::from_static(concat!("operator-probe/", env!("CARGO_PKG_VERSION")))));

@@ -11,4 +11,5 @@ pub mod pass;
 mod presence;
 pub mod reviews;
 pub mod survey;
+mod transport;
 pub mod watch;

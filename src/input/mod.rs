@@ -2,9 +2,16 @@
 
 mod objects;
 
-use std::{fs::File, io::Read, path::Path, time::Duration};
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use encoding_rs::UTF_8;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 use serde_saphyr::{
     Options,
@@ -33,8 +40,16 @@ impl Source {
     /// Reads `path`, or standard input for `-`.
     pub fn read(path: &Path, limit: u64) -> Result<Self> {
         let name = if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
-        let bytes = read_bytes(path, limit).with_context(|| format!("cannot read {name}"))?;
-        let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+        let mut text = String::new();
+        let decode = |bytes: &mut dyn Read, size| {
+            text.reserve(size);
+            DecodeReaderBytesBuilder::new()
+                .encoding(Some(UTF_8))
+                .bom_override(true)
+                .build(bytes)
+                .read_to_string(&mut text)
+        };
+        read_within(path, limit, decode).with_context(|| format!("cannot read {name}"))?;
         Ok(Self { name, text })
     }
 
@@ -52,18 +67,25 @@ impl Source {
     }
 }
 
-pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
+/// Hands `consume` the bytes, and their number where that is known.
+pub fn read_within(
+    path: &Path,
+    limit: u64,
+    consume: impl FnOnce(&mut dyn Read, usize) -> io::Result<usize>,
+) -> Result<()> {
     let too_large = || format!("it is larger than the limit of {} MiB", limit / MIB);
-    let mut bytes = Vec::new();
-    if path == "-" {
-        std::io::stdin().take(limit + 1).read_to_end(&mut bytes)?;
+    let (bytes, size): (Box<dyn Read>, _) = if path == "-" {
+        (Box::new(io::stdin()), 0)
     } else {
         let file = File::open(path)?;
-        ensure!(file.metadata()?.len() <= limit, too_large());
-        file.take(limit + 1).read_to_end(&mut bytes)?;
-    }
-    ensure!(bytes.len() as u64 <= limit, too_large());
-    Ok(bytes)
+        let size = file.metadata()?.len();
+        (Box::new(file), size)
+    };
+    ensure!(size <= limit, too_large());
+    let mut bytes = bytes.take(limit + 1);
+    consume(&mut bytes, size.try_into()?)?;
+    ensure!(bytes.limit() > 0, too_large());
+    Ok(())
 }
 
 /// The size limit bounds plain YAML, so only nesting and aliases keep budgets of their own.

@@ -1,13 +1,14 @@
 //! Kubernetes objects in a file: YAML or JSON; single, in a stream or in a list.
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, IgnoredAny, MapAccess, SeqAccess, Visitor, value::SeqAccessDeserializer},
+};
 use serde_json::{Value, value::RawValue};
 use serde_saphyr::{Spanned, options::DuplicateKeyPolicy};
 
 use super::Source;
-
-const NOT_AN_OBJECT: &str = "expected a Kubernetes object in YAML or JSON";
 
 /// One object, not yet parsed, so that the caller builds only what it needs.
 pub struct Object<'a> {
@@ -34,12 +35,40 @@ impl<'a> Object<'a> {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+/// A JSON object with its `kind` and `items`, or a bare array of items.
+#[derive(Default)]
 struct Envelope<'a> {
     kind: Value,
-    #[serde(borrow, deserialize_with = "crate::requirements::rules::nullable")]
     items: Vec<&'a RawValue>,
+}
+
+impl<'de> Deserialize<'de> for Envelope<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Envelope<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a Kubernetes object")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
+        Ok(Self { kind: "List".into(), items: Vec::deserialize(SeqAccessDeserializer::new(items))? })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Self, A::Error> {
+        while let Some(key) = fields.next_key::<String>()? {
+            match key.as_str() {
+                "kind" => self.kind = fields.next_value()?,
+                "items" => self.items = fields.next_value::<Option<_>>()?.unwrap_or_default(),
+                _ => fields.next_value::<IgnoredAny>().map(drop)?,
+            }
+        }
+        Ok(self)
+    }
 }
 
 /// The kind of the items, if `kind` names a list.
@@ -65,22 +94,19 @@ impl Source {
 
     fn each_json_object(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<usize> {
         let mut documents = 0;
-        for document in serde_json::Deserializer::from_str(&self.text).into_iter::<&RawValue>() {
-            let document = document?;
+        // The envelope is parsed straight from the stream, so that a large list is scanned once and not twice.
+        let mut envelopes = serde_json::Deserializer::from_str(&self.text).into_iter::<Envelope>();
+        let mut start = 0;
+        while let Some(envelope) = envelopes.next() {
+            let Envelope { kind, items } = envelope?;
+            let whole = self.text[std::mem::replace(&mut start, envelopes.byte_offset())..start].trim_start();
             documents += 1;
-            let at = |part: &RawValue| {
-                let offset = part.get().as_ptr().addr() - self.text.as_ptr().addr();
-                format!("line {}", self.text[..offset].matches('\n').count() + 1)
-            };
-            let envelope = if document.get().starts_with('[') {
-                serde_json::from_str(document.get()).map(|items| Envelope { kind: "List".into(), items })
-            } else {
-                serde_json::from_str(document.get())
-            };
-            let Envelope { kind, items } = envelope.context(NOT_AN_OBJECT).with_context(|| at(document))?;
-            let (listed_as, items) = item_kind(&kind, !items.is_empty()).map_or(("", vec![document]), |k| (k, items));
+            let listed = |kind| (kind, items.iter().map(|item| item.get()).collect());
+            let (listed_as, items) = item_kind(&kind, !items.is_empty()).map_or(("", vec![whole]), listed);
             for item in items {
-                visit(Object::json(item.get(), listed_as)).with_context(|| at(item))?;
+                let offset = item.as_ptr().addr() - self.text.as_ptr().addr();
+                visit(Object::json(item, listed_as))
+                    .with_context(|| format!("line {}", self.text[..offset].matches('\n').count() + 1))?;
             }
         }
         Ok(documents)
@@ -97,7 +123,7 @@ impl Source {
         }
         for Spanned { value, referenced, .. } in &documents {
             let at = || format!("{}: line {}", self.name, referenced.line());
-            ensure!(value.is_object() || value.is_array(), "{}: {NOT_AN_OBJECT}", at());
+            ensure!(value.is_object() || value.is_array(), "{}: expected a Kubernetes object in YAML or JSON", at());
             let items = value.as_array().or(value["items"].as_array()).map(Vec::as_slice);
             let (listed_as, items) = match item_kind(&value["kind"], items.is_some()) {
                 Some(kind) => (kind, items.unwrap_or_default()),

@@ -130,12 +130,20 @@ impl Standing {
     }
 
     /// Checks whose verdict could change without a trace in the rules.
-    pub fn doubtful(&self) -> impl Iterator<Item = usize> + Clone {
-        let agrees = |answer: &Answer| match answer.verdict {
-            Verdict::Unknown => false,
-            verdict => answer.listed == Some(verdict == Verdict::Allowed),
-        };
-        (0..self.answers.len()).filter(move |index| !self.complete || !agrees(&self.answers[*index]))
+    pub fn doubtful(&self) -> impl Iterator<Item = usize> {
+        (0..self.answers.len()).filter(|check| self.is_doubtful(*check))
+    }
+
+    /// Those of them that are required and not allowed.
+    pub fn failing_in_doubt(&self) -> impl Iterator<Item = usize> + Clone {
+        let required =
+            self.demand.needs.iter().filter(|(_, need)| need.level == Level::Required).map(|(check, _)| *check);
+        required.filter(|check| self.answers[*check].verdict != Verdict::Allowed && self.is_doubtful(*check))
+    }
+
+    fn is_doubtful(&self, check: usize) -> bool {
+        let Answer { listed, verdict } = self.answers[check];
+        !self.complete || verdict == Verdict::Unknown || listed != Some(verdict == Verdict::Allowed)
     }
 
     pub fn note_presence(&mut self, told: Presence, now: Instant) {

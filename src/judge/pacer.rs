@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::ledger::{Ledger, Presence, Standing, Verdict};
-use crate::requirements::{names::Place, profile::Level};
+use super::ledger::{Ledger, Presence, Standing};
+use crate::requirements::names::Place;
 
 /// However many visits are due, confirmations get one tick in this many.
 const CONFIRMATION_SHARE: usize = 5;
@@ -23,13 +23,15 @@ pub struct Pacer {
     tick: Duration,
     ticks: usize,
     confirmations: usize,
+    /// Which doubtful check of which place is next.
+    cursor: (usize, usize),
     /// Visits owed, in units of `1 / interval`, so that fractions carry over.
     credit: Duration,
 }
 
 impl Pacer {
     pub fn new(interval: Duration, tick: Duration) -> Self {
-        Self { interval, tick, ticks: 0, confirmations: 0, credit: Duration::ZERO }
+        Self { interval, tick, ticks: 0, confirmations: 0, cursor: (0, 0), credit: Duration::ZERO }
     }
 
     /// This tick's review, if any is due.
@@ -70,25 +72,32 @@ impl Pacer {
         self.tick.saturating_mul(u32::try_from(places).unwrap_or(u32::MAX))
     }
 
-    /// Goes across namespaces before it goes down one, and gives every other turn to what is failing now.
+    /// Gives every other turn to what is failing now.
     fn confirmation(&mut self, ledger: &Ledger) -> Option<Review> {
-        let places: Vec<_> =
-            ledger.places.iter().filter(|(_, standing)| standing.doubtful().next().is_some()).collect();
-        let (place, standing) = places.get(self.confirmations.checked_rem(places.len())?)?;
-        let turn = self.confirmations / places.len();
         self.confirmations += 1;
+        let failing = ledger
+            .places
+            .iter()
+            .flat_map(|(place, standing)| standing.failing_in_doubt().map(move |check| (place, check)));
+        let urgent = self
+            .confirmations
+            .is_multiple_of(2)
+            .then(|| failing.clone().nth((self.confirmations / 2).checked_rem(failing.count())?));
+        let (place, check) = urgent.flatten().or_else(|| self.next_in_doubt(ledger))?;
+        Some(Review::Confirm(place.clone(), check))
+    }
 
-        let levels = ledger.scales().levels(standing);
-        let mut doubtful: Vec<_> = standing.doubtful().collect();
-        doubtful.sort_by_key(|check| std::cmp::Reverse(levels[*check]));
-        let is_failing =
-            |check: &usize| levels[*check] == Level::Required && standing.answers[*check].verdict != Verdict::Allowed;
-        let failing: Vec<_> = doubtful.iter().copied().filter(is_failing).collect();
-        let check = match (failing.len(), turn % 2) {
-            (0, _) => doubtful[turn % doubtful.len()],
-            (count, 0) => failing[turn / 2 % count],
-            _ => doubtful[turn / 2 % doubtful.len()],
-        };
-        Some(Review::Confirm((*place).clone(), check))
+    /// Goes across the namespaces before it goes down one, so that a refusal of a whole namespace is seen soon.
+    fn next_in_doubt<'a>(&mut self, ledger: &'a Ledger) -> Option<(&'a Place, usize)> {
+        let (row, column) = self.cursor;
+        let found = [(row, column), (row + 1, 0), (0, 0)].into_iter().find_map(|(row, first)| {
+            let mut places = ledger.places.iter().enumerate().skip(first);
+            places.find_map(|(column, (place, standing))| {
+                Some(((row, column + 1), (place, standing.doubtful().nth(row)?)))
+            })
+        });
+        let (cursor, next) = found?;
+        self.cursor = cursor;
+        Some(next)
     }
 }

@@ -24,6 +24,7 @@ mod namespaces;
 mod operator_config;
 mod outages;
 mod permissions;
+mod proxies;
 mod random_roles;
 mod status;
 mod triggers;

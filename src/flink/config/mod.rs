@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 
 use crate::{
-    input::{MIB, read_bytes},
+    input::{MIB, read_within},
     requirements::{
         names::{Namespace, Version},
         settings::{Fault, Reading},
@@ -96,7 +96,9 @@ fn read_file(directory: &Path) -> Result<File> {
         bail!("{} is not a directory with {LEGACY_FILE} or {STANDARD_FILE} in it", directory.display());
     };
     let path = directory.join(name);
-    let bytes = read_bytes(&path, SIZE_LIMIT).with_context(|| format!("cannot read {}", path.display()))?;
+    let mut bytes = Vec::new();
+    read_within(&path, SIZE_LIMIT, |file, _| file.read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}", path.display()))?;
     // Only the YAML library looks for a byte order mark; the legacy parser takes one for part of the first key.
     let text = if name == LEGACY_FILE { String::from_utf8_lossy(&bytes) } else { encoding_rs::UTF_8.decode(&bytes).0 };
     Ok(File { name, text: text.into_owned() })
