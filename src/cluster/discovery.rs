@@ -6,11 +6,9 @@ use serde::Deserialize;
 
 use super::api::{Api, Call, decode};
 use crate::{
+    input::nullable,
     judge::trouble::Trouble,
-    requirements::{
-        catalog::{Catalog, Kind},
-        rules::nullable,
-    },
+    requirements::catalog::{Catalog, Kind},
 };
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\

@@ -6,8 +6,9 @@ use serde_json::value::RawValue;
 
 use super::api::{Api, Call, decode};
 use crate::{
+    input::nullable,
     judge::trouble::Trouble,
-    requirements::{catalog::collection_path, names::Place, rules::nullable},
+    requirements::{catalog::collection_path, names::Place},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]

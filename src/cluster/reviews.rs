@@ -3,19 +3,18 @@
 use http::Method;
 use k8s_openapi::api::{
     authentication::v1::SelfSubjectReviewStatus,
-    authorization::v1::{
-        NonResourceAttributes, ResourceAttributes, SelfSubjectAccessReviewSpec, SubjectAccessReviewStatus,
-    },
+    authorization::v1::{NonResourceAttributes, ResourceAttributes, SelfSubjectAccessReviewSpec},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::api::{Api, Call};
 use crate::{
+    input::nullable,
     judge::{ledger::Verdict, trouble::Trouble},
     requirements::{
         names::Place,
-        rules::{Identity, Permission, Rule, Rules, nullable},
+        rules::{Identity, Permission, Rule, Rules},
     },
     text::one_line,
 };
@@ -67,6 +66,16 @@ pub async fn rules(api: &Api, place: &Place) -> Result<Rules, Trouble> {
     Ok(Rules { rules, complete: !listed.incomplete })
 }
 
+/// Unlike the generated type, this does not take an answer with no `allowed` for a refusal.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Decision {
+    allowed: bool,
+    denied: Option<bool>,
+    reason: Option<String>,
+    evaluation_error: Option<String>,
+}
+
 /// The verdict, and what the authorizer said beside it.
 pub async fn access(api: &Api, place: &Place, asked: &Permission) -> Result<(Verdict, String), Trouble> {
     let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
@@ -85,8 +94,7 @@ pub async fn access(api: &Api, place: &Place, asked: &Permission) -> Result<(Ver
             ..ResourceAttributes::default()
         });
     }
-    let status: SubjectAccessReviewStatus =
-        review(api, "authorization", "SelfSubjectAccessReview", json!(spec)).await?;
+    let status: Decision = review(api, "authorization", "SelfSubjectAccessReview", json!(spec)).await?;
     let failure = status.evaluation_error.filter(|error| !error.is_empty() && status.denied != Some(true));
     Ok(match failure {
         _ if status.allowed => (Verdict::Allowed, String::new()),

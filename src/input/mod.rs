@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_saphyr::{
     Options,
     options::{DuplicateKeyPolicy, NonFiniteFloatPolicy},
@@ -106,6 +106,11 @@ pub fn yaml_options(duplicates: DuplicateKeyPolicy) -> Options {
             enforce_alias_anchor_ratio: false,
         },
     }
+}
+
+/// Go writes an empty list as `null`, and so do templates with nothing to fill in.
+pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 pub fn duration(text: &str) -> Result<Duration> {

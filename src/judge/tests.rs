@@ -225,7 +225,7 @@ proptest! {
         let mut ledger = facts_for(namespaces).ledger;
         for standing in ledger.places.values_mut() {
             (standing.reviewed, standing.complete) = (Some(now), !behind_a_webhook);
-            standing.answers.fill(super::ledger::Answer { listed: Some(true), verdict: Verdict::Allowed });
+            for answer in &mut standing.answers { (answer.listed, answer.verdict) = (Some(true), Verdict::Allowed); }
         }
         let round = tick * u32::try_from(ledger.places.len()).unwrap();
         let limit = if behind_a_webhook { interval.max(round) * 5 / 4 + 2 * tick } else { interval.max(round) + tick };

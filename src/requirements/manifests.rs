@@ -9,9 +9,12 @@ use serde_json::Value;
 use super::{
     names::{Namespace, ResourceName, Scope, Verb},
     profile::{Origin, Requirement},
-    rules::{Identity, RoleRef, Rule, Subject, joined, nullable},
+    rules::{Identity, RoleRef, Rule, Subject, joined},
 };
-use crate::{input::Source, text::some_of};
+use crate::{
+    input::{Source, nullable},
+    text::some_of,
+};
 
 const KINDS: [&str; 4] = ["Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"];
 

@@ -5,9 +5,10 @@ use std::{
     fmt,
 };
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::names::{Namespace, REQUEST_VERBS};
+use crate::input::nullable;
 
 /// One question for the authorizer. A `resource` that starts with `/` is a non-resource URL.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -70,11 +71,6 @@ pub fn phrases<'a>(permissions: impl IntoIterator<Item = &'a Permission>) -> Vec
         objects.iter().map(|(object, (position, verbs))| (position, (object, verbs))).collect();
     let verb_list = |verbs: &BTreeSet<(usize, &str)>| verbs.iter().map(|(_, verb)| *verb).collect::<Vec<_>>().join(",");
     in_order.into_values().map(|(object, verbs)| format!("{} {object}", verb_list(verbs))).collect()
-}
-
-/// Go writes an empty list as `null`, and so do templates with nothing to fill in.
-pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]

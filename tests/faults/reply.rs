@@ -54,7 +54,14 @@ impl Reply {
     pub fn garbage() -> Vec<Self> {
         let mut noise = vec![0; 4096];
         fastrand::Rng::with_seed(1).fill(&mut noise);
-        let bodies = ["<html>Sign in</html>\n", "{}\n", "null\n", "{\"status\": \"ok\"}\n", &"[".repeat(100_000)];
+        let bodies = [
+            "<html>Sign in</html>\n",
+            "{}\n",
+            "{\"status\":{}}\n",
+            "null\n",
+            "{\"status\": \"ok\"}\n",
+            &"[".repeat(100_000),
+        ];
         [Self::raw(noise.clone()), Self::ok(noise)].into_iter().chain(bodies.map(Self::ok)).collect()
     }
 }

@@ -7,7 +7,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::failure::Failure;
-use crate::{flink::Kind, input::Object, requirements::rules::nullable, text::one_line};
+use crate::{
+    flink::Kind,
+    input::{Object, nullable},
+    text::one_line,
+};
 
 /// Since 1970.
 pub type Millis = i64;

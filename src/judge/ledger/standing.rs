@@ -1,0 +1,160 @@
+//! The answers for one place, and how a rules review changes them.
+
+use std::{sync::Arc, time::Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    judge::trouble::{Failing, Trouble},
+    requirements::{
+        plan::{Demand, Need},
+        profile::Level,
+        rules::{Permission, Rules},
+    },
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Allowed,
+    Denied,
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Presence {
+    Exists,
+    Terminating,
+    Missing,
+    #[default]
+    Unknown,
+}
+
+/// How much to take on trust from a rules review, most first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trust {
+    Listed,
+    IfComplete,
+    Nothing,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Answer {
+    /// Whether the last rules review listed it; `None` before the first.
+    pub listed: Option<bool>,
+    pub verdict: Verdict,
+}
+
+/// One place's answers, in the order of its demand's checks.
+#[derive(Clone, Debug)]
+pub struct Standing {
+    pub demand: Arc<Demand>,
+    pub answers: Vec<Answer>,
+    /// Whether its rules review told the whole truth.
+    pub complete: bool,
+    pub reviewed: Option<Instant>,
+    /// Set when it is to be reviewed out of turn.
+    pub stale: Option<Trust>,
+    /// Counts the times it was marked stale, so that a mark made during a review is not lost.
+    pub marks: u64,
+    /// Set while an authorizer fails on a required check.
+    pub unsure: Option<Failing>,
+    /// What the authorizer added to a refusal, such as a binding whose Role is gone.
+    pub hint: String,
+    pub presence: Presence,
+    pub located: Option<Instant>,
+    /// Whether a RoleBinding there names us.
+    pub bound: bool,
+}
+
+impl Standing {
+    pub(super) fn new(demand: Arc<Demand>, earlier: Option<Self>) -> Self {
+        let Some(earlier) = earlier else {
+            return Self {
+                answers: vec![Answer::default(); demand.checks.len()],
+                demand,
+                complete: true,
+                reviewed: None,
+                stale: Some(Trust::Listed),
+                marks: 0,
+                unsure: None,
+                hint: String::new(),
+                presence: Presence::Unknown,
+                located: None,
+                bound: false,
+            };
+        };
+        let answers: Vec<_> = demand.checks.iter().map(|check| earlier.answer(check)).collect();
+        let unasked = answers.iter().any(|answer| answer.listed.is_none());
+        Self { demand, answers, stale: earlier.stale.or(unasked.then_some(Trust::Listed)), ..earlier }
+    }
+
+    pub fn mark_stale(&mut self, trust: Trust) {
+        self.stale = self.stale.max(Some(trust));
+        self.marks += 1;
+    }
+
+    fn answer(&self, check: &Permission) -> Answer {
+        self.demand.checks.binary_search(check).map(|index| self.answers[index]).unwrap_or_default()
+    }
+
+    pub fn verdict(&self, check: &Permission) -> Verdict {
+        self.answer(check).verdict
+    }
+
+    pub fn needs(&self) -> impl Iterator<Item = (&Need, Verdict)> + Clone {
+        self.demand.needs.iter().map(|(check, need)| (&**need, self.answers[*check].verdict))
+    }
+
+    /// The answers that `rules` imply, and the checks that only an access review can settle.
+    /// A check whose listing has not changed keeps its verdict, so a lasting denial costs nothing.
+    pub fn reconcile(&self, rules: &Rules, trust: Trust) -> (Vec<Answer>, Vec<usize>) {
+        let ask_all = trust == Trust::Nothing || trust == Trust::IfComplete && !rules.complete;
+        let mut answers = self.answers.clone();
+        let mut open = Vec::new();
+        for (index, (check, answer)) in self.demand.checks.iter().zip(&mut answers).enumerate() {
+            let listed = rules.grant(check);
+            let changed = answer.listed.replace(listed) != Some(listed);
+            if ask_all || changed && !listed {
+                open.push(index);
+            } else if changed {
+                answer.verdict = Verdict::Allowed;
+            }
+        }
+        (answers, open)
+    }
+
+    /// Checks whose verdict could change without a trace in the rules.
+    pub fn doubtful(&self) -> impl Iterator<Item = usize> {
+        (0..self.answers.len()).filter(|check| self.is_doubtful(*check))
+    }
+
+    /// Those of them that are required and not allowed.
+    pub fn failing_in_doubt(&self) -> impl Iterator<Item = usize> + Clone {
+        let required =
+            self.demand.needs.iter().filter(|(_, need)| need.level == Level::Required).map(|(check, _)| *check);
+        required.filter(|check| self.answers[*check].verdict != Verdict::Allowed && self.is_doubtful(*check))
+    }
+
+    fn is_doubtful(&self, check: usize) -> bool {
+        let Answer { listed, verdict } = self.answers[check];
+        !self.complete || verdict == Verdict::Unknown || listed != Some(verdict == Verdict::Allowed)
+    }
+
+    pub fn note_presence(&mut self, told: Presence, now: Instant) {
+        // A RoleBinding can only live in a namespace that exists.
+        self.presence = if told == Presence::Unknown && self.bound { Presence::Exists } else { told };
+        self.located = Some(now);
+    }
+
+    /// Notes whether a required check has just gone unanswered.
+    pub fn note_doubt(&mut self, cause: Option<Trouble>, now: Instant) {
+        if !self.needs().any(|(need, verdict)| need.level == Level::Required && verdict == Verdict::Unknown) {
+            self.unsure = None;
+        } else if let Some(cause) = cause {
+            Failing::extend(&mut self.unsure, cause, now);
+        }
+    }
+}
