@@ -26,6 +26,11 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// Somebody else's text as one line of at most `most` characters that cannot steer a terminal.
 pub fn one_line(text: &str, most: usize) -> String {
+    // Nearly all text is like this already, and a long report has much of it.
+    let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~')) && !text.contains("  ");
+    if is_plain && text.len() <= most {
+        return text.trim_ascii().into();
+    }
     let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let words =
         text.split(|c: char| c.is_control() || c.is_whitespace() || reorders(c)).filter(|word| !word.is_empty());

@@ -1,5 +1,7 @@
 //! Kubernetes objects in a file: YAML or JSON; single, in a stream or in a list.
 
+use std::thread;
+
 use anyhow::{Context, Result, bail, ensure};
 use serde::{
     Deserialize, Deserializer,
@@ -10,6 +12,9 @@ use serde_saphyr::{Spanned, options::DuplicateKeyPolicy};
 
 use super::Source;
 
+/// Fewer objects than this are not worth a thread.
+const OBJECTS_PER_THREAD: usize = 500;
+
 /// One object, not yet parsed, so that the caller builds only what it needs.
 pub struct Object<'a> {
     body: Body<'a>,
@@ -19,7 +24,8 @@ pub struct Object<'a> {
 
 enum Body<'a> {
     Json(&'a str),
-    Yaml(&'a Value),
+    /// With the line on which its document begins.
+    Yaml(&'a Value, u64),
 }
 
 impl<'a> Object<'a> {
@@ -30,7 +36,7 @@ impl<'a> Object<'a> {
     pub fn parse<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         match self.body {
             Body::Json(text) => serde_json::from_str(text),
-            Body::Yaml(value) => T::deserialize(value),
+            Body::Yaml(value, _) => T::deserialize(value),
         }
     }
 }
@@ -77,12 +83,43 @@ fn item_kind(kind: &Value, has_items: bool) -> Option<&str> {
 }
 
 impl Source {
-    /// Calls `visit` for each object, and adds the file and line to its error. Returns the number of documents.
-    pub fn each_object(&self, mut visit: impl FnMut(Object) -> Result<()>) -> Result<usize> {
+    /// What `read` makes of each object, in order. Its error gains the file and the line.
+    pub fn read_objects<T: Send>(&self, read: impl Fn(&Object) -> Result<T> + Sync) -> Result<Vec<T>> {
         if self.is_json() {
-            self.each_json_object(&mut visit).with_context(|| self.name.clone())
+            let documents = self.json_documents().with_context(|| self.name.clone())?;
+            self.read_all(&documents.iter().flat_map(json_objects).collect::<Vec<_>>(), &read)
         } else {
-            self.each_yaml_object(&mut visit)
+            self.read_all(&self.yaml_documents()?.iter().flat_map(yaml_objects).collect::<Vec<_>>(), &read)
+        }
+    }
+
+    /// Whether there is anything at all besides comments, such as an empty list.
+    pub fn has_content(&self) -> bool {
+        self.text.lines().map(str::trim).any(|line| !line.is_empty() && !line.starts_with('#') && line != "---")
+    }
+
+    fn read_all<T: Send>(&self, objects: &[Object], read: &(dyn Fn(&Object) -> Result<T> + Sync)) -> Result<Vec<T>> {
+        let read_one = |object| read(object).with_context(|| format!("{}: line {}", self.name, self.line_of(object)));
+        let read_share = |share| <[Object]>::iter(share).map(read_one).collect::<Result<Vec<_>>>();
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let mut shares = objects.chunks(objects.len().div_ceil(cores).max(OBJECTS_PER_THREAD));
+        thread::scope(|scope| {
+            let ours = shares.next().unwrap_or_default();
+            let others: Vec<_> = shares.map(|share| scope.spawn(move || read_share(share))).collect();
+            let mut all = read_share(ours)?;
+            for other in others {
+                all.append(&mut other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            }
+            Ok(all)
+        })
+    }
+
+    fn line_of(&self, object: &Object) -> u64 {
+        match object.body {
+            Body::Json(text) => {
+                self.text[..text.as_ptr().addr() - self.text.as_ptr().addr()].matches('\n').count() as u64 + 1
+            }
+            Body::Yaml(_, line) => line,
         }
     }
 
@@ -92,47 +129,49 @@ impl Source {
         opened.is_some_and(|rest| rest.trim_start().starts_with(['"', '{'])) && !self.text.contains("\n---")
     }
 
-    fn each_json_object(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<usize> {
-        let mut documents = 0;
-        // The envelope is parsed straight from the stream, so that a large list is scanned once and not twice.
-        let mut envelopes = serde_json::Deserializer::from_str(&self.text).into_iter::<Envelope>();
-        let mut start = 0;
+    /// Each envelope with its text. It is parsed straight from the stream, so that a large list is scanned only once.
+    fn json_documents(&self) -> Result<Vec<(Envelope<'_>, &str)>> {
+        let mut envelopes = serde_json::Deserializer::from_str(&self.text).into_iter();
+        let (mut documents, mut start) = (Vec::new(), 0);
         while let Some(envelope) = envelopes.next() {
-            let Envelope { kind, items } = envelope?;
-            let whole = self.text[std::mem::replace(&mut start, envelopes.byte_offset())..start].trim_start();
-            documents += 1;
-            let listed = |kind| (kind, items.iter().map(|item| item.get()).collect());
-            let (listed_as, items) = item_kind(&kind, !items.is_empty()).map_or(("", vec![whole]), listed);
-            for item in items {
-                let offset = item.as_ptr().addr() - self.text.as_ptr().addr();
-                visit(Object::json(item, listed_as))
-                    .with_context(|| format!("line {}", self.text[..offset].matches('\n').count() + 1))?;
-            }
+            documents.push((envelope?, self.text[start..envelopes.byte_offset()].trim_start()));
+            start = envelopes.byte_offset();
         }
         Ok(documents)
     }
 
-    fn each_yaml_object(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<usize> {
-        // As in kubectl, a repeated key keeps its last value.
+    /// As in kubectl, a repeated key keeps its last value; but not where that would lose a whole object.
+    fn yaml_documents(&self) -> Result<Vec<Spanned<Value>>> {
         let documents = self.parse::<Spanned<Value>>(DuplicateKeyPolicy::LastWins)?;
-        let kinds =
-            (1..).zip(self.text.lines()).filter(|(_, line)| line.starts_with("kind:") || line.starts_with("---"));
-        let kinds: Vec<_> = kinds.map(|(number, line)| (number, line.starts_with('k'))).collect();
-        if let Some([_, (number, _)]) = kinds.windows(2).find(|pair| pair[0].1 && pair[1].1) {
-            bail!("{}: line {number}: a second `kind` in one document; put `---` between objects", self.name);
+        if let Some(odd) = documents.iter().find(|document| !document.value.is_object() && !document.value.is_array()) {
+            bail!("{}: line {}: expected a Kubernetes object in YAML or JSON", self.name, odd.referenced.line());
         }
-        for Spanned { value, referenced, .. } in &documents {
-            let at = || format!("{}: line {}", self.name, referenced.line());
-            ensure!(value.is_object() || value.is_array(), "{}: expected a Kubernetes object in YAML or JSON", at());
-            let items = value.as_array().or(value["items"].as_array()).map(Vec::as_slice);
-            let (listed_as, items) = match item_kind(&value["kind"], items.is_some()) {
-                Some(kind) => (kind, items.unwrap_or_default()),
-                None => ("", std::slice::from_ref(value)),
-            };
-            for item in items {
-                visit(Object { body: Body::Yaml(item), listed_as }).with_context(at)?;
-            }
+        let mut has_kind = false;
+        for (number, line) in (1..).zip(self.text.lines()) {
+            has_kind &= !line.starts_with("---");
+            let repeated = line.starts_with("kind:") && std::mem::replace(&mut has_kind, true);
+            ensure!(
+                !repeated,
+                "{}: line {number}: a second `kind` in one document; put `---` between objects",
+                self.name
+            );
         }
-        Ok(documents.len())
+        Ok(documents)
     }
+}
+
+fn json_objects<'a>((Envelope { kind, items }, whole): &'a (Envelope, &str)) -> Vec<Object<'a>> {
+    match item_kind(kind, !items.is_empty()) {
+        Some(listed_as) => items.iter().map(|item| Object::json(item.get(), listed_as)).collect(),
+        None => vec![Object::json(whole, "")],
+    }
+}
+
+fn yaml_objects(Spanned { value, referenced, .. }: &Spanned<Value>) -> impl Iterator<Item = Object<'_>> {
+    let items = value.as_array().or(value["items"].as_array()).map(Vec::as_slice);
+    let (listed_as, items) = match item_kind(&value["kind"], items.is_some()) {
+        Some(kind) => (kind, items.unwrap_or_default()),
+        None => ("", std::slice::from_ref(value)),
+    };
+    items.iter().map(move |item| Object { body: Body::Yaml(item, referenced.line()), listed_as })
 }

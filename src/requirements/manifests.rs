@@ -94,21 +94,24 @@ impl Manifests {
     }
 
     pub fn add(&mut self, source: &Source) -> Result<()> {
-        let before = self.roles.len() + self.bindings.len();
-        source.each_object(|object| {
+        let found = source.read_objects(|object| {
             let value: Value = object.parse()?;
             let kind = value["kind"].as_str().unwrap_or(object.listed_as).to_owned();
             let in_rbac_group =
                 value["apiVersion"].as_str().is_none_or(|v| v.starts_with("rbac.authorization.k8s.io/"));
-            if in_rbac_group && KINDS.contains(&kind.as_str()) {
-                let label = joined(&kind, " ", value["metadata"]["name"].as_str().unwrap_or_default());
-                let object = RbacObject::parse(value, kind).context(label)?;
-                if object.kind.ends_with("Binding") { &mut self.bindings } else { &mut self.roles }.push(object);
-            }
-            Ok(())
+            let label = joined(&kind, " ", value["metadata"]["name"].as_str().unwrap_or_default());
+            (in_rbac_group && KINDS.contains(&kind.as_str()))
+                .then(|| RbacObject::parse(value, kind).context(label))
+                .transpose()
         })?;
-        let found = self.roles.len() + self.bindings.len() > before;
-        ensure!(found, "{}: holds no Role, ClusterRole or binding, so there is nothing to check", source.name);
+        ensure!(
+            found.iter().any(Option::is_some),
+            "{}: holds no Role, ClusterRole or binding, so there is nothing to check",
+            source.name
+        );
+        for object in found.into_iter().flatten() {
+            if object.kind.ends_with("Binding") { &mut self.bindings } else { &mut self.roles }.push(object);
+        }
         Ok(())
     }
 

@@ -64,7 +64,7 @@ proptest! {
         text in "(kind: Role|kind: List|items:|rules:|verbs:|watches:|\"kind\":|---|[-:#,\"'\\[\\]{}&*!|>a \t\r\n]|\\PC){0,24}",
     ) {
         let file = source(text);
-        let objects = file.each_object(|object| Ok(object.parse::<Value>().map(drop)?));
+        let objects = file.read_objects(|object| Ok(object.parse::<Value>().map(drop)?));
         for error in [objects.err(), Manifests::default().add(&file).err(), Profile::parse(&file).err()].into_iter().flatten() {
             prop_assert!(error.to_string().starts_with("the file"), "{error:#}");
         }
@@ -75,7 +75,7 @@ proptest! {
 fn nesting_and_aliases_past_the_limits_are_refused() {
     let laughs = (1..12).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)));
     for text in ["- ".repeat(200), format!("a0: &a0 x\n{}", laughs.collect::<String>())] {
-        let read = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(|| source(text).each_object(|_| Ok(())));
+        let read = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(|| source(text).read_objects(|_| Ok(())));
         let error = read.unwrap().join().unwrap().unwrap_err().to_string();
         assert!(error.contains("limit") || error.contains("too large or too complex"), "{error}");
     }

@@ -51,6 +51,15 @@ fn one_odd_object_hides_no_other_and_cannot_steer_the_terminal() {
 }
 
 #[test]
+fn a_long_list_loses_nothing() {
+    let state =
+        |number: usize| json!({"jobStatus": {"state": if number % 1000 == 999 { "FAILED" } else { "RUNNING" }}});
+    let items: Vec<_> = (0..3001).map(|number| job(&number.to_string(), &state(number))).collect();
+    let printed = judge(json!(items).to_string()).run().exits(1).stdout;
+    assert!(printed.ends_with("3 Failed, 2998 Healthy\n"), "{}", printed.lines().last().unwrap());
+}
+
+#[test]
 fn a_file_that_cannot_be_judged_says_why() {
     for (input, cause) in [
         ("", "holds no Flink resource"),

@@ -96,16 +96,14 @@ fn from_files(args: &Args) -> Result<Outcome> {
     let mut members = Vec::new();
     for path in &args.filename {
         let source = Source::read(path, FILE_LIMIT)?;
-        let (before, mut others) = (members.len(), 0);
-        let documents = source.each_object(|object| {
-            match Resource::read(&object) {
-                Some(resource) => members.push(Member::unwatched(resource)),
-                None => others += 1,
-            }
-            Ok(())
-        })?;
+        let found = source.read_objects(|object| Ok(Resource::read(object).map(Member::unwatched)))?;
         // An empty list is an answer; an empty file is what a failed export leaves.
-        ensure!(members.len() > before || documents > 0 && others == 0, "{}: holds no Flink resource", source.name);
+        ensure!(
+            found.iter().any(Option::is_some) || found.is_empty() && source.has_content(),
+            "{}: holds no Flink resource",
+            source.name
+        );
+        members.extend(found.into_iter().flatten());
     }
     if let Some(scope) = args.namespaces.scope()? {
         members.retain(|member| member.resource.namespace.parse().map_or(true, |namespace| scope.contains(&namespace)));
