@@ -2,6 +2,7 @@
 
 use std::{fmt::Display, io::Write};
 
+use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 
@@ -55,7 +56,10 @@ impl Page {
     }
 
     pub fn print(self) -> Result<()> {
-        finish(anstream::stdout().lock().write_all(self.0.as_bytes()))
+        // Through a buffer, or stripping the colours would write each line on its own.
+        let mut out = AutoStream::new(Vec::new(), AutoStream::choice(&std::io::stdout()));
+        out.write_all(self.0.as_bytes())?;
+        finish(std::io::stdout().write_all(&out.into_inner()))
     }
 }
 

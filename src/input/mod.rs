@@ -43,10 +43,11 @@ impl Source {
         let mut text = String::new();
         let decode = |bytes: &mut dyn Read, size| {
             text.reserve(size);
+            let buffer = vec![0; 64 << 10];
             DecodeReaderBytesBuilder::new()
                 .encoding(Some(UTF_8))
                 .bom_override(true)
-                .build(bytes)
+                .build_with_buffer(bytes, buffer)?
                 .read_to_string(&mut text)
         };
         read_within(path, limit, decode).with_context(|| format!("cannot read {name}"))?;
