@@ -18,7 +18,7 @@ const TENFOLD: f64 = 11.0;
 
 pub fn from_files() {
     let judge = |flags: &str, file: &Path| Run::weighed(Probe::binary(), &format!("workloads {flags} -f")).file(file);
-    let [small, large] = [(10_000, 5), (100_000, 1)].map(|(count, rounds)| {
+    let [small, large] = [(10_000, 5), (100_000, 3)].map(|(count, rounds)| {
         let file = json_list(count);
         let mut jq = Run::weighed(&peers::jq(), "-r .items[].metadata.name").file(&file);
         let (mut text, mut json) = (judge("", &file), judge("-o json", &file));
