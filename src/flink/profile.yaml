@@ -119,14 +119,16 @@ requirements:
     since: "1.10"
     level: extra
     decides: snapshot-crd
+    why: &crdtest tests at start, in its own namespace, whether the snapshot CRD is installed
+    without: &nosnapshots it ignores FlinkStateSnapshots
   - verbs: [list]
     resources: *snapshots
     scope: own
     since: "1.10"
     when: [snapshots]
     level: optional
-    why: tests at start, in its own namespace, whether the snapshot CRD is installed
-    without: it ignores FlinkStateSnapshots
+    why: *crdtest
+    without: *nosnapshots
   - verbs: [get, create, delete]
     resources: *snapshots
     since: "1.10"

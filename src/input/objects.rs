@@ -95,7 +95,7 @@ impl Source {
 
     /// Whether there is anything at all besides comments, such as an empty list.
     pub fn has_content(&self) -> bool {
-        self.text.lines().map(str::trim).any(|line| !line.is_empty() && !line.starts_with('#') && line != "---")
+        self.text.lines().map(str::trim).any(|line| !matches!(line, "" | "---" | "null") && !line.starts_with('#'))
     }
 
     fn read_all<T: Send>(&self, objects: &[Object], read: &(dyn Fn(&Object) -> Result<T> + Sync)) -> Result<Vec<T>> {

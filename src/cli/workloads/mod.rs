@@ -1,41 +1,32 @@
 //! `probe workloads`: reads a cluster or files, waits if asked, and exits by the verdicts.
 
+mod live;
 mod table;
 
-use std::{
-    collections::HashMap,
-    path::PathBuf,
-    time::{Duration, Instant},
-};
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 pub use self::table::{draw, tally};
 use super::{
     needs::Namespaces,
     print::{self, Output},
-    wait::Wait,
 };
 use crate::{
-    cluster::{api::Api, connection::Connection, pass},
+    cluster::connection::Connection,
     flink::{
         Kind,
         health::{
             self, Judgement, Millis, Resource,
-            fetch::{Fetched, fetch},
-            fleet::{Member, Roll},
+            roll::{Member, Roll},
         },
     },
     input::{MIB, Source, duration, positive_duration},
     judge::{finding::Outcome, workloads::Verdict},
-    requirements::names::Scope,
-    text::{counted, some_of, span},
+    text::{counted, some_of},
 };
 
 const FILE_LIMIT: u64 = 2048 * MIB;
-
-/// How long a failure that may belong to the previous spec must last before it ends a wait.
-const STALE_FAILURE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -89,7 +80,7 @@ impl Name {
 type Judged<'a> = Vec<(&'a Resource, Judgement)>;
 
 pub async fn run(args: Args) -> Result<Outcome> {
-    if args.filename.is_empty() { from_cluster(&args).await } else { from_files(&args) }
+    if args.filename.is_empty() { live::from_cluster(&args).await } else { from_files(&args) }
 }
 
 fn from_files(args: &Args) -> Result<Outcome> {
@@ -110,74 +101,6 @@ fn from_files(args: &Args) -> Result<Outcome> {
     }
     let judged = args.judge(&members, &[], false);
     args.report(&judged, false)
-}
-
-async fn from_cluster(args: &Args) -> Result<Outcome> {
-    let located = args.connection.locate().await?;
-    let home = located.config.default_namespace.parse().map_err(anyhow::Error::msg)?;
-    let places = args.namespaces.scope()?.unwrap_or_else(|| Scope::Named([home].into())).places();
-    let api = Api::new(&args.connection, located.config, pass::REQUESTS_AT_ONCE)?;
-
-    let (mut members, mut failed_since, mut wait) = (Vec::new(), None, Wait::up_to(args.wait));
-    loop {
-        let Fetched { resources, relatives, mut troubles, any_kind_is_served } =
-            fetch(&api, &places, args.selector.as_deref().unwrap_or_default()).await;
-        if let Some((_, trouble)) = troubles.iter().find(|(_, trouble)| trouble.is(400)) {
-            bail!("--selector: {}", trouble.message);
-        }
-        members = if args.wait.is_some() {
-            follow(&members, resources, args.deadline)
-        } else {
-            resources.into_iter().map(Member::unwatched).collect()
-        };
-        let relatives: Vec<_> = relatives.into_iter().map(Member::unwatched).collect();
-        let judged = args.judge(&members, &relatives, troubles.iter().all(|(kind, _)| *kind != Kind::Deployment));
-
-        if !args.names.is_empty() && args.unmatched(&judged).next().is_none() {
-            // All that was asked for is here, so other kinds may stay closed to us.
-            troubles.retain(|(_, trouble)| !trouble.is(403));
-        }
-        let failed = || judged.iter().filter(|(_, judgement)| judgement.verdict == Verdict::Failed);
-        failed_since = failed().next().and(failed_since.or_else(|| Some(Instant::now())));
-        let gave_up = failed().any(|(_, judgement)| !judgement.maybe_stale)
-            || failed_since.is_some_and(|at| at.elapsed() > STALE_FAILURE);
-        let pending = judged.iter().filter(|(_, judgement)| !judgement.verdict.is_good());
-        let pending = some_of(
-            pending.map(|(resource, _)| &resource.name).chain(args.unmatched(&judged).filter(|_| any_kind_is_served)),
-            3,
-        );
-        // Asking again will not grant a permission.
-        let may_pass = troubles.iter().any(|(_, trouble)| !trouble.is(403));
-        let done =
-            pending.is_empty() && !may_pass && (!judged.is_empty() || !troubles.is_empty() || !any_kind_is_served);
-        if done || gave_up || wait.is_over() {
-            let unanswered = troubles.chunk_by(|(_, a), (_, b)| a == b).take(4);
-            for (kind, trouble) in unanswered.filter_map(<[_]>::first) {
-                print::note(format_args!("cannot list {}: {trouble}", kind.plural()));
-            }
-            if troubles.is_empty() && !any_kind_is_served {
-                print::note("this cluster has no Flink CRDs");
-            }
-            let outcome = args.report(&judged, !troubles.is_empty() || !any_kind_is_served)?;
-            let Some(limit) = args.wait.filter(|_| !done && !gave_up) else { return Ok(outcome) };
-            print::note(format_args!("gave up after {}", span(limit)));
-            return Ok(if pending.is_empty() && may_pass { outcome } else { Outcome::Wrong });
-        }
-        let absent = if may_pass { "the API server" } else { "a Flink resource to appear" };
-        wait.pause(format!("waiting for {}", if pending.is_empty() { absent } else { &pending })).await;
-    }
-}
-
-/// Carries what has been watched from one look to the next.
-fn follow(earlier: &[Member], resources: Vec<Resource>, deadline: Duration) -> Vec<Member> {
-    let key = |resource: &Resource| (resource.kind, resource.namespace.clone(), resource.name.clone());
-    let earlier: HashMap<_, _> = earlier.iter().map(|member| (key(&member.resource), member)).collect();
-    let now = health::now();
-    let member = |resource| {
-        let earlier = earlier.get(&key(&resource)).copied();
-        Member::new(resource, earlier, deadline, now)
-    };
-    resources.into_iter().map(member).collect()
 }
 
 impl Args {

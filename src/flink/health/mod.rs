@@ -7,6 +7,7 @@ mod failure;
 pub mod fetch;
 pub mod fleet;
 mod resource;
+pub mod roll;
 mod rules;
 #[cfg(test)]
 mod tests;

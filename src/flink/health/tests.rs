@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     failure::Failure,
-    fleet::{Member, Roll},
+    roll::{Member, Roll},
     rules::{AS_CHILD, BLUE_GREEN, Blame, EVERY_KIND, JOBS, SNAPSHOTS},
     *,
 };
