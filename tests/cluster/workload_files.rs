@@ -51,6 +51,14 @@ fn one_odd_object_hides_no_other_and_cannot_steer_the_terminal() {
 }
 
 #[test]
+fn a_mistyped_kind_is_named() {
+    let mut typo = job("b", &json!({}));
+    typo["kind"] = "FlinkSesionJob".into();
+    let outcome = judge(json!([job("a", &json!({})), typo]).to_string()).run().exits(0);
+    assert!(outcome.stderr.contains("not judged: an object of the unknown kind \"FlinkSesionJob\""), "{outcome}");
+}
+
+#[test]
 fn a_long_list_loses_nothing() {
     let state =
         |number: usize| json!({"jobStatus": {"state": if number % 1000 == 999 { "FAILED" } else { "RUNNING" }}});

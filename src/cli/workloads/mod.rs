@@ -87,7 +87,13 @@ fn from_files(args: &Args) -> Result<Outcome> {
     let mut members = Vec::new();
     for path in &args.filename {
         let source = Source::read(path, FILE_LIMIT)?;
-        let found = source.read_objects(|object| Ok(Resource::read(object).map(Member::unwatched)))?;
+        let found = source.read_objects(|object| {
+            let resource = Resource::read(object);
+            if let Some(kind) = resource.is_none().then(|| Resource::unknown_kind(object)).flatten() {
+                print::note(format_args!("{}: not judged: an object of the unknown kind {kind:?}", source.name));
+            }
+            Ok(resource.map(Member::unwatched))
+        })?;
         // An empty list is an answer; an empty file is what a failed export leaves.
         ensure!(
             found.iter().any(Option::is_some) || found.is_empty() && source.has_content(),

@@ -16,6 +16,7 @@
 - {is: invalid-edit Degraded user stay, with: {metadata.generation: 2, status.error: *invalid}}
 - {is: error Degraded unknown stay, with: {status.observedGeneration: null, status.reconciliationStatus: {success: false, error: bad}}}
 - {is: new-spec Progressing none stay, with: {metadata.generation: 2}}
+- {is: new-spec Progressing none stay, with: {metadata.generation: 2.0}}
 - {is: new-spec Progressing none move, with: {metadata.generation: 2, job=: FAILED}}
 - {is: spec-ignored Degraded operator stay, with: {metadata.generation: 2}, watched: 11}
 - is: new-spec Progressing none stay

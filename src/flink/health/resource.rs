@@ -13,6 +13,8 @@ use crate::{
     text::one_line,
 };
 
+const GROUP_PREFIX: &str = "flink.apache.org/";
+
 /// Since 1970.
 pub type Millis = i64;
 
@@ -144,7 +146,7 @@ impl Resource {
     /// `None` for anything but a Flink resource.
     pub fn read(object: &Object) -> Option<Self> {
         let identify = |api_version: &Value, kind: &Value, namespace: &Value, name: &Value| {
-            let ours = api_version.as_str().is_none_or(|version| version.starts_with("flink.apache.org/"));
+            let ours = api_version.as_str().is_none_or(|version| version.starts_with(GROUP_PREFIX));
             let kind = Kind::named(kind.as_str().unwrap_or(object.listed_as)).filter(|_| ours)?;
             Some(Self { kind, namespace: label(namespace), name: label(name), ..Self::default() })
         };
@@ -171,6 +173,12 @@ impl Resource {
             resource.read_status(&spec, &status);
         }
         Some(resource)
+    }
+
+    /// For an object that [`Self::read`] passes over although it is in the operator's API group.
+    pub fn unknown_kind(object: &Object) -> Option<String> {
+        let Head { api_version, kind, .. } = object.parse().ok()?;
+        api_version.as_str()?.starts_with(GROUP_PREFIX).then(|| label(&kind))
     }
 
     fn read_status(&mut self, spec: &Spec, status: &Status) {
@@ -248,7 +256,8 @@ fn label(value: &Value) -> String {
 }
 
 fn number(value: &Value) -> Option<i64> {
-    value.as_i64().or_else(|| value.as_str()?.parse().ok())
+    // Also as text, and as `2.0` from a tool that has only floats.
+    value.as_i64().or_else(|| embedded(value).trim_end_matches(".0").parse().ok())
 }
 
 /// The operator writes milliseconds or RFC 3339, and the year 1970 for "not set".
