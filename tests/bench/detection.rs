@@ -64,7 +64,7 @@ pub fn behind_webhook() {
     row(what(40, "behind a webhook, RBAC watch, worst of 5"), watched).at_most(Duration::from_secs(1)).print();
     thread::scope(|scope| {
         for count in [40, 10] {
-            let how = "behind a webhook, polling, worst case";
+            let how = "behind a webhook, polling, just after a rules review";
             scope.spawn(move || row(what(count, how), site.worst_by_polling(count)).print());
         }
         let what = "refused by the webhook alone to failing `/readyz`, 1 namespace, worst case";
