@@ -73,9 +73,8 @@ impl Board {
         (Arc::new(Self { vitals, report, stopping, pages }), requests)
     }
 
-    /// Returns the report that it replaces.
-    pub fn publish(&self, report: Arc<Report>) -> Arc<Report> {
-        self.report.send_replace(report)
+    pub fn publish(&self, report: Arc<Report>) {
+        self.report.send_replace(report);
     }
 
     pub fn begin_shutdown(&self) {

@@ -150,6 +150,7 @@ async fn judge(sidecar: Rc<Sidecar>, pulse: Pulse, mut pages: mpsc::Receiver<Pag
     let mut judge = Judge::new(sidecar.options.policy.clone());
     let (mut watches, mut triggers) = (Watches::default(), Triggers::default());
     let mut requested: Option<PageRequest> = None;
+    let mut logged = Arc::<Report>::default();
     loop {
         pulse.beat(JUDGE_PERIOD);
         watches.reconcile(sidecar);
@@ -160,7 +161,12 @@ async fn judge(sidecar: Rc<Sidecar>, pulse: Pulse, mut pages: mpsc::Receiver<Pag
             sidecar.rediscover.set(true);
             sidecar.review_now.notify_one();
         }
-        log_changes(&sidecar.board.publish(report.clone()), &report);
+        sidecar.board.publish(report.clone());
+        // A finding grows with each namespace of a burst, and only where it ends is news.
+        if was_current || sidecar.facts.borrow().outage.is_some() {
+            log_changes(&logged, &report);
+            logged = report.clone();
+        }
 
         // A page shows the same moment as the probes do.
         if let Some((page, reply)) = requested.take() {

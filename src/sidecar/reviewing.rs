@@ -128,7 +128,12 @@ impl Reviewer<'_> {
             (self.pacer.review(ledger, now), self.pacer.look(ledger, now))
         };
         match review {
-            Some(Review::Visit(place)) => self.survey.review(&place).await?,
+            // Stale, it is tried again in every round, so the outage lasts for as long as this place goes unanswered.
+            Some(Review::Visit(place)) => self
+                .survey
+                .review(&place)
+                .await
+                .inspect_err(|_| self.sidecar.facts.borrow_mut().ledger.mark_stale(&place))?,
             Some(Review::Confirm(place, check)) => self.survey.confirm(&place, check).await?,
             None => {}
         }

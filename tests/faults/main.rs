@@ -34,6 +34,7 @@ fn main() -> std::process::ExitCode {
         connections::after_an_outage_600_watches_come_back_spread_out,
         requests::a_429_is_throttling_and_retry_after_is_obeyed,
         requests::a_5xx_is_an_outage,
+        requests::namespaces_that_go_unanswered_are_an_outage_although_the_rest_works,
         requests::half_a_response_is_an_outage,
         requests::garbage_is_an_outage,
         requests::one_bad_answer_in_five_fails_no_sample,

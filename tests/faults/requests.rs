@@ -45,6 +45,20 @@ pub fn garbage_is_an_outage() {
     outage(Reply::garbage(), "Unreachable");
 }
 
+pub fn namespaces_that_go_unanswered_are_an_outage_although_the_rest_works() {
+    let mut scene = Scene::start();
+    let (since, mut cluster_is_next) = (Instant::now(), false);
+    // After a failure it asks who it is, and then what is granted cluster-wide.
+    let in_a_namespace = move |request: &Request| {
+        let is_cluster_wide = std::mem::replace(&mut cluster_is_next, request.uri.ends_with("/selfsubjectreviews"));
+        request.uri.ends_with("/selfsubjectrulesreviews") && !is_cluster_wide
+    };
+    scene.gateway().fail(in_a_namespace, Reply::server_errors());
+    scene.until_grace_ends(since, "Unreachable");
+    scene.gateway().mend();
+    scene.until_recovered();
+}
+
 pub fn one_bad_answer_in_five_fails_no_sample() {
     let mut scene = Scene::start();
     let mut count = 0;
