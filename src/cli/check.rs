@@ -20,7 +20,7 @@ use crate::{
     judge::{
         Facts,
         finding::{Finding, Outcome, Reason},
-        ledger::{Presence, Trust, Verdict},
+        ledger::{Trust, Verdict},
         report::{Judge, Report, Rollup},
         restart::Restart,
     },
@@ -132,8 +132,7 @@ fn text(facts: &Facts, report: &Report) -> Page {
     }
     page.line("");
     let unproven = facts.ledger.places.iter().filter_map(|(place, standing)| {
-        let open = standing.located.is_some() && standing.presence == Presence::Unknown;
-        place.namespace().filter(|namespace| open && !report.unhealthy.contains(namespace))
+        place.namespace().filter(|namespace| standing.is_unlocated() && !report.unhealthy.contains(namespace))
     });
     let unproven = some_of(unproven, 5);
     if !unproven.is_empty() {

@@ -19,7 +19,7 @@ use crate::{
         names::object_name,
         plan::{Need, Plan},
         profile::{LEADER_ELECTION, Level},
-        rules::Identity,
+        rules::{Identity, account_of},
     },
     text::some_of,
 };
@@ -66,8 +66,8 @@ pub async fn run(args: Args) -> Result<Outcome> {
         reading.settings.switches.insert(LEADER_ELECTION.into(), true);
     }
 
-    let impersonated = Identity { user: args.connection.as_user.clone().unwrap_or_default(), groups: Vec::new() };
-    let account = args.service_account.as_deref().or(impersonated.account().map(|(_, name)| name));
+    let impersonated = args.connection.as_user.as_deref().and_then(account_of);
+    let account = args.service_account.as_deref().or(impersonated.map(|(_, name)| name));
     let account =
         account.or(intent.profile.operator.service_account.as_deref()).context("name the --service-account to bind")?;
     let own = intent.own().map_or_else(|| "default".parse(), Ok).map_err(anyhow::Error::msg)?;

@@ -14,7 +14,7 @@ use crate::{
         manifests::Manifests,
         names::{Namespace, ResourceName, Scope, Version},
         profile::{NamespacePolicy, Profile, Requirement},
-        rules::Identity,
+        rules::account_of,
         settings::{ReadConfig, Reading},
     },
 };
@@ -99,8 +99,7 @@ impl Needs {
         for path in &self.rbac {
             manifests.add(&Source::read(path, MANIFEST_LIMIT)?)?;
         }
-        let impersonated = Identity { user: as_user.unwrap_or_default().into(), groups: Vec::new() };
-        let account_namespace = impersonated.account().and_then(|(namespace, _)| namespace.parse().ok());
+        let account_namespace = as_user.and_then(account_of).and_then(|(namespace, _)| namespace.parse().ok());
         let own_namespace = self.operator_namespace.clone().or(account_namespace);
         let (scope, version) = (self.namespaces.scope()?, self.operator_version);
         Ok(Intent { profile, manifests, scope, version, own_namespace, ..Intent::default() })
@@ -117,7 +116,7 @@ impl Needs {
     pub fn first_reading(&self, intent: &Intent) -> Result<Reading> {
         let reading =
             self.config_reader(intent).map(|read| read()).transpose().context("--operator-config")?.unwrap_or_default();
-        Ok(Reading { settings: intent.settle(reading.settings), ..reading })
+        Ok(intent.settle(reading))
     }
 
     pub fn has_own_requirements(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     time::{Duration, Instant},
 };
 
@@ -23,7 +23,7 @@ use crate::{
         ledger::{Presence, Standing, Trust, Verdict},
         trouble::Trouble,
     },
-    requirements::{intent::Intent, names::Place, plan::Need, profile::Level, rules::Rules},
+    requirements::{catalog::Kind, intent::Intent, names::Place, plan::Need, profile::Level, rules::Rules},
 };
 
 const PLACES_AT_ONCE: usize = 16;
@@ -86,8 +86,8 @@ impl<'a> Survey<'a> {
         self.ensure_started().await?;
         let mut found = Discovery::read(self.api).await?;
         let lost = {
-            let served = |resource| found.catalog.kinds.iter().any(|kind| kind.resource() == resource);
-            self.discovery.borrow().catalog.kinds.iter().any(|kind| !served(kind.resource()))
+            let served: HashSet<_> = found.catalog.kinds.iter().map(Kind::resource).collect();
+            self.discovery.borrow().catalog.kinds.iter().any(|kind| !served.contains(&kind.resource()))
         };
         if lost {
             // A restarted API server lists its CRDs a moment after it calls itself ready.

@@ -30,7 +30,7 @@ use crate::{
         names::{Place, Scope},
         profile::Profile,
         rules::{Identity, Rule, Rules},
-        settings::{Reading, Settings},
+        settings::Reading,
     },
 };
 
@@ -51,10 +51,10 @@ fn facts_for(namespaces: usize) -> Facts {
     let names = (0..namespaces).filter_map(|index| place(index).namespace().cloned()).collect();
     let intent =
         Intent { profile, scope: Some(Scope::Named(names)), health_url: Some("port".into()), ..Intent::default() };
-    let settings = intent.settle(Settings::default());
+    let reading = intent.settle(Reading::default());
     let pods = Kind { plural: "pods".into(), verbs: vec![(String::new(), vec![])], ..Kind::default() };
-    let plan = intent.plan(&settings, &Identity::default(), &Catalog { kinds: vec![pods] }).unwrap();
-    let mut facts = Facts { config: Config::new(Reading { settings, faults: vec![] }), ..Facts::default() };
+    let plan = intent.plan(&reading.settings, &Identity::default(), &Catalog { kinds: vec![pods] }).unwrap();
+    let mut facts = Facts { config: Config::new(reading), ..Facts::default() };
     facts.ledger.adopt(plan);
     facts
 }

@@ -15,12 +15,7 @@ use super::{
     trouble::{Failing, Trouble},
 };
 use crate::{
-    requirements::{
-        names::Place,
-        plan::Need,
-        profile::{Level, Origin},
-        rules::Permission,
-    },
+    requirements::{names::Place, plan::Need, profile::Level, rules::Permission},
     text::some_of,
 };
 
@@ -83,7 +78,7 @@ pub fn wanted(ledger: &Ledger) -> BTreeMap<WatchId, Wanted> {
     let mut wanted = BTreeMap::<_, Wanted>::new();
     for (place, standing) in &ledger.places {
         for (check, need) in &standing.demand.needs {
-            if !matches!(need.source.origin, Origin::Watch(_)) || need.permission.verb != "watch" {
+            if need.follow().is_none() || need.permission.verb != "watch" {
                 continue;
             }
             let list = Permission { verb: "list".into(), ..need.permission.clone() };

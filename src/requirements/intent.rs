@@ -11,7 +11,7 @@ use super::{
     plan::{Plan, Planner},
     profile::{LEADER_ELECTION, Level, Profile, Requirement},
     rules::Identity,
-    settings::Settings,
+    settings::{Reading, Settings},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -34,7 +34,7 @@ impl Intent {
     }
 
     /// Flags beat the operator's configuration, which beats the profile.
-    pub fn settle(&self, read: Settings) -> Settings {
+    pub fn settle(&self, Reading { settings: read, faults }: Reading) -> Reading {
         let profile = &self.profile;
         let listed = (!profile.namespaces.is_empty()).then(|| Scope::Named(profile.namespaces.clone()));
         let lease = read.lease.or(profile.operator.lease.clone());
@@ -46,14 +46,15 @@ impl Intent {
             .as_ref()
             .zip(read.scope.as_ref())
             .is_some_and(|(flag, config)| *flag != Scope::All && !config.places().is_subset(&flag.places()));
-        Settings {
+        let settings = Settings {
             scope: self.scope.clone().or(read.scope).or(listed),
             health_url: self.health_url.clone().or(read.health_url).or(profile.operator.health.clone()),
             lease,
             switches,
             partly_unchecked,
             ..read
-        }
+        };
+        Reading { settings, faults }
     }
 
     /// `settings` come from [`Self::settle`].

@@ -123,6 +123,11 @@ impl Rules {
     }
 }
 
+/// The namespace and name in a ServiceAccount's user name.
+pub fn account_of(user: &str) -> Option<(&str, &str)> {
+    user.strip_prefix("system:serviceaccount:")?.split_once(':')
+}
+
 /// Who the API server says we are.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Identity {
@@ -138,7 +143,7 @@ impl Identity {
 
     /// The namespace and name, for a ServiceAccount.
     pub fn account(&self) -> Option<(&str, &str)> {
-        self.user.strip_prefix("system:serviceaccount:")?.split_once(':')
+        account_of(&self.user)
     }
 
     /// An account with no namespace is in its binding's. Where that is unknown too, the name decides.

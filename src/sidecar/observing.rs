@@ -18,7 +18,7 @@ use crate::{
         operator::{Election, LEASE_POLL, Port, Sample},
         stall::Inquest,
     },
-    requirements::{names::Place, rules::Permission, settings::Reading},
+    requirements::{names::Place, rules::Permission},
 };
 
 const LOCAL_POLL: Duration = Duration::from_secs(2);
@@ -50,8 +50,7 @@ fn repeat(sidecar: &Rc<Sidecar>, name: &'static str, period: Duration, step: imp
 /// Reads the files whole each time: the kubelet swaps a symlink, which no look at one file's metadata would show.
 fn follow_config(sidecar: &Sidecar) {
     let Some(read) = &sidecar.options.read_config else { return };
-    let settle = |reading: Reading| Reading { settings: sidecar.options.intent.settle(reading.settings), ..reading };
-    let reading = read().map(settle).map_err(|error| format!("{error:#}"));
+    let reading = read().map(|reading| sidecar.options.intent.settle(reading)).map_err(|error| format!("{error:#}"));
     if sidecar.facts.borrow_mut().config.update(reading, Instant::now()) {
         info!("the operator's config has changed");
         sidecar.replan();

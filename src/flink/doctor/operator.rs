@@ -19,7 +19,7 @@ use crate::{
     judge::{
         Facts,
         finding::Reason,
-        ledger::{Presence, Trust},
+        ledger::{Presence, Standing, Trust},
         report::Judge,
         restart::Restart,
     },
@@ -154,16 +154,12 @@ impl Doctor<'_> {
             Connection { as_user: Some(account.clone()), as_group: Vec::new(), ..self.connection.clone() };
         let connection = if is_caller { self.connection } else { &impersonating };
         let api = Api::new(connection, connection.locate().await?.config, pass::REQUESTS_AT_ONCE)?;
-        let reading = Reading { settings: intent.settle(reading.settings), ..reading };
+        let reading = intent.settle(reading);
         let mut facts = pass::once(&api, intent, reading, Trust::IfComplete, &|_, _| ()).await?;
         facts.ensure_identity(&account)?;
 
         // The account cannot tell a missing binding from a missing namespace, but the caller may.
-        let unsure = facts
-            .ledger
-            .places
-            .iter_mut()
-            .filter(|(_, standing)| standing.located.is_some() && standing.presence == Presence::Unknown);
+        let unsure = facts.ledger.places.iter_mut().filter(|(_, standing)| standing.is_unlocated());
         join_all(unsure.filter_map(|(place, standing)| Some((place.namespace()?, standing))).map(
             |(namespace, standing)| async {
                 if let Ok(found) = self.get(namespace, "", "").await {
@@ -294,8 +290,7 @@ fn verdicts(examined: &mut Examined) -> Vec<Check> {
     }
     checks.extend(Check::of_findings("the CRDs that it needs are installed", about(&[Reason::ResourceNotServed])));
     if let Some(plan) = examined.facts.ledger.plan.as_ref() {
-        let unsure =
-            examined.facts.ledger.places.values().any(|s| s.located.is_some() && s.presence == Presence::Unknown);
+        let unsure = examined.facts.ledger.places.values().any(Standing::is_unlocated);
         let title = match plan.scope {
             Scope::All => "it watches all namespaces".into(),
             Scope::Named(_) => format!("the namespaces that it watches exist ({})", some_of(&plan.tenants, 4)),

@@ -143,6 +143,11 @@ impl Standing {
         !self.complete || verdict == Verdict::Unknown || listed != Some(verdict == Verdict::Allowed)
     }
 
+    /// We looked for the namespace, and could not tell whether it exists.
+    pub fn is_unlocated(&self) -> bool {
+        self.located.is_some() && self.presence == Presence::Unknown
+    }
+
     pub fn note_presence(&mut self, told: Presence, now: Instant) {
         // A RoleBinding can only live in a namespace that exists.
         self.presence = if told == Presence::Unknown && self.bound { Presence::Exists } else { told };
