@@ -6,6 +6,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod config_keys;
 mod faults;
 mod healthy;
 mod install;
@@ -18,28 +19,22 @@ mod restarts;
 mod script;
 mod site;
 mod subject;
+mod unreadable_objects;
+
+use libtest_mimic::{Arguments, Trial};
+
+use subject::Subject;
+
+type Scenario = (&'static str, fn(&Subject));
 
 macro_rules! scenarios {
     ($($module:ident: $($name:ident),+;)+) => {
-        mod stand_in {
-            $($(#[test]
-            fn $name() {
-                crate::$module::$name(&crate::subject::Subject::stand_in());
-            })+)+
-        }
-
-        mod real {
-            $($(#[test]
-            fn $name() {
-                if let Some(subject) = crate::subject::Subject::real() {
-                    crate::$module::$name(&subject);
-                }
-            })+)+
-        }
+        &[$($((stringify!($name), $module::$name)),+),+]
     };
 }
 
-scenarios! {
+/// These run against both operators.
+const SCENARIOS: &[Scenario] = scenarios! {
     least_privilege:
         generated_rbac_is_enough,
         generated_rbac_is_enough_with_leader_election;
@@ -56,12 +51,62 @@ scenarios! {
         connections_cut;
     restarts:
         no_binding_at_start,
-        no_blue_green_crd_at_start,
         unbound_namespace_added,
         frozen,
-        frozen_on_a_stock_install_without_blue_green,
         a_stall_causes_one_restart;
     healthy:
         quiet_objects_raise_nothing,
         a_standby_and_a_leader_change_raise_nothing;
+};
+
+/// These need an operator with blue/green deployments: 1.14 or later.
+const WITH_BLUE_GREEN: &[Scenario] = scenarios! {
+    restarts: no_blue_green_crd_at_start;
+};
+
+/// These need an operator without them.
+const WITHOUT_BLUE_GREEN: &[Scenario] = scenarios! {
+    restarts: frozen_on_a_stock_install_without_blue_green;
+};
+
+/// These test the sidecar's own logic, so the script is enough.
+const STAND_IN_ONLY: &[Scenario] = scenarios! {
+    restarts: what_every_version_needs_is_named_before_what_only_newer_ones_do;
+    other_operator: a_profile_alone_catches_another_operator_stalled_leaderless_and_down;
+};
+
+/// These compare us with the operator's own parsers.
+const REAL_ONLY: &[Scenario] = scenarios! {
+    config_keys: the_operator_and_we_agree_on_every_config_key;
+    unreadable_objects: the_operator_and_we_agree_on_which_objects_are_unreadable;
+};
+
+fn main() -> std::process::ExitCode {
+    let (stand_in, real) = (Subject::stand_in(), Subject::real());
+    let older_stand_in = Subject { version: "1.12.1".into(), ..stand_in.clone() };
+    let groups = [
+        ("stand_in", SCENARIOS, Some(stand_in.clone())),
+        ("stand_in", WITH_BLUE_GREEN, Some(stand_in.clone())),
+        ("stand_in", WITHOUT_BLUE_GREEN, Some(older_stand_in)),
+        ("stand_in", STAND_IN_ONLY, Some(stand_in)),
+        ("real", SCENARIOS, real.clone()),
+        ("real", WITH_BLUE_GREEN, real.clone().filter(|real| real.is_since(14))),
+        ("real", WITHOUT_BLUE_GREEN, real.clone().filter(|real| !real.is_since(14))),
+        ("real", REAL_ONLY, real),
+    ];
+    let mut trials = Vec::new();
+    for (prefix, scenarios, subject) in groups {
+        trials.extend(scenarios.iter().map(|scenario| trial(prefix, *scenario, subject.clone())));
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+/// A scenario with no operator to run against counts as ignored.
+fn trial(prefix: &str, (name, scenario): Scenario, subject: Option<Subject>) -> Trial {
+    let ignored = subject.is_none();
+    let run = move || {
+        scenario(&subject.ok_or("it needs FLINK_OPERATOR_CLASSPATH, with the jars of a version that it applies to")?);
+        Ok(())
+    };
+    Trial::test(format!("{prefix}::{name}"), run).with_ignored_flag(ignored)
 }

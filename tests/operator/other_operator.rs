@@ -12,10 +12,8 @@ use crate::support::{Port, crd, eventually, require, scratch};
 
 const PROFILE: &str = include_str!("../../deploy/examples/other-operator/profile.yaml");
 
-#[test]
-fn a_profile_alone_catches_another_operator_stalled_leaderless_and_down() {
-    let subject = Subject::stand_in();
-    let install = Install::unbound(&subject, Site::shared(&subject))
+pub fn a_profile_alone_catches_another_operator_stalled_leaderless_and_down(subject: &Subject) {
+    let install = Install::unbound(subject, Site::shared(subject))
         .with_election()
         .with("leader-election.lease-name", "widgets.example.com")
         .with("leader-election.lease-duration", "1 s")

@@ -228,13 +228,10 @@ impl<'a> Pod<'a> {
         format!("pass for {} s | {}", span.as_secs(), self.port())
     }
 
-    /// Only the real operator's rows get past the test runner's capture.
+    /// Prints a row for the tables in the docs, which are about the real operator only.
     pub fn print_row(&self, table: &str, cells: &[&str]) {
-        let row = format!("\n{table} | {} | {} |\n", self.install.subject.name(), cells.join(" | "));
         if self.install.subject.real.is_some() {
-            io::stdout().write_all(row.as_bytes()).unwrap();
-        } else {
-            print!("{row}");
+            println!("\n{table} | {} | {} |", self.install.subject.version, cells.join(" | "));
         }
     }
 }

@@ -7,7 +7,6 @@ use crate::objects::job;
 use crate::pod::{Pod, Symptoms, assert_says};
 use crate::site::Site;
 use crate::subject::{Subject, is_blue_green};
-use crate::support::skipped;
 
 const DOWN: &[&str] = &["OperatorDown"];
 const DENIED_AND_DOWN: &[&str] = &["Denied", "OperatorDown"];
@@ -31,9 +30,6 @@ pub fn no_binding_at_start(subject: &Subject) {
 }
 
 pub fn no_blue_green_crd_at_start(subject: &Subject) {
-    if !subject.is_since(14) {
-        return skipped("this version has no blue/green deployments");
-    }
     let (missing, crds): (Vec<_>, Vec<_>) = subject.crds().into_iter().partition(is_blue_green);
     let install = Install::unbound(subject, Site::start(&crds)).bound();
     let mut pod = Pod::start(&install, "");
@@ -84,11 +80,7 @@ pub fn frozen(subject: &Subject) {
 }
 
 pub fn frozen_on_a_stock_install_without_blue_green(subject: &Subject) {
-    if subject.real.is_some() && subject.is_since(14) {
-        return skipped("this version has blue/green deployments");
-    }
-    let version = if subject.real.is_some() { subject.version.clone() } else { "1.12.1".into() };
-    let install = Install::stock(&Subject { version, ..subject.clone() });
+    let install = Install::stock(subject);
     let mut pod = Pod::ready(&install, "");
     // This sidecar has not seen the operator start, so it knows least.
     pod.replace_sidecar("");
@@ -122,7 +114,6 @@ pub fn a_stall_causes_one_restart(subject: &Subject) {
     pod.sidecar.assert_status("/livez", 200);
 }
 
-#[test]
-fn what_every_version_needs_is_named_before_what_only_newer_ones_do() {
-    no_binding_at_start(&Subject { version: "1.12.1".into(), ..Subject::stand_in() });
+pub fn what_every_version_needs_is_named_before_what_only_newer_ones_do(subject: &Subject) {
+    no_binding_at_start(&Subject { version: "1.12.1".into(), ..subject.clone() });
 }

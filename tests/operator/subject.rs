@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::support::{documents, flink, skipped};
+use crate::support::{documents, flink};
 
 #[derive(Clone)]
 pub struct Subject {
@@ -32,18 +32,12 @@ impl Subject {
 
     /// With the sidecar's default timings, so that the seconds in the tables are the ones users get.
     pub fn real() -> Option<Self> {
-        let Some(classpath) = std::env::var("FLINK_OPERATOR_CLASSPATH").ok().filter(|jars| !jars.is_empty()) else {
-            skipped("FLINK_OPERATOR_CLASSPATH does not name the operator's jars");
-            return None;
-        };
+        let classpath = std::env::var("FLINK_OPERATOR_CLASSPATH").ok().filter(|jars| !jars.is_empty())?;
         let version = std::env::var("FLINK_OPERATOR_VERSION").expect("set FLINK_OPERATOR_VERSION, such as 1.15.0");
-        let real = Some(Real { classpath, chart: flink::chart(&version)? });
+        let charts = std::env::var_os("FLINK_CHARTS").expect("set FLINK_CHARTS to the folder of rendered charts");
+        let real = Some(Real { classpath, chart: PathBuf::from(charts).join(&version) });
         let [stall_after, margin, patience] = [120, 25, 420].map(Duration::from_secs);
         Some(Self { version, real, stall_after, margin, patience })
-    }
-
-    pub fn name(&self) -> &str {
-        if self.real.is_some() { &self.version } else { "stand-in" }
     }
 
     pub fn is_since(&self, minor: u32) -> bool {
