@@ -8,8 +8,6 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::BoolishValueParser;
-use tracing::Level;
-use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use super::needs::{Needs, policy_of};
 use crate::{
@@ -19,7 +17,10 @@ use crate::{
     input::{duration, positive_duration},
     judge::{Policy, finding::Outcome, workloads::Workloads},
     requirements::profile::Origin,
-    sidecar::{self, Options},
+    sidecar::{
+        self, Options,
+        logging::{self, LogFormat},
+    },
 };
 
 #[derive(clap::Args)]
@@ -68,12 +69,6 @@ pub struct Args {
     connection: Connection,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
-}
-
 pub async fn run(args: Args) -> Result<Outcome> {
     let Args { listen: (address, port), interval, grace, stall_after, restart_after, needs, connection, .. } = args;
     let mut intent = needs.intent(connection.as_user.as_deref())?;
@@ -93,7 +88,7 @@ pub async fn run(args: Args) -> Result<Outcome> {
     intent.home = located.home;
     let (reading, read_config) = (needs.first_reading(&intent)?, needs.config_reader(&intent));
 
-    start_logging(args.log_format);
+    let _log = logging::start(args.log_format);
     // The operator holds the Lease under this name, and containers of one pod share it.
     let pod = std::env::var("HOSTNAME").unwrap_or_default();
     let policy = Policy { grace, stall_after, restart_after, pod, ..policy_of(&intent) };
@@ -114,16 +109,6 @@ pub async fn run(args: Args) -> Result<Outcome> {
     )
     .await?;
     Ok(Outcome::Well)
-}
-
-fn start_logging(format: LogFormat) {
-    // Libraries log every failed request, some with the body of the answer. Ours logs changes.
-    let log = tracing_subscriber::registry().with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO));
-    let lines = fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    match format {
-        LogFormat::Text => log.with(lines).init(),
-        LogFormat::Json => log.with(lines.json().flatten_event(true)).init(),
-    }
 }
 
 fn listen_address(text: &str) -> Result<(Option<SocketAddr>, u16)> {

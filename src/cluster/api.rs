@@ -1,24 +1,24 @@
 //! Requests to the API server, each with a deadline, a size limit and a few quick retries.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::RefCell,
     collections::BTreeMap,
     error::Error,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bytes::Bytes;
 use http::{HeaderName, Method, Request, Response, header};
 use http_body_util::{BodyExt, Limited};
-use kube::{Client, Config, client::Body};
+use kube::{Config, client::Body};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
     sync::Semaphore,
     time::{sleep, timeout},
 };
 
-use super::connection::Connection;
+use super::{client::CachedClient, connection::Connection};
 use crate::{
     judge::trouble::Trouble,
     text::{one_line, span},
@@ -29,8 +29,6 @@ const RESPONSE_LIMIT: usize = 64 << 20;
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
 /// A longer `Retry-After` is left to the caller's own schedule.
 const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(5);
-const TOKEN_REREAD: Duration = Duration::from_secs(30);
-const RECONNECT_SPACING: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Call {
@@ -75,53 +73,25 @@ impl Call {
 }
 
 pub struct Api {
-    connection: Connection,
-    link: RefCell<Link>,
-    /// Set when a failure suggests that the token or the CA has been rotated, or that pooled connections have died.
-    suspect: Cell<bool>,
+    client: CachedClient,
+    request_timeout: Duration,
     in_flight: Semaphore,
     /// How many requests have ended in each way.
     pub outcomes: RefCell<BTreeMap<&'static str, u64>>,
 }
 
-struct Link {
-    client: Client,
-    /// The token file, and what it held.
-    token: Option<(String, String)>,
-    checked: Instant,
-}
-
-impl Link {
-    /// Reads the token file itself: kube does not trim it, and does not look again after a 401.
-    fn open(mut config: Config) -> Result<Self> {
-        let file = config.auth_info.token_file.take().filter(|_| config.auth_info.token.is_none());
-        let token = file.map(|file| read_token(&file).map(|token| (file, token))).transpose()?;
-        if let Some((_, token)) = &token {
-            config.auth_info.token = Some(token.clone().into());
-        }
-        let client = super::transport::client(&config).context("cannot set up a client for the cluster")?;
-        Ok(Self { client, token, checked: Instant::now() })
-    }
-}
-
-fn read_token(file: &str) -> Result<String> {
-    Ok(std::fs::read_to_string(file).with_context(|| format!("cannot read the token file {file}"))?.trim().into())
-}
-
 impl Api {
     pub fn new(connection: &Connection, config: Config, most_in_flight: usize) -> Result<Self> {
-        let link = RefCell::new(Link::open(config)?);
         Ok(Self {
-            connection: connection.clone(),
-            link,
-            suspect: Cell::new(false),
+            client: CachedClient::new(connection, config)?,
+            request_timeout: connection.request_timeout,
             outcomes: RefCell::default(),
             in_flight: Semaphore::new(most_in_flight),
         })
     }
 
     pub fn request_timeout(&self) -> Duration {
-        self.connection.request_timeout
+        self.request_timeout
     }
 
     pub async fn json<T: DeserializeOwned>(&self, call: Call) -> Result<T, Trouble> {
@@ -168,7 +138,7 @@ impl Api {
         let result = timeout(limit, Box::pin(request)).await;
         let result = result.unwrap_or_else(|_| Err(Trouble::new(format!("no answer within {}", span(limit)))));
         if result.as_ref().is_err_and(|trouble| matches!(trouble.status, None | Some(401))) {
-            self.suspect.set(true);
+            self.client.reconnect_soon();
         }
         let outcome = match result.as_ref().map_err(|trouble| trouble.status) {
             Err(None) => "unanswered",
@@ -185,7 +155,7 @@ impl Api {
         let request = Request::builder().method(&call.method).uri(&call.path);
         let request = call.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let request = request.body(Body::from(call.body.clone())).map_err(|error| broken(&error))?;
-        let response = self.client().await.send(request).await.map_err(|error| broken(&error))?;
+        let response = self.client.get().await?.send(request).await.map_err(|error| broken(&error))?;
         if response.status().is_success() || response.status() == 304 {
             return Ok(response);
         }
@@ -195,23 +165,6 @@ impl Api {
         let message =
             decode::<Status>(&body).map_or_else(|_| String::from_utf8_lossy(&body).into(), |status| status.message);
         Err(Trouble { retry_after: retry_after.map(Duration::from_secs), ..refusal(head.status.as_u16(), &message) })
-    }
-
-    async fn client(&self) -> Client {
-        let rotated = {
-            let mut link = self.link.borrow_mut();
-            let due = link.checked.elapsed() >= if self.suspect.get() { RECONNECT_SPACING } else { TOKEN_REREAD };
-            if due {
-                link.checked = Instant::now();
-            }
-            let changed = |(file, token): &(String, String)| read_token(file).is_ok_and(|now| now != *token);
-            due && (self.suspect.take() || link.token.as_ref().is_some_and(changed))
-        };
-        // A file caught half written keeps the credentials that we have.
-        if rotated && let Ok(link) = self.connection.locate().await.and_then(|located| Link::open(located.config)) {
-            self.link.replace(link);
-        }
-        self.link.borrow().client.clone()
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod builtin;
+mod client;
 pub mod connection;
 pub mod discovery;
 pub mod inquest;

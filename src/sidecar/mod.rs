@@ -4,6 +4,7 @@
 //! [`Report`], so nothing that the first does, or fails to do, can delay a probe.
 
 mod endpoints;
+pub mod logging;
 mod metrics;
 mod observing;
 mod reviewing;

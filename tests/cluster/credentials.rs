@@ -1,0 +1,1 @@
+//! Kubeconfig files and credential plugins, as kubectl takes them.

@@ -1,0 +1,1 @@
+//! `PROBE_*` variables beside flags.

@@ -1,0 +1,1 @@
+//! Objects as large as etcd allows.

@@ -1,0 +1,1 @@
+//! The sidecar's own descriptors, memory and log pipe.

@@ -1,0 +1,1 @@
+//! A restart is safe only on positive evidence.
