@@ -4,6 +4,7 @@ pub mod config;
 pub mod doctor;
 pub mod health;
 mod kind;
+pub mod unreadable;
 
 use self::kind::API_VERSION;
 pub use self::kind::Kind;
