@@ -4,6 +4,9 @@
 //! deleted.
 
 mod schema;
+#[cfg(test)]
+mod tests;
+mod values;
 
 use std::{borrow::Cow, fmt};
 
@@ -19,24 +22,36 @@ use super::Kind;
 /// Says which field the operator cannot read, such as `spec.flinkConfiguration is not a map`.
 ///
 /// The phrase holds the schema's field names and list positions, and nothing that the object's author wrote.
-/// A value of a type that the CRD refuses gives `None`, because such an object never reaches the operator.
+/// A value of a type that the CRD refuses does not count, because such an object never reaches the operator.
 pub fn unreadable_field(kind: Kind, json: &str) -> Option<String> {
-    let mut found = None;
-    let check = Check { expected: schema::of(kind), found: &mut found };
-    check.deserialize(&mut serde_json::Deserializer::from_str(json)).err()?;
-    found.map(|phrase| phrase.trim_start_matches('.').to_owned())
+    unreadable_field_under(kind, &[], json)
+}
+
+/// The same for one part of an object: `json` is the value at `path`.
+pub(super) fn unreadable_field_under(kind: Kind, path: &[&'static str], json: &str) -> Option<String> {
+    let expected = path.iter().try_fold(Type::of(kind), |parent, key| Some(parent.field(key)?.1))?;
+    let found = if let Type::Leaf(rule) = expected {
+        format!(" {}", rule.problem(json, path.len())?)
+    } else {
+        let mut found = None;
+        let check = Check { expected, depth: path.len(), found: &mut found };
+        check.deserialize(&mut serde_json::Deserializer::from_str(json)).err().and(found)?
+    };
+    Some((path.join(".") + &found).trim_start_matches('.').to_owned())
 }
 
 /// Checks one value as it streams past. The first problem ends the parse with an error.
 struct Check<'a> {
     expected: Type,
+    /// How many maps and lists enclose the value.
+    depth: usize,
     /// The problem, to which each enclosing value adds its step of the path as the error passes through it.
     found: &'a mut Option<String>,
 }
 
 impl Check<'_> {
     fn child(&mut self, expected: Type) -> Check<'_> {
-        Check { expected, found: self.found }
+        Check { expected, depth: self.depth + 1, found: self.found }
     }
 
     fn prepend(&mut self, step: &str) {
@@ -50,16 +65,9 @@ impl<'de> DeserializeSeed<'de> for Check<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        let (is_readable, problem): (fn(&str) -> bool, _) = match self.expected {
-            Type::Object(_) | Type::List(_) | Type::Map(_) => return deserializer.deserialize_any(self),
-            Type::Int32 => (fits_32_bits, "does not fit a 32-bit integer"),
-            Type::Quantity => (is_quantity, "is not a quantity"),
-            Type::Configuration => (is_map, "is not a map"),
-        };
+        let Type::Leaf(rule) = self.expected else { return deserializer.deserialize_any(self) };
         let json = <&RawValue>::deserialize(deserializer)?.get();
-        if json == "null" || is_readable(json) {
-            return Ok(());
-        }
+        let Some(problem) = rule.problem(json, self.depth) else { return Ok(()) };
         *self.found = Some(format!(" {problem}"));
         Err(D::Error::custom(problem))
     }
@@ -92,12 +100,7 @@ impl<'de> Visitor<'de> for Check<'_> {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<(), A::Error> {
         while let Some(Key(key)) = entries.next_key()? {
-            let field = match self.expected {
-                Type::Object(fields) => fields.iter().copied().find(|(name, _)| *name == key),
-                Type::Map(value) => Some(("*", *value)),
-                _ => return Err(A::Error::custom("not a map in the CRD")),
-            };
-            if let Some((name, expected)) = field {
+            if let Some((name, expected)) = self.expected.field(&key) {
                 entries.next_value_seed(self.child(expected)).inspect_err(|_| self.prepend(&format!(".{name}")))?;
             } else {
                 entries.next_value::<IgnoredAny>()?;
@@ -105,17 +108,4 @@ impl<'de> Visitor<'de> for Check<'_> {
         }
         Ok(())
     }
-}
-
-fn is_map(json: &str) -> bool {
-    json.starts_with('{')
-}
-
-/// Read as a float, because the API server also takes `3e9` and stores it as an integer.
-fn fits_32_bits(json: &str) -> bool {
-    json.parse().ok().is_none_or(|number: f64| (f64::from(i32::MIN)..=f64::from(i32::MAX)).contains(&number))
-}
-
-fn is_quantity(json: &str) -> bool {
-    json != r#""""#
 }

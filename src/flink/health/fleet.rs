@@ -66,10 +66,12 @@ impl Workloads for Fleet {
             let children = |place: &Place| WatchId { place: place.clone(), resource: Kind::Deployment.resource() };
             let (fresh, complete) = (is_fresh(watch), unfiltered && is_fresh(&children(&watch.place)));
             verdicts.extend(members.values().map(|member| {
-                let Judgement { verdict, cause, summary, .. } = roll.judge(member, complete);
+                let judgement = roll.judge(member, complete);
+                let Judgement { verdict, cause, .. } = judgement;
                 let Resource { kind, namespace, name, .. } = &member.resource;
                 let (kind, namespace, name) = (kind.name().into(), namespace.clone(), name.clone());
-                let workload = Workload { kind, namespace, name, verdict, cause, message: summary.into() };
+                // The message holds no error text, because `see` keeps none.
+                let workload = Workload { kind, namespace, name, verdict, cause, message: judgement.message() };
                 if fresh {
                     return workload;
                 }

@@ -46,7 +46,7 @@ pub struct Judgement {
     pub rule: &'static str,
     /// Our own words, which hold nothing from the object.
     pub summary: &'static str,
-    /// The line from `status.error`, which can hold credentials.
+    /// The line from `status.error`, which can hold credentials, or else the field that the operator cannot read.
     pub detail: Option<String>,
     pub serving: bool,
     /// The status may describe an earlier spec.

@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, time::SystemTime};
 
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::failure::Failure;
 use crate::{
-    flink::Kind,
+    flink::{Kind, unreadable::unreadable_field_under},
     input::{Object, nullable},
     text::one_line,
 };
@@ -64,9 +64,12 @@ pub struct Resource {
     pub kind: Kind,
     pub namespace: String,
     pub name: String,
-    /// A canary is never deployed, and is not judged.
+    /// A canary is never deployed, and is not judged. One that the operator cannot read does not count as a canary.
     pub canary: bool,
+    /// We cannot read it.
     pub(super) unreadable: bool,
+    /// The field that the operator cannot read, and why.
+    pub(super) stops_operator: Option<Box<str>>,
     pub(super) generation: Option<i64>,
     pub(super) created: Option<Millis>,
     pub(super) deleted: Option<Millis>,
@@ -111,17 +114,19 @@ macro_rules! shapes {
     )*};
 }
 
+type Unparsed = Option<Box<RawValue>>;
+
 shapes! {
-    Whole { api_version: Value, kind: Value, metadata: Metadata, spec: Spec, status: Option<Status> }
+    Whole { api_version: Value, kind: Value, metadata: Metadata, spec: Unparsed, status: Option<Status> }
     Metadata {
         name: Value, namespace: Value, generation: Value, creation_timestamp: Value, deletion_timestamp: Value,
-        labels: Value, finalizers: Value
+        labels: Value, finalizers: Value, managed_fields: Unparsed
     }
     Spec { job: Option<JobSpec>, deployment_name: Value, service_account: Value, flink_version: Value, template: Value }
     JobSpec { state: Value }
     Status { error: Value, observed_generation: Value, job_manager_deployment_status: Value, job_status: JobStatus,
         reconciliation_status: Reconciliation, conditions: Value,
-        state: Value, failures: Value, trigger_timestamp: Value,
+        state: Value, failures: Unparsed, task_manager: Unparsed, trigger_timestamp: Value,
         blue_green_state: Value, last_reconciled_spec: Value, last_reconciled_timestamp: Value,
         abort_timestamp: Value, deployment_ready_timestamp: Value
     }
@@ -133,12 +138,26 @@ shapes! {
     Head { api_version: Value, kind: Value, metadata: Value }
 }
 
+impl Whole {
+    /// Looks only at the parts that can hold such a field, which saves a second pass over the whole object.
+    fn unreadable_field(&self, kind: Kind) -> Option<String> {
+        let status = self.status.as_ref();
+        let parts: [(&[&str], _); 4] = [
+            (&["spec"], self.spec.as_ref()),
+            (&["metadata", "managedFields"], self.metadata.managed_fields.as_ref()),
+            (&["status", "taskManager"], status.and_then(|status| status.task_manager.as_ref())),
+            (&["status", "failures"], status.and_then(|status| status.failures.as_ref())),
+        ];
+        parts.into_iter().find_map(|(path, json)| unreadable_field_under(kind, path, json?.get()))
+    }
+}
+
 /// `lastReconciledSpec`: from 1.1 an envelope with the generation, before that the bare spec.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Recorded<'a> {
     #[serde(borrow)]
-    spec: Option<&'a serde_json::value::RawValue>,
+    spec: Option<&'a RawValue>,
     resource_metadata: Value,
 }
 
@@ -150,15 +169,22 @@ impl Resource {
             let kind = Kind::named(kind.as_str().unwrap_or(object.listed_as)).filter(|_| ours)?;
             Some(Self { kind, namespace: label(namespace), name: label(name), ..Self::default() })
         };
-        let Ok(Whole { api_version, kind, metadata, spec, status }) = object.parse() else {
+        let Ok(whole) = object.parse::<Whole>() else {
             let Head { api_version, kind, metadata } = object.parse().ok()?;
             return Some(Self {
                 unreadable: true,
                 ..identify(&api_version, &kind, &metadata["namespace"], &metadata["name"])?
             });
         };
+        let Whole { api_version, kind, metadata, spec, status } = &whole;
+        let mut identified = identify(api_version, kind, &metadata.namespace, &metadata.name)?;
+        identified.stops_operator = whole.unreadable_field(identified.kind).map(Into::into);
+        let Ok(spec) = serde_json::from_str::<Spec>(spec.as_deref().map_or("{}", RawValue::get)) else {
+            return Some(Self { unreadable: true, ..identified });
+        };
         let mut resource = Self {
-            canary: label(&metadata.labels["flink.apache.org/canary"]).eq_ignore_ascii_case("true"),
+            canary: identified.stops_operator.is_none()
+                && label(&metadata.labels["flink.apache.org/canary"]).eq_ignore_ascii_case("true"),
             generation: number(&metadata.generation),
             created: time(&metadata.creation_timestamp),
             deleted: (!metadata.deletion_timestamp.is_null())
@@ -167,10 +193,10 @@ impl Resource {
             old_flink: matches!(spec.flink_version.as_str(), Some("v1_13" | "v1_14")),
             cluster: spec.deployment_name.as_str().map(Into::into),
             wish: spec.job.as_ref().map_or(&spec.template["spec"]["job"]["state"], |job| &job.state).into(),
-            ..identify(&api_version, &kind, &metadata.namespace, &metadata.name)?
+            ..identified
         };
         if let Some(status) = status {
-            resource.read_status(&spec, &status);
+            resource.read_status(&spec, status);
         }
         Some(resource)
     }
@@ -190,7 +216,8 @@ impl Resource {
         self.rollout =
             if reconciliation.success == true { Rollout::Deployed } else { Rollout::from(&reconciliation.state) };
         self.stage = Stage::from(if self.kind == Kind::Snapshot { &status.state } else { &status.blue_green_state });
-        self.retries = number(&status.failures).unwrap_or_default();
+        let failures = status.failures.as_ref().and_then(|json| serde_json::from_str(json.get()).ok());
+        self.retries = failures.as_ref().and_then(number).unwrap_or_default();
 
         let error =
             [&status.error, &reconciliation.error].into_iter().map(embedded).find(|error| !error.trim().is_empty());

@@ -51,6 +51,7 @@ const fn rule(
 
 #[rustfmt::skip]
 pub const EVERY_KIND: &[Rule] = &[
+    rule(STOPS_OPERATOR,        Failed,      USER,       |c| c.it.stops_operator.is_some(),                    "the operator cannot read it, and stops on it for every tenant; correct or delete it"),
     rule("unreadable",          Unknown,     NOBODY,     |c| c.it.unreadable,                                  "the object does not have the shape of its kind"),
     rule("deletion-stuck",      Degraded,    UNKNOWN,    |c| c.is_late(c.it.deleted),                          "its deletion does not finish"),
     rule("deleting",            Terminating, NOBODY,     |c| c.it.deleted.is_some(),                           "it is being deleted"),
@@ -120,6 +121,8 @@ pub const BLUE_GREEN: &[Rule] = &[
 
 /// The one row whose verdict is not its own.
 pub const AS_CHILD: &str = "as-active-colour";
+/// The one row that is about the object itself, whatever its status says.
+const STOPS_OPERATOR: &str = "stops-operator";
 /// Trouble that another cluster would not cure, although the job is not serving.
 const STAYS_PUT: [&str; 5] = ["deletion-stuck", "upgrade-blocked", "restart-loop", "restarting", "invalid-edit"];
 
@@ -131,10 +134,15 @@ pub fn apply(resource: &Resource, context: &Context) -> Judgement {
         Kind::BlueGreen => BLUE_GREEN,
     };
     // Every table ends with a row that takes anything.
-    let rule = EVERY_KIND.iter().chain(table).find(|rule| (rule.when)(&seen)).unwrap_or(&EVERY_KIND[0]);
+    let rule = EVERY_KIND.iter().chain(table).find(|rule| (rule.when)(&seen)).unwrap_or(&EVERY_KIND[1]);
     let relative = seen.relative().filter(|_| rule.blame == ByRelative);
     if let Some(child) = relative.filter(|_| rule.name == AS_CHILD) {
-        return child.clone();
+        let summary = match child.rule {
+            // It is the child that must be corrected or deleted.
+            STOPS_OPERATOR => "the operator cannot read its active FlinkDeployment",
+            _ => child.summary,
+        };
+        return Judgement { summary, ..child.clone() };
     }
     let relative = relative.filter(|relative| relative.verdict.is_bad());
     let failure = resource.failure.as_ref();
@@ -143,7 +151,8 @@ pub fn apply(resource: &Resource, context: &Context) -> Judgement {
         (_, Some(relative)) => relative.cause,
         (_, None) => failure.map_or(Cause::Unknown, |failure| failure.cause),
     };
-    let own_detail = || failure.and_then(|failure| failure.line.clone());
+    let unreadable_field = resource.stops_operator.as_deref();
+    let own_detail = || unreadable_field.map(Into::into).or_else(|| failure?.line.clone());
     Judgement {
         verdict: rule.verdict,
         cause,
@@ -151,7 +160,8 @@ pub fn apply(resource: &Resource, context: &Context) -> Judgement {
         summary: rule.summary,
         detail: relative.and_then(|relative| relative.detail.clone()).or_else(own_detail),
         serving: seen.is_serving() && !["cluster-down", "colour-gone"].contains(&rule.name),
-        maybe_stale: resource.lag || !resource.observed && resource.generation > Some(1),
+        maybe_stale: unreadable_field.is_none()
+            && (resource.lag || !resource.observed && resource.generation > Some(1)),
         stays_put: STAYS_PUT.contains(&rule.name) || rule.verdict == Progressing && seen.job_is(Job::Cancelling),
     }
 }

@@ -123,6 +123,20 @@ fn one_restart_that_we_watch_is_not_yet_a_loop() {
 }
 
 #[test]
+fn an_unreadable_child_is_the_one_to_correct_and_no_later_status_will_help() {
+    let child = json!({"metadata.name": "job-blue", "metadata.generation": 2, "spec.flinkConfiguration": []});
+    let parent = json!({"kind": "FlinkBlueGreenDeployment", "status.blueGreenState": "ACTIVE_BLUE"});
+    let members = [child, parent].map(|changes| Member::unwatched(resource(&changes)));
+    let [child, parent] = members.each_ref().map(|member| Roll::new(members.iter(), DEADLINE, NOW).judge(member, true));
+    assert!(child.message().ends_with("correct or delete it: spec.flinkConfiguration is not a map"), "{child:?}");
+    assert!(!child.maybe_stale);
+    assert_eq!(
+        parent.message(),
+        "the operator cannot read its active FlinkDeployment: spec.flinkConfiguration is not a map"
+    );
+}
+
+#[test]
 fn an_error_gives_its_cause_and_one_line() {
     let thrown = |class: &str, message: &str, reason: &str, causes: Value| {
         json!({"type": class, "message": message, "additionalMetadata": {"reason": reason}, "throwableList": causes})

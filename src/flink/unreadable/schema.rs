@@ -1,46 +1,68 @@
 //! The fields in which the CRDs take more than the operator's Java classes do. No other field is listed.
 //!
-//! `tests/operator/unreadable_objects.rs` tries every field of the real CRDs against the real classes.
+//! `tests/operator/unreadable_objects.rs` tries the fields of the real CRDs against the real classes.
 
+use self::Type::{Leaf, List, Map, Object};
+use super::values::Rule;
 use crate::flink::Kind;
-
-use Type::{Configuration, Int32, List, Map, Object, Quantity};
 
 #[derive(Clone, Copy)]
 pub enum Type {
-    /// The CRDs take 64 bits. Where they also take text, as for a port's name, any text is readable.
-    Int32,
-    /// The CRDs take any text.
-    Quantity,
-    /// A `flinkConfiguration`, for which the CRDs take anything from 1.13 on.
-    Configuration,
+    Leaf(Rule),
     Object(&'static [(&'static str, Type)]),
     List(&'static Type),
     /// An object whose keys the user chooses.
     Map(&'static Type),
 }
 
-pub fn of(kind: Kind) -> Type {
-    match kind {
-        Kind::Deployment => Object(&[("spec", DEPLOYMENT_SPEC), ("status", Object(&[("taskManager", REPLICAS)]))]),
-        Kind::SessionJob => Object(&[("spec", Object(&[("flinkConfiguration", Configuration), ("job", JOB)]))]),
-        Kind::Snapshot => {
-            Object(&[("spec", Object(&[("backoffLimit", Int32)])), ("status", Object(&[("failures", Int32)]))])
+impl Type {
+    pub fn of(kind: Kind) -> Self {
+        match kind {
+            Kind::Deployment => DEPLOYMENT,
+            Kind::SessionJob => SESSION_JOB,
+            Kind::Snapshot => SNAPSHOT,
+            Kind::BlueGreen => BLUE_GREEN,
         }
-        Kind::BlueGreen => Object(&[("spec", Object(&[("template", Object(&[("spec", DEPLOYMENT_SPEC)]))]))]),
+    }
+
+    /// The type under this key, and its name in a message. A key that the user chose is named `*`.
+    pub fn field(self, key: &str) -> Option<(&'static str, Self)> {
+        match self {
+            Object(fields) => fields.iter().copied().find(|(name, _)| *name == key),
+            Map(value) => Some(("*", *value)),
+            Leaf(_) | List(_) => None,
+        }
     }
 }
 
+const INT32: Type = Leaf(Rule::Int32);
+const FILE_MODE: Type = Leaf(Rule::FileMode);
+const QUANTITY: Type = Leaf(Rule::Quantity);
+const CONFIGURATION: Type = Leaf(Rule::Configuration);
+
+const DEPLOYMENT: Type =
+    Object(&[("metadata", METADATA), ("spec", DEPLOYMENT_SPEC), ("status", Object(&[("taskManager", REPLICAS)]))]);
+const SESSION_JOB: Type =
+    Object(&[("metadata", METADATA), ("spec", Object(&[("flinkConfiguration", CONFIGURATION), ("job", JOB)]))]);
+const SNAPSHOT: Type = Object(&[
+    ("metadata", METADATA),
+    ("spec", Object(&[("backoffLimit", INT32)])),
+    ("status", Object(&[("failures", INT32)])),
+]);
+const BLUE_GREEN: Type =
+    Object(&[("metadata", METADATA), ("spec", Object(&[("template", Object(&[("spec", DEPLOYMENT_SPEC)]))]))]);
+
+const METADATA: Type = Object(&[("managedFields", Leaf(Rule::FreeForm))]);
 const DEPLOYMENT_SPEC: Type = Object(&[
-    ("flinkConfiguration", Configuration),
+    ("flinkConfiguration", CONFIGURATION),
     ("job", JOB),
     ("jobManager", MANAGER),
     ("taskManager", MANAGER),
     ("podTemplate", POD_TEMPLATE),
 ]);
-const JOB: Type = Object(&[("parallelism", Int32)]);
-const REPLICAS: Type = Object(&[("replicas", Int32)]);
-const MANAGER: Type = Object(&[("replicas", Int32), ("podTemplate", POD_TEMPLATE)]);
+const JOB: Type = Object(&[("parallelism", INT32)]);
+const REPLICAS: Type = Object(&[("replicas", INT32)]);
+const MANAGER: Type = Object(&[("replicas", INT32), ("podTemplate", POD_TEMPLATE)]);
 
 /// The CRDs also describe a `status` here, which the operator keeps without reading it.
 const POD_TEMPLATE: Type = Object(&[("spec", POD)]);
@@ -49,55 +71,55 @@ const POD: Type = Object(&[
     ("containers", List(&CONTAINER)),
     ("ephemeralContainers", List(&CONTAINER)),
     ("initContainers", List(&CONTAINER)),
-    ("overhead", Map(&Quantity)),
-    ("priority", Int32),
+    ("overhead", Map(&QUANTITY)),
+    ("priority", INT32),
     ("resources", RESOURCES),
-    ("topologySpreadConstraints", List(&Object(&[("maxSkew", Int32), ("minDomains", Int32)]))),
+    ("topologySpreadConstraints", List(&Object(&[("maxSkew", INT32), ("minDomains", INT32)]))),
     ("volumes", List(&VOLUME)),
 ]);
 const AFFINITY: Type =
-    Object(&[("preferredDuringSchedulingIgnoredDuringExecution", List(&Object(&[("weight", Int32)])))]);
-const RESOURCES: Type = Object(&[("limits", Map(&Quantity)), ("requests", Map(&Quantity))]);
-const RESOURCE_FIELD: Type = Object(&[("divisor", Quantity)]);
+    Object(&[("preferredDuringSchedulingIgnoredDuringExecution", List(&Object(&[("weight", INT32)])))]);
+const RESOURCES: Type = Object(&[("limits", Map(&QUANTITY)), ("requests", Map(&QUANTITY))]);
+const RESOURCE_FIELD: Type = Object(&[("divisor", QUANTITY)]);
 
 const CONTAINER: Type = Object(&[
     ("env", List(&Object(&[("valueFrom", Object(&[("resourceFieldRef", RESOURCE_FIELD)]))]))),
     ("lifecycle", Object(&[("postStart", HOOK), ("preStop", HOOK)])),
     ("livenessProbe", PROBE),
-    ("ports", List(&Object(&[("containerPort", Int32), ("hostPort", Int32)]))),
+    ("ports", List(&Object(&[("containerPort", INT32), ("hostPort", INT32)]))),
     ("readinessProbe", PROBE),
     ("resources", RESOURCES),
     ("startupProbe", PROBE),
 ]);
 const PROBE: Type = Object(&[
-    ("failureThreshold", Int32),
+    ("failureThreshold", INT32),
     ("grpc", PORT),
     ("httpGet", PORT),
-    ("initialDelaySeconds", Int32),
-    ("periodSeconds", Int32),
-    ("successThreshold", Int32),
+    ("initialDelaySeconds", INT32),
+    ("periodSeconds", INT32),
+    ("successThreshold", INT32),
     ("tcpSocket", PORT),
-    ("timeoutSeconds", Int32),
+    ("timeoutSeconds", INT32),
 ]);
 const HOOK: Type = Object(&[("httpGet", PORT), ("tcpSocket", PORT)]);
-const PORT: Type = Object(&[("port", Int32)]);
+const PORT: Type = Object(&[("port", INT32)]);
 
 const VOLUME: Type = Object(&[
-    ("awsElasticBlockStore", Object(&[("partition", Int32)])),
-    ("configMap", Object(&[("defaultMode", Int32), ("items", KEYS)])),
-    ("downwardAPI", Object(&[("defaultMode", Int32), ("items", DOWNWARD_FILES)])),
-    ("emptyDir", Object(&[("sizeLimit", Quantity)])),
+    ("awsElasticBlockStore", Object(&[("partition", INT32)])),
+    ("configMap", Object(&[("defaultMode", FILE_MODE), ("items", KEYS)])),
+    ("downwardAPI", Object(&[("defaultMode", FILE_MODE), ("items", DOWNWARD_FILES)])),
+    ("emptyDir", Object(&[("sizeLimit", QUANTITY)])),
     ("ephemeral", Object(&[("volumeClaimTemplate", Object(&[("spec", Object(&[("resources", RESOURCES)]))]))])),
-    ("fc", Object(&[("lun", Int32)])),
-    ("gcePersistentDisk", Object(&[("partition", Int32)])),
-    ("iscsi", Object(&[("lun", Int32)])),
-    ("projected", Object(&[("defaultMode", Int32), ("sources", List(&PROJECTION))])),
-    ("secret", Object(&[("defaultMode", Int32), ("items", KEYS)])),
+    ("fc", Object(&[("lun", INT32)])),
+    ("gcePersistentDisk", Object(&[("partition", INT32)])),
+    ("iscsi", Object(&[("lun", INT32)])),
+    ("projected", Object(&[("defaultMode", FILE_MODE), ("sources", List(&PROJECTION))])),
+    ("secret", Object(&[("defaultMode", FILE_MODE), ("items", KEYS)])),
 ]);
 const PROJECTION: Type = Object(&[
     ("configMap", Object(&[("items", KEYS)])),
     ("downwardAPI", Object(&[("items", DOWNWARD_FILES)])),
     ("secret", Object(&[("items", KEYS)])),
 ]);
-const KEYS: Type = List(&Object(&[("mode", Int32)]));
-const DOWNWARD_FILES: Type = List(&Object(&[("mode", Int32), ("resourceFieldRef", RESOURCE_FIELD)]));
+const KEYS: Type = List(&Object(&[("mode", FILE_MODE)]));
+const DOWNWARD_FILES: Type = List(&Object(&[("mode", FILE_MODE), ("resourceFieldRef", RESOURCE_FIELD)]));
