@@ -12,13 +12,14 @@ use clap::builder::BoolishValueParser;
 use super::needs::{Needs, policy_of};
 use crate::{
     cluster::connection::Connection,
-    flink::{Kind, health::fleet::Fleet},
+    flink::{self, Kind, health::fleet::Fleet},
     http_client,
     input::{duration, positive_duration},
-    judge::{Policy, finding::Outcome, workloads::Workloads},
-    requirements::profile::Origin,
+    judge::{Policy, config::Config, finding::Outcome, workloads::Workloads},
+    requirements::{intent::Intent, profile::Origin, settings::Reading},
     sidecar::{
         self, Options,
+        config_volume::is_unchanged_since_pod_start,
         logging::{self, LogFormat},
     },
 };
@@ -43,6 +44,9 @@ pub struct Args {
     /// The operator's own health URL [default: from its config or the profile, else not checked]
     #[arg(long, env = "PROBE_OPERATOR_HEALTH", value_name = "URL", value_parser = http_client::url)]
     operator_health: Option<http::Uri>,
+    /// How long the operator may take to open that port. Meanwhile the pod is not ready, and nothing is wrong
+    #[arg(long, env = "PROBE_START_TIMEOUT", value_name = "DURATION", default_value = "5m", value_parser = positive_duration)]
+    start_timeout: Duration,
     /// How long the operator may leave a new object untouched before /readyz fails
     #[arg(long, env = "PROBE_STALL_AFTER", value_name = "DURATION", default_value = "2m", value_parser = positive_duration)]
     stall_after: Duration,
@@ -70,7 +74,17 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Outcome> {
-    let Args { listen: (address, port), interval, grace, stall_after, restart_after, needs, connection, .. } = args;
+    let Args {
+        listen: (address, port),
+        interval,
+        grace,
+        start_timeout,
+        stall_after,
+        restart_after,
+        needs,
+        connection,
+        ..
+    } = args;
     let mut intent = needs.intent(connection.as_user.as_deref())?;
     intent.health_url = args.operator_health.map(|url| url.to_string());
     let listed = intent.scope.is_some() || !intent.profile.namespaces.is_empty() || intent.manifests.give_scope();
@@ -86,21 +100,22 @@ pub async fn run(args: Args) -> Result<Outcome> {
     let listener = sidecar::listen(address, port)?;
     let located = connection.locate().await?;
     intent.home = located.home;
-    let (reading, read_config) = (needs.first_reading(&intent)?, needs.config_reader(&intent));
+    let (operator_config, read_config) = (first_config(&needs, &intent), needs.config_reader(&intent));
 
     let _log = logging::start(args.log_format);
     // The operator holds the Lease under this name, and containers of one pod share it.
     let pod = std::env::var("HOSTNAME").unwrap_or_default();
-    let policy = Policy { grace, stall_after, restart_after, pod, ..policy_of(&intent) };
+    let policy = Policy { grace, start_timeout, stall_after, restart_after, pod, ..policy_of(&intent) };
     let tick = Duration::from_secs_f64(args.review_rate.recip());
     sidecar::run(
         listener,
         located.config,
+        operator_config,
         Options {
             connection,
             intent,
-            reading,
             read_config,
+            object_checks: flink::object_checks(),
             workloads: workloads.map(RefCell::new),
             policy,
             interval,
@@ -109,6 +124,24 @@ pub async fn run(args: Args) -> Result<Outcome> {
     )
     .await?;
     Ok(Outcome::Well)
+}
+
+/// The operator's config at start. One that cannot be read is a finding: if we exited, a liveness probe that goes
+/// through us would restart an operator that could not start again.
+fn first_config(needs: &Needs, intent: &Intent) -> Config {
+    let mut config = match needs.first_reading(intent) {
+        Ok(reading) => Config::new(reading),
+        Err(error) => Config::unread(intent.settle(Reading::default()).settings, format!("{error:#}")),
+    };
+    let overrides = flink::config::Environment::new(|name| std::env::var(name).ok(), None, None).override_dir;
+    let is_as_at_pod_start = needs.operator_config.as_deref().is_some_and(is_unchanged_since_pod_start)
+        && overrides.as_deref().is_none_or(is_unchanged_since_pod_start);
+    config.confirmed_health_url = if is_as_at_pod_start {
+        config.running.health_url.clone()
+    } else {
+        intent.health_url.clone().or(intent.profile.operator.health.clone())
+    };
+    config
 }
 
 fn listen_address(text: &str) -> Result<(Option<SocketAddr>, u16)> {

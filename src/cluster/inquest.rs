@@ -1,8 +1,10 @@
 //! Reads an object for the operator's mark, and tests whether the operator could have left it.
 
+use std::collections::BTreeMap;
+
 use http::Method;
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     api::{Api, Call},
@@ -13,21 +15,24 @@ use crate::{
         stall::{Generations, Sighting, Testimony, Touch},
         trouble::Trouble,
     },
-    requirements::{names::Namespace, profile::Mark},
+    requirements::{names::Namespace, profile::Mark, rules::joined},
 };
 
+/// The parts of an object that show what the operator has done with it.
 #[derive(Deserialize)]
-struct Object {
-    metadata: Metadata,
-    status: Option<Value>,
+pub struct Object {
+    pub metadata: Metadata,
+    status: Option<Status>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Metadata {
-    namespace: Namespace,
-    name: String,
+pub struct Metadata {
+    pub namespace: Namespace,
+    pub name: String,
     uid: String,
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
     deletion_timestamp: Option<IgnoredAny>,
     #[serde(default)]
     finalizers: Vec<String>,
@@ -40,14 +45,27 @@ struct Manager {
     subresource: Option<String>,
 }
 
+/// Left unparsed, since a status can be large and few are looked into.
+type Status = BTreeMap<String, Box<RawValue>>;
+
 impl Object {
+    pub fn parse(json: &str) -> Option<Self> {
+        serde_json::from_str(json).ok()
+    }
+
+    pub fn sighting(self, mark: &Mark) -> Sighting {
+        let state = self.state(mark);
+        let Metadata { namespace, name, uid, .. } = self.metadata;
+        Sighting { namespace, name, uid, state }
+    }
+
     fn state(&self, mark: &Mark) -> Touch {
         let Metadata { finalizers, managed_fields, deletion_timestamp, .. } = &self.metadata;
         let touched = match mark {
             Mark::Finalizer(name) => finalizers.contains(name),
             // A metadata-only watch has no status, but it does name whoever wrote one.
             Mark::Status => {
-                self.status.as_ref().is_some_and(|status| *status != json!({}))
+                self.status.as_ref().is_some_and(|status| !status.is_empty())
                     || managed_fields.iter().any(|manager| manager.subresource.as_deref() == Some("status"))
             }
         };
@@ -57,63 +75,77 @@ impl Object {
             (None, false) => Touch::Untouched,
         }
     }
+
+    fn observed_generation(&self) -> Option<i64> {
+        self.status.as_ref()?.get("observedGeneration")?.get().parse().ok()
+    }
 }
 
-pub fn sighting(json: &str, mark: &Mark) -> Option<Sighting> {
-    let object: Object = serde_json::from_str(json).ok()?;
-    let state = object.state(mark);
-    let Metadata { namespace, name, uid, .. } = object.metadata;
-    Some(Sighting { namespace, name, uid, state })
+/// How the operator would leave its mark on an object.
+pub struct MarkWrite<'a> {
+    pub mark: &'a Mark,
+    /// `status`, or empty for the object itself.
+    pub subresource: &'a str,
+    /// The verbs that it might write with.
+    pub verbs: Vec<&'a str>,
 }
 
 /// Notes how far each object in `collection` has been observed, and examines the one with this UID.
-/// `verbs` are those that the operator might write with.
 pub async fn hold(
     api: &Api,
     collection: &Collection,
-    mark: &Mark,
+    write: &MarkWrite<'_>,
     uid: Option<&str>,
-    verbs: &[&str],
 ) -> Result<(Generations, Option<Testimony>), Trouble> {
     let (mut generations, mut untouched) = (Generations::new(), None);
     let mut note = |json: &str| {
-        let Ok(object) = serde_json::from_str::<Object>(json) else { return };
-        if uid == Some(&object.metadata.uid) && object.state(mark) == Touch::Untouched {
+        let Some(object) = Object::parse(json) else { return };
+        if uid == Some(&object.metadata.uid) && object.state(write.mark) == Touch::Untouched {
             untouched = serde_json::from_str::<Value>(json).ok();
         }
-        let observed = object.status.and_then(|status| status["observedGeneration"].as_i64());
-        generations.insert(object.metadata.uid, observed.unwrap_or_default());
+        let observed = object.observed_generation().unwrap_or_default();
+        generations.insert(object.metadata.uid, observed);
     };
     collection.list(api, &mut note).await?;
-    let testimony = match (untouched, mark) {
-        (None, _) => uid.map(|_| Testimony::Mistaken),
-        (Some(_), Mark::Status) => Some(Testimony::Accepted),
-        (Some(object), Mark::Finalizer(name)) => Some(rehearse(api, &collection.path, object, name, verbs).await?),
+    let testimony = match untouched {
+        None => uid.map(|_| Testimony::Mistaken),
+        Some(object) => Some(rehearse(api, &collection.path, object, write).await?),
     };
     Ok((generations, testimony))
 }
 
-/// Adds the finalizer as a dry run, through every admission webhook and policy.
-async fn rehearse(
-    api: &Api,
-    path: &str,
-    mut object: Value,
-    finalizer: &str,
-    verbs: &[&str],
-) -> Result<Testimony, Trouble> {
-    let path = format!("{path}/{}", object["metadata"]["name"].as_str().unwrap_or_default());
-    let mut finalizers = object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
-    finalizers.push(finalizer.into());
-    let change = json!({"metadata": {"finalizers": finalizers}});
-    object["metadata"]["finalizers"] = finalizers.into();
-    for verb in verbs {
-        let (method, body) = if *verb == "patch" { (Method::PATCH, &change) } else { (Method::PUT, &object) };
+/// Writes the mark as a dry run, through every admission webhook and policy.
+async fn rehearse(api: &Api, path: &str, mut object: Value, write: &MarkWrite<'_>) -> Result<Testimony, Trouble> {
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    let path = joined(&format!("{path}/{name}"), "/", write.subresource);
+    let patch = match write.mark {
+        Mark::Finalizer(finalizer) => {
+            let mut finalizers = object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
+            finalizers.push(finalizer.as_str().into());
+            object["metadata"]["finalizers"] = finalizers.clone().into();
+            json!({"metadata": {"finalizers": finalizers}})
+        }
+        Mark::Status => {
+            object["status"] = json!({});
+            json!({"status": {}})
+        }
+    };
+    for verb in &write.verbs {
+        let (method, body) = if *verb == "patch" { (Method::PATCH, &patch) } else { (Method::PUT, &object) };
         match api.fetch_once(&Call::send(method, &path, body).query("dryRun", "All")).await {
             Ok(_) => return Ok(Testimony::Accepted),
             Err(trouble) if trouble.is(403) && trouble.message.contains(&format!("cannot {verb} resource")) => {}
+            // The schema wants more than our empty status holds. That is no sign that the operator's would be refused.
+            Err(trouble) if *write.mark == Mark::Status && lacks_required_field(&trouble) => {
+                return Ok(Testimony::Accepted);
+            }
             Err(trouble) if trouble.is_refusal() && !trouble.is(409) => break,
             Err(trouble) => return Err(trouble),
         }
     }
     Ok(Testimony::Refused)
+}
+
+fn lacks_required_field(trouble: &Trouble) -> bool {
+    trouble.is(422) && trouble.message.contains("status.") && trouble.message.contains(": Required value")
 }

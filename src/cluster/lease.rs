@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::api::{Api, Call};
 use crate::{
-    judge::{operator::Lease, trouble::Trouble},
+    judge::{election::Lease, trouble::Trouble},
     requirements::names::Namespace,
 };
 

@@ -13,9 +13,10 @@ use futures_util::{
 };
 
 use super::{
-    api::{Api, Call},
+    api::Api,
     discovery::Discovery,
-    presence, reviews,
+    presence::{self, Inquiry},
+    reviews,
 };
 use crate::{
     judge::{
@@ -26,7 +27,7 @@ use crate::{
     requirements::{catalog::Kind, intent::Intent, names::Place, plan::Need, profile::Level, rules::Rules},
 };
 
-const PLACES_AT_ONCE: usize = 16;
+pub const PLACES_AT_ONCE: usize = 16;
 /// How long one sign that the API server has started vouches for its refusals.
 const STARTED_HOLDS: Duration = Duration::from_secs(1);
 
@@ -38,7 +39,7 @@ pub struct Survey<'a> {
     progress: &'a dyn Fn(u64),
     discovery: RefCell<Discovery>,
     /// How to look for each tenant's namespace; absent where our rights leave no way.
-    inquiries: RefCell<HashMap<Place, Call>>,
+    inquiries: RefCell<HashMap<Place, Inquiry>>,
     seen_started: Cell<Option<Instant>>,
 }
 
@@ -96,6 +97,7 @@ impl<'a> Survey<'a> {
         }
         let changed = found.catalog != self.discovery.borrow().catalog;
         self.discovery.replace(found);
+        self.facts.borrow_mut().ledger.changes += u64::from(changed);
         Ok(changed)
     }
 
@@ -125,19 +127,33 @@ impl<'a> Survey<'a> {
         let changed = std::mem::replace(&mut standing.answers, answers) != standing.answers;
         self.settle(place, &mut standing, &open).await?;
 
-        if let Some(namespace) = place.namespace().filter(|namespace| self.facts.borrow().ledger.is_tenant(namespace)) {
-            let inquiry = presence::inquiry(namespace, &standing, &rules);
+        let tenant = place.namespace().filter(|namespace| self.facts.borrow().ledger.is_tenant(namespace));
+        let inquiry = tenant.and_then(|namespace| presence::inquiry(namespace, &standing, &rules));
+        if tenant.is_some() {
             standing.bound = rules.rules.len() > self.facts.borrow().ledger.cluster_rules.rules.len();
-            match inquiry {
-                Some(inquiry) => self.inquiries.borrow_mut().insert(place.clone(), inquiry),
-                None => self.inquiries.borrow_mut().remove(place),
-            };
-            if changed || standing.located.is_none() {
-                standing.note_presence(self.inquire(place).await?, Instant::now());
+        }
+        // A change of permissions may mean that the namespace has come or gone.
+        let unsure_of = tenant.filter(|_| changed || standing.located.is_none());
+        let presence = match (unsure_of, &inquiry) {
+            (Some(namespace), Some(get @ Inquiry::Get(_))) => Some(presence::ask(self.api, namespace, get).await?),
+            (Some(_), None) => Some(Presence::Unknown),
+            // A dry run is left to `look`.
+            (Some(_), Some(Inquiry::DryRun(_))) | (None, _) => None,
+        };
+        match inquiry {
+            Some(inquiry) => self.inquiries.borrow_mut().insert(place.clone(), inquiry),
+            None => self.inquiries.borrow_mut().remove(place),
+        };
+
+        standing.complete = rules.complete;
+        standing.reviewed = Some(Instant::now());
+        self.facts.borrow_mut().ledger.record(place, standing);
+        if let Some(standing) = self.facts.borrow_mut().ledger.places.get_mut(place) {
+            match presence {
+                Some(presence) => standing.note_presence(presence, Instant::now()),
+                None => standing.existence_is_stale |= unsure_of.is_some(),
             }
         }
-        (standing.complete, standing.reviewed) = (rules.complete, Some(Instant::now()));
-        self.facts.borrow_mut().ledger.record(place, standing);
         (self.progress)(1);
         Ok(())
     }
@@ -158,13 +174,20 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    /// Checks again that a namespace exists.
-    pub async fn look(&self, place: &Place) -> Result<(), Trouble> {
-        let told = self.inquire(place).await?;
+    /// Checks that a namespace exists. With no answer, what was known stands: one namespace's webhook is no outage.
+    pub async fn look(&self, place: &Place) {
+        let inquiry = self.inquiries.borrow().get(place).cloned();
+        let answer = match place.namespace().zip(inquiry) {
+            Some((namespace, inquiry)) => presence::ask(self.api, namespace, &inquiry).await,
+            None => Ok(Presence::Unknown),
+        };
         if let Some(standing) = self.facts.borrow_mut().ledger.places.get_mut(place) {
-            standing.note_presence(told, Instant::now());
+            let known = match standing.presence {
+                Presence::Missing if standing.bound => Presence::Exists,
+                known => known,
+            };
+            standing.note_presence(answer.unwrap_or(known), Instant::now());
         }
-        Ok(())
     }
 
     async fn rules(&self, place: &Place, standing: &Standing) -> Result<Rules, Trouble> {
@@ -209,14 +232,6 @@ impl<'a> Survey<'a> {
         }
         standing.note_doubt(failure, Instant::now());
         Ok(())
-    }
-
-    async fn inquire(&self, place: &Place) -> Result<Presence, Trouble> {
-        let inquiry = self.inquiries.borrow().get(place).cloned();
-        match place.namespace().zip(inquiry) {
-            Some((namespace, inquiry)) => presence::ask(self.api, namespace, inquiry).await,
-            None => Ok(Presence::Unknown),
-        }
     }
 
     async fn ensure_started(&self) -> Result<(), Trouble> {

@@ -28,6 +28,13 @@ pub struct Config {
     pub unreadable: Option<String>,
     /// After a dynamic change: the scope that is certainly served, and until when that is all we know.
     settling: Option<(Scope, Instant)>,
+    /// The config has been unreadable since we started, so we know none of its settings.
+    pub never_read: bool,
+    /// The health URL that the operator is known to use: it was given to us, it has answered, or the config has
+    /// named it since the pod started.
+    pub confirmed_health_url: Option<String>,
+    /// Rises when the config changes.
+    pub changes: u64,
 }
 
 impl Config {
@@ -35,10 +42,29 @@ impl Config {
         Self { disk: settings.clone(), running: settings.clone(), as_written: settings, faults, ..Self::default() }
     }
 
+    /// For a config that cannot be read at start. `settings` are what the flags and the profile say.
+    pub fn unread(settings: Settings, cause: String) -> Self {
+        Self { unreadable: Some(cause), never_read: true, ..Self::new(Reading { settings, ..Reading::default() }) }
+    }
+
+    /// Whether the port that we sample is surely the one that the running operator chose.
+    pub fn knows_health_port(&self) -> bool {
+        self.confirmed_health_url == self.running.health_url
+    }
+
     /// Says whether the settings have changed.
     pub fn update(&mut self, reading: Result<Reading, String>, now: Instant) -> bool {
         self.unreadable = reading.as_ref().err().cloned();
-        let Ok(Reading { settings, faults }) = reading else { return false };
+        let Ok(reading) = reading else { return false };
+        // No operator runs with a file that gives no settings at all, so the first one that does is our best guess.
+        let named_nothing = self.running.scope.as_ref().is_some_and(|scope| scope.places().is_empty());
+        if self.never_read || named_nothing && reading.faults.is_empty() {
+            let confirmed_health_url = self.confirmed_health_url.take();
+            *self = Self { confirmed_health_url, changes: self.changes + 1, ..Self::new(reading) };
+            return true;
+        }
+        let Reading { settings, faults } = reading;
+        self.changes += u64::from(settings != self.as_written);
         (self.faults, self.as_written) = (faults, settings.clone());
         if !self.faults.is_empty() || settings == self.disk {
             return false;
@@ -58,6 +84,11 @@ impl Config {
     pub fn restarted(&mut self) -> bool {
         self.settling = None;
         std::mem::replace(&mut self.running, self.as_written.clone()) != self.as_written
+    }
+
+    /// Whether the running operator uses other settings than those on disk.
+    pub fn has_drifted(&self) -> bool {
+        self.running != self.disk
     }
 
     /// Whether both configurations put `namespace` in scope.
@@ -83,9 +114,10 @@ impl Config {
             ..Finding::new(Reason::ConfigInvalid, Severity::Error, first.summary.clone(), &first.fix)
         });
         let unreadable = self.unreadable.as_ref().map(|cause| {
-            let summary =
-                format!("the operator's config is unreadable, so the last good settings stay in use: {cause}");
-            Finding::new(Reason::ConfigUnreadable, Severity::Warning, summary, "restore the ConfigMap and its mount")
+            let effect = if self.never_read { "nothing is checked yet" } else { "the last good settings stay in use" };
+            let summary = format!("the operator's config is unreadable, so {effect}: {cause}");
+            let severity = Severity::error_if(self.never_read);
+            Finding::new(Reason::ConfigUnreadable, severity, summary, "restore the ConfigMap and its mount")
         });
         // A faulty file is the one thing to mend first.
         let drift =

@@ -4,9 +4,10 @@ use std::time::Instant;
 
 use super::{
     Facts, Policy,
+    election::Leader,
     finding::{Finding, Reason, Severity},
     ledger::Group,
-    restart::{self, Restart},
+    restart,
     stall::QueueId,
     watches::Phase,
 };
@@ -18,7 +19,8 @@ use crate::{
 /// Holds the clock of every queue that the operator has a reason to leave alone.
 pub(super) fn excuse(facts: &mut Facts, policy: &Policy, now: Instant) {
     facts.stalls.queues.retain(|id, _| facts.watches.contains_key(&id.watch));
-    let working = facts.outage.is_none() && facts.operator_is_up() && facts.is_active(&policy.pod, now);
+    let working = facts.outage.is_none() && facts.operator_is_up() && facts.leader(&policy.pod, now) != Leader::Nobody;
+    let leader_since = facts.election.as_ref().map(|election| election.holder_since);
     let scales = facts.ledger.scales();
     let marks_status = |id: &QueueId| {
         facts
@@ -49,16 +51,18 @@ pub(super) fn excuse(facts: &mut Facts, policy: &Policy, now: Instant) {
         queue.after_repair |= unpermitted;
         if unpermitted || unexpected {
             queue.excuse(now);
+        } else if let Some(since) = leader_since {
+            queue.excuse_until(since);
         }
     }
 }
 
-/// The finding, and whether a restart might cure it.
+/// The finding, and whether a restart might cure it. `advice` says whether to restart the operator.
 pub(super) fn stalled(
     facts: &Facts,
     policy: &Policy,
     groups: &[Group],
-    restart: &Restart,
+    advice: &str,
     now: Instant,
 ) -> Option<(Finding, bool)> {
     let stalled: Vec<_> =
@@ -75,18 +79,25 @@ pub(super) fn stalled(
     let suspects = restart::suspects(groups, |need| {
         need.source.either.is_some() && stalled.iter().any(|(id, ..)| id.watch.resource == need.permission.kind())
     });
-    let fix = if !suspects.is_empty() {
+    let is_leader = facts.leader(&policy.pod, now) == Leader::ThisPod;
+    let fix = if !is_leader {
+        summary = format!("{summary}; this pod is not known to be the leader");
+        format!("ask the sidecar of the pod that holds the Lease, or {annotate}")
+    } else if !suspects.is_empty() {
         summary = format!("{summary}; possible cause: {}", suspects.join("; "));
         format!("give --operator-version to settle that, grant what is lacking, then {annotate}")
     } else if stalled.iter().all(|(_, queue, _)| queue.after_repair) {
         format!("it came while a permission was lacking, so {annotate}")
     } else {
-        format!("{annotate}; if that does nothing, {}", restart.advice())
+        format!("{annotate}; if that does nothing, {advice}")
     };
     let mut namespaces: Vec<_> = stalled.iter().map(|(id, ..)| id.namespace.clone()).collect();
     namespaces.sort();
     namespaces.dedup();
     let curable =
         suspects.is_empty() && stalled.iter().any(|(_, queue, _)| queue.is_worth_a_restart(policy.restart_after, now));
-    Some((Finding { namespaces, ..Finding::new(Reason::OperatorStalled, Severity::Error, summary, fix) }, curable))
+    Some((
+        Finding { namespaces, ..Finding::new(Reason::OperatorStalled, Severity::error_if(is_leader), summary, fix) },
+        curable,
+    ))
 }

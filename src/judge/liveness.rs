@@ -1,59 +1,142 @@
-//! When `/livez` may ask for the operator's restart.
+//! When a restart of the operator is worth asking for.
+//!
+//! A restart that did not help is not repeated for an hour, and each further one doubles that wait. The port and
+//! stalls each have a wait of their own, so that a tenant's stuck object cannot keep a frozen operator alive.
 
-use std::time::{Duration, Instant};
-
-use super::{
-    Facts,
-    finding::Finding,
-    restart::{self, Restart},
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
 };
 
-/// Long enough for a liveness probe of three tries 10 s apart, too short for it to fire again after the restart.
-const STALL_WINDOW: Duration = Duration::from_secs(45);
+use super::{Facts, Policy, restart::Restart};
+use crate::{
+    requirements::names::Namespace,
+    text::{span, timestamp},
+};
+
+/// How long `/livez` fails where we may not see the restart. It is enough for a liveness probe of three tries 10 s
+/// apart, and too short for that probe to fire again after the restart.
+const REQUEST_WINDOW: Duration = Duration::from_secs(45);
+const FIRST_WAIT: Duration = Duration::from_hours(1);
+/// Keeps the clock arithmetic from overflowing. The wait is then six weeks.
+const MOST_DOUBLINGS: u32 = 10;
 
 #[derive(Default)]
 pub struct Liveness {
-    wanted_since: Option<Instant>,
-    failing_for_stall_since: Option<Instant>,
+    pub for_port: Attempts,
+    pub for_stall: Attempts,
+    /// The namespaces that have been stalled since a restart for a stall last helped.
+    stalled_namespaces: BTreeSet<Namespace>,
+    /// What the last update saw.
+    was_down: bool,
+    was_stalled: bool,
+    starts_seen: u64,
+    changes: u64,
+}
+
+/// The restarts made for one kind of fault.
+#[derive(Default)]
+pub struct Attempts {
+    /// How many in a row have not been seen to help.
+    count: u32,
+    /// The last of them, until the wait after it is over.
+    last: Option<Attempt>,
+    /// How long `/livez` has been failing for the next one.
+    requested_for: Duration,
+    /// Set while `/livez` fails: the moment up to which `requested_for` counts.
+    requesting_at: Option<Instant>,
+}
+
+#[derive(Clone, Copy)]
+struct Attempt {
+    at: Instant,
+    wait: Duration,
+    /// We saw the port close. Otherwise we only asked, and nothing may be listening to `/livez`.
+    seen: bool,
 }
 
 impl Liveness {
-    /// Takes the findings that a restart might cure, and returns the one that fails the probe.
-    pub fn judge(
-        &mut self,
-        facts: &mut Facts,
-        down: Option<&Finding>,
-        stalled: Option<&Finding>,
-        restart: &Restart,
-        now: Instant,
-    ) -> Option<String> {
-        let used_up =
-            self.failing_for_stall_since.take_if(|since| facts.port.is_closed() || now >= *since + STALL_WINDOW);
-        if used_up.is_some() {
-            facts.stalls.spend_restart();
+    /// Notes the restarts that have happened, and whether they helped. Returns whether a wait has just ended.
+    pub fn update(&mut self, facts: &mut Facts, policy: &Policy, now: Instant) -> bool {
+        let changes = facts.ledger.changes + facts.config.changes + facts.objects.fixed;
+        let changed = std::mem::replace(&mut self.changes, changes) != changes;
+        let mut wait_is_over = false;
+        for attempts in [&mut self.for_port, &mut self.for_stall] {
+            wait_is_over |= attempts.last.take_if(|last| changed || now >= last.at + last.wait).is_some();
         }
-        let down = down.filter(|_| !is_starting_slowly(facts));
-        let Some(finding) = down.or(stalled.filter(|_| used_up.is_none())) else {
-            self.wanted_since = None;
-            return None;
-        };
-        // With many namespaces the last answers are minutes old, too old to bet the operator on.
-        let since = *self.wanted_since.get_or_insert_with(|| {
-            facts.ledger.mark_all_stale();
-            now
-        });
-        let fresh = facts.ledger.places.values().all(|standing| standing.reviewed.is_some_and(|at| at > since));
-        if !(restart.safe && fresh) {
-            return None;
+
+        let restarted = std::mem::replace(&mut self.starts_seen, facts.port.starts_seen) != facts.port.starts_seen;
+        if restarted && self.was_down {
+            self.for_port.record(true, now);
         }
-        if down.is_none() {
-            self.failing_for_stall_since.get_or_insert(now);
+        if restarted && self.was_stalled {
+            self.for_stall.record(true, now);
         }
-        Some(finding.headline())
+
+        if facts.port.is_steady(policy, now) {
+            self.for_port = Attempts::default();
+        }
+        let marked = std::mem::take(&mut facts.stalls.newly_marked);
+        if !marked.is_disjoint(&self.stalled_namespaces) {
+            self.for_stall = Attempts::default();
+            self.stalled_namespaces.clear();
+        }
+
+        let stalled: Vec<_> = facts.stalls.stalled().map(|(id, _)| id.namespace.clone()).collect();
+        self.was_stalled = !stalled.is_empty();
+        self.was_down = facts.port.is_down();
+        self.stalled_namespaces.extend(stalled);
+        wait_is_over
     }
 }
 
-/// An operator that tolerates a forbidden namespace waits minutes for it at start, and would again after a restart.
-fn is_starting_slowly(facts: &Facts) -> bool {
-    facts.port.is_closed() && facts.config.disk.starts_partially && restart::surely_lacks(facts)
+impl Attempts {
+    fn record(&mut self, seen: bool, now: Instant) {
+        match &mut self.last {
+            // The restart that we asked for has come late.
+            Some(last) if !last.seen => last.seen = seen,
+            _ => {
+                let wait = FIRST_WAIT * 2_u32.pow(self.count.min(MOST_DOUBLINGS));
+                self.last = Some(Attempt { at: now, wait, seen });
+                self.count += 1;
+            }
+        }
+        self.requested_for = Duration::ZERO;
+        self.requesting_at = None;
+    }
+
+    /// Whether `/livez` fails now, given that a restart is `wanted` and safe.
+    /// Unless we `would_see` the restart, the request lasts for one window and then counts as a restart.
+    pub fn request(&mut self, wanted: bool, would_see: bool, now: Instant) -> bool {
+        if let Some(since) = self.requesting_at.take().filter(|_| !would_see) {
+            self.requested_for += now - since;
+        }
+        if self.requested_for >= REQUEST_WINDOW {
+            self.record(false, now);
+        }
+        if wanted && self.last.is_none() {
+            self.requesting_at = Some(now);
+        }
+        self.requesting_at.is_some()
+    }
+
+    /// Forgets a request that is partly made, because its fault has gone.
+    pub fn withdraw(&mut self) {
+        self.requested_for = Duration::ZERO;
+        self.requesting_at = None;
+    }
+
+    /// What to tell a person about restarting the operator for this fault.
+    pub fn advice(&self, restart: &Restart) -> String {
+        let Some(Attempt { at, wait, seen }) = self.last.filter(|_| restart.safe) else { return restart.advice() };
+        let (at, wait) = (timestamp(at), span(wait));
+        if seen {
+            format!("read the operator's log: the restart at {at} did not help, so no other is advised for {wait}")
+        } else {
+            format!(
+                "read the operator's log: /livez asked for a restart at {at}, and asks for no other for {wait}. \
+                 If none took place, one is safe now"
+            )
+        }
+    }
 }

@@ -7,10 +7,12 @@
 pub mod access;
 pub mod bindings;
 pub mod config;
+pub mod election;
 pub mod finding;
 mod idle;
 pub mod ledger;
 mod liveness;
+pub mod objects;
 pub mod operator;
 pub mod pacer;
 pub mod report;
@@ -26,8 +28,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use self::{
     config::Config,
+    election::Election,
     ledger::Ledger,
-    operator::{Election, Port},
+    objects::Objects,
+    operator::Port,
     stall::Stalls,
     trouble::Failing,
     watches::{WatchId, WatchState},
@@ -44,9 +48,12 @@ pub struct Facts {
     pub watches: BTreeMap<WatchId, WatchState>,
     pub config: Config,
     pub port: Port,
-    /// `None` while the Lease cannot be read.
+    /// `None` until the Lease has been read.
     pub election: Option<Election>,
+    /// Set while reads of the Lease fail.
+    pub lease_failing: Option<Failing>,
     pub stalls: Stalls,
+    pub objects: Objects,
 }
 
 impl Facts {
@@ -65,6 +72,8 @@ impl Facts {
 pub struct Policy {
     pub namespaces: NamespacePolicy,
     pub grace: Duration,
+    /// How long the operator may take to open its port.
+    pub start_timeout: Duration,
     pub stall_after: Duration,
     pub restart_after: Duration,
     /// The name under which this pod's operator holds the Lease.

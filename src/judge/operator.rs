@@ -1,21 +1,18 @@
-//! The operator's own health port and its Lease.
+//! The operator's own health port.
 
 use std::time::{Duration, Instant};
 
 use super::{
-    Facts,
+    Facts, Policy,
     finding::{Finding, Reason, Severity},
     ledger::Group,
     restart::{self, Restart},
 };
-use crate::text::span;
 
 /// A healthy operator answers 500 for a moment when a watch is listed again.
 const SAMPLES_TO_BE_DOWN: u32 = 5;
-/// A hand-over takes a little more than one.
-const LEASES_TO_BE_LEADERLESS: u32 = 3;
-const USUAL_LEASE: Duration = Duration::from_secs(15);
-pub const LEASE_POLL: Duration = Duration::from_secs(5);
+/// This many starts, with no steady run between them, are no longer ordinary.
+const STARTS_TO_BE_A_CRASH_LOOP: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sample {
@@ -28,25 +25,64 @@ pub enum Sample {
 #[derive(Debug, Default)]
 pub struct Port {
     last: Option<Sample>,
+    /// Samples in a row that were not `Up`.
     failures: u32,
-    /// When this run of the operator was first seen working, or last recovered; `None` while the port is closed.
+    /// Set from when the port is found closed until it answers well: the operator is starting.
+    start: Option<Start>,
+    /// When this run of the operator was first seen working, or last recovered; `None` while it starts.
     pub up_since: Option<Instant>,
-    /// The port has been seen closed, so this run began under our eyes.
+    /// How many times the port has closed, each of which is taken for a start of the operator.
+    pub starts_seen: u64,
+    /// How many of those have come since the operator last ran steadily.
+    recent_starts: u32,
+    /// This port has been seen closed, so the present run began while we looked.
     pub saw_start: bool,
 }
 
+#[derive(Debug)]
+struct Start {
+    since: Instant,
+    /// It has taken too long, or it lacked something that no start can do without.
+    failed: bool,
+}
+
 impl Port {
-    /// Says whether the operator may have read its configuration since the last sample.
+    /// Takes one sample. Returns whether the operator may have read its configuration since the last one.
     pub fn record(&mut self, sample: Sample, now: Instant) -> bool {
-        let starting = self.is_closed() || sample == Sample::Closed;
-        match sample {
-            Sample::Up if self.is_down() || self.up_since.is_none() => self.up_since = Some(now),
-            Sample::Closed => (self.up_since, self.saw_start) = (None, true),
-            _ => {}
+        let was_closed = self.is_closed();
+        if sample == Sample::Closed && !was_closed {
+            self.start = Some(Start { since: now, failed: false });
+            self.starts_seen += 1;
+            self.recent_starts += 1;
+            self.saw_start = true;
+            self.up_since = None;
+            self.failures = 0;
         }
-        self.failures = if sample == Sample::Up { 0 } else { self.failures.saturating_add(1) };
+        if sample == Sample::Up {
+            if !self.is_up() {
+                self.up_since = Some(now);
+            }
+            self.start = None;
+            self.failures = 0;
+        } else {
+            self.failures = self.failures.saturating_add(1);
+        }
         self.last = Some(sample);
-        starting
+        was_closed || sample == Sample::Closed
+    }
+
+    /// Drops the samples, which say nothing about the port at another address.
+    pub fn forget(&mut self) {
+        *self = Self { starts_seen: self.starts_seen, ..Self::default() };
+    }
+
+    /// Calls the start that is under way failed, if it is `blocked` or has outlasted `timeout`.
+    /// It then stays failed until the port answers, because the Flink operator hangs after a start that went wrong.
+    fn check_start(&mut self, blocked: bool, timeout: Duration, now: Instant) {
+        if let Some(start) = &mut self.start {
+            let is_overdue = now >= start.since + timeout;
+            start.failed |= self.failures >= SAMPLES_TO_BE_DOWN && (blocked || is_overdue);
+        }
     }
 
     pub fn is_closed(&self) -> bool {
@@ -54,41 +90,28 @@ impl Port {
     }
 
     pub fn is_down(&self) -> bool {
-        self.failures >= SAMPLES_TO_BE_DOWN
+        self.is_stuck() || self.is_crash_looping()
+    }
+
+    /// The operator is down, and nothing is restarting it.
+    pub fn is_stuck(&self) -> bool {
+        match &self.start {
+            Some(start) => start.failed,
+            None => self.failures >= SAMPLES_TO_BE_DOWN,
+        }
+    }
+
+    fn is_crash_looping(&self) -> bool {
+        self.start.is_some() && self.recent_starts >= STARTS_TO_BE_A_CRASH_LOOP && self.failures >= SAMPLES_TO_BE_DOWN
+    }
+
+    /// Whether the operator has been working for at least as long as a start may take.
+    pub fn is_steady(&self, policy: &Policy, now: Instant) -> bool {
+        self.is_up() && self.up_since.is_some_and(|since| now >= since + policy.start_timeout)
     }
 
     pub fn is_up(&self) -> bool {
         self.up_since.is_some() && !self.is_down()
-    }
-}
-
-/// What one read of the Lease showed.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Lease {
-    pub holder: String,
-    /// Only compared with the last read, since the holder's clock is not ours.
-    pub renewed: String,
-    pub duration: Option<Duration>,
-}
-
-#[derive(Debug)]
-pub struct Election {
-    pub lease: Lease,
-    /// We have read it without a failure from this moment to `read_at`.
-    read_since: Instant,
-    read_at: Instant,
-    renewed_at: Option<Instant>,
-}
-
-impl Election {
-    /// An absent Lease is the default one.
-    pub fn record(known: &mut Option<Self>, lease: Lease, now: Instant) {
-        let election =
-            known.get_or_insert(Self { lease: lease.clone(), read_since: now, read_at: now, renewed_at: None });
-        if lease != election.lease && !lease.holder.is_empty() {
-            election.renewed_at = Some(now);
-        }
-        (election.lease, election.read_at) = (lease, now);
     }
 }
 
@@ -98,50 +121,47 @@ impl Facts {
         self.config.running.health_url.is_none() || self.port.is_up()
     }
 
-    /// Whether this pod should be reconciling: there is no election, or it holds a fresh Lease.
-    pub fn is_active(&self, pod: &str, now: Instant) -> bool {
-        self.config.running.lease.is_none()
-            || self.election.as_ref().is_some_and(|election| {
-                // controller-runtime adds `_UUID` to the pod's name.
-                let ours = !pod.is_empty() && election.lease.holder.split('_').next() == Some(pod);
-                ours && election.renewed_at.is_some_and(|at| now <= at + self.lease_duration(election) + LEASE_POLL)
-            })
-    }
-
-    fn lease_duration(&self, election: &Election) -> Duration {
-        election.lease.duration.or(self.config.running.lease_duration).unwrap_or(USUAL_LEASE)
+    /// Whether the operator's port has yet to answer, and still has time to.
+    pub fn operator_is_starting(&self) -> bool {
+        !self.operator_is_up() && !self.port.is_down()
     }
 }
 
-pub(super) fn down(facts: &Facts, groups: &[Group], restart: &Restart) -> Option<Finding> {
+/// Ends the time that a starting operator is given, once it has run out or cannot help.
+pub(super) fn check_start(facts: &mut Facts, policy: &Policy, now: Instant) {
+    if facts.port.is_steady(policy, now) {
+        facts.port.recent_starts = 0;
+    } else if facts.port.start.is_some() {
+        let lacks_access = !facts.config.disk.starts_partially && restart::surely_lacks(facts);
+        let blocked = lacks_access || facts.objects.unreadable().next().is_some();
+        facts.port.check_start(blocked, policy.start_timeout, now);
+    }
+}
+
+/// The `OperatorDown` finding. `advice` says whether to restart the operator.
+pub(super) fn down(facts: &Facts, groups: &[Group], restart: &Restart, advice: &str) -> Option<Finding> {
     let state = match facts.port.last.filter(|_| facts.port.is_down())? {
         Sample::Closed => "is closed",
         Sample::Slow => "does not answer in time",
         Sample::Failing | Sample::Up => "reports a failure",
     };
     let mut summary = format!("the operator's own health port {state}");
+    if facts.port.is_crash_looping() {
+        summary.push_str(", and the operator keeps restarting");
+    }
     let scales = facts.ledger.scales();
     let suspects = restart::suspects(groups, |need| need.source.startup && scales.applies(need));
-    if !suspects.is_empty() && !restart.safe && !restart::surely_lacks(facts) {
+    if let Some(object) = facts.objects.unreadable().next() {
+        summary = format!("{summary}; likely cause: it cannot read {object}");
+    } else if !suspects.is_empty() && !restart.safe && !restart::surely_lacks(facts) {
         summary = format!("{summary}; likely cause: {}", suspects.join("; "));
     }
-    let fix = if restart.safe && facts.port.is_closed() {
-        format!("unless it is still starting, read its log, then {}", restart.advice())
+    let fix = if restart.safe && !facts.config.knows_health_port() {
+        "read the operator's log: if its config has changed since it started, it may be working on another port"
+    } else if restart.safe && !facts.port.is_stuck() {
+        "read the log of its last run: kubectl logs --previous"
     } else {
-        restart.advice()
+        advice
     };
     Some(Finding::new(Reason::OperatorDown, Severity::Error, summary, fix))
-}
-
-pub(super) fn leaderless(facts: &Facts, restart: &Restart) -> Option<Finding> {
-    let (name, election) = facts.config.running.lease.as_ref().zip(facts.election.as_ref())?;
-    let limit = facts.lease_duration(election) * LEASES_TO_BE_LEADERLESS;
-    let since = [Some(election.read_since), election.renewed_at, facts.port.up_since].into_iter().flatten().max()?;
-    if !facts.operator_is_up() || election.read_at < since + limit {
-        return None;
-    }
-    let own = &facts.ledger.plan.as_ref()?.own;
-    let summary = format!("nobody has renewed the Lease {own}/{name} for {}, so no replica reconciles", span(limit));
-    let fix = format!("look for election errors in the operator's log; if there are none, {}", restart.advice());
-    Some(Finding::new(Reason::NoLeader, Severity::Error, summary, fix))
 }

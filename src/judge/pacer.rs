@@ -1,6 +1,9 @@
 //! Spends the steady-state budget: one review a tick, whatever the number of namespaces.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use super::ledger::{Ledger, Presence, Standing};
 use crate::requirements::names::Place;
@@ -58,10 +61,11 @@ impl Pacer {
         next.map(|(place, _)| Review::Visit(place.clone()))
     }
 
-    /// A namespace whose existence is due to be checked again.
-    pub fn look(&self, ledger: &Ledger, now: Instant) -> Option<Place> {
+    /// A namespace whose existence is due to be checked again, other than those whose check is `under_way`.
+    pub fn look(&self, ledger: &Ledger, under_way: &BTreeSet<Place>, now: Instant) -> Option<Place> {
         let round = self.interval.max(self.ticks_for(ledger.places.len()));
-        let due = ledger.places.iter().filter_map(|(place, standing)| {
+        let idle = ledger.places.iter().filter(|(place, _)| !under_way.contains(place));
+        let due = idle.filter_map(|(place, standing)| {
             let rounds = if standing.presence == Presence::Missing { 1 } else { ROUNDS_BETWEEN_LOOKS };
             Some((standing.located? + round * rounds, place))
         });

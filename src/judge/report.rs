@@ -8,12 +8,13 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Facts, Policy, access,
+    Facts, Policy, access, election,
     finding::{Finding, Reason, Severity},
     idle,
+    ledger::Standing,
     liveness::Liveness,
     operator,
-    restart::{self, Evidence, Restart},
+    restart::{Restart, RestartCheck},
     watches::{self, Phase},
 };
 use crate::{
@@ -50,6 +51,8 @@ pub struct Report {
     pub passed: bool,
     /// Everything required has been in order once.
     pub started: bool,
+    /// The operator's port has yet to answer, and still has time to.
+    pub operator_is_starting: bool,
     pub rollup: Rollup,
     pub unhealthy: BTreeSet<Namespace>,
     pub restart: Restart,
@@ -63,14 +66,14 @@ impl Report {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.passed && self.errors().next().is_none()
+        self.passed && !self.operator_is_starting && self.errors().next().is_none()
     }
 }
 
 #[derive(Default)]
 pub struct Judge {
     policy: Policy,
-    evidence: Evidence,
+    restart: RestartCheck,
     liveness: Liveness,
     first_seen: BTreeMap<(Reason, Severity, Option<Namespace>), Instant>,
     passed: bool,
@@ -85,20 +88,22 @@ impl Judge {
     /// Also moves on the clocks in `facts`, and marks as stale what a verdict needs fresh.
     pub fn assess(&mut self, facts: &mut Facts, now: Instant) -> Report {
         let policy = &self.policy;
+        operator::check_start(facts, policy, now);
         idle::excuse(facts, policy, now);
-        self.evidence.gather(facts);
+        let wait_is_over = self.liveness.update(facts, policy, now);
+        let restart = self.restart.assess(facts, policy, wait_is_over, now);
+
         let user = &facts.identity.as_ref().map(|identity| identity.user.clone()).unwrap_or_default();
         let groups = facts.ledger.groups();
-        let restart = restart::assess(facts, &self.evidence, &groups);
-
         let mut findings = access::findings(&facts.ledger, &groups, user, policy);
         findings
             .extend(facts.outage.iter().map(|run| run.trouble.finding(Severity::error_if(run.outlasts(policy.grace)))));
         findings.extend(watches::findings(facts, policy));
         findings.extend(facts.config.findings(&facts.ledger, &restart));
-        findings.extend(operator::leaderless(facts, &restart));
-        findings.extend(operator::down(facts, &groups, &restart));
-        let (stalled, curable) = idle::stalled(facts, policy, &groups, &restart, now).unzip();
+        findings.extend(election::findings(facts, policy, &restart, now));
+        findings.extend(operator::down(facts, &groups, &restart, &self.liveness.for_port.advice(&restart)));
+        let advice = self.liveness.for_stall.advice(&restart);
+        let (stalled, curable) = idle::stalled(facts, policy, &groups, &advice, now).unzip();
         findings.extend(stalled);
 
         let (rollup, unhealthy) = roll_up(facts, &findings);
@@ -107,16 +112,54 @@ impl Judge {
             let confined = findings.iter_mut().filter(|finding| is_confined(facts, finding));
             confined.for_each(|finding| finding.severity = Severity::Warning);
         }
-        let error = |reason| findings.iter().find(|finding| finding.reason == reason && finding.is_error());
-        let stalled = error(Reason::OperatorStalled).filter(|_| curable == Some(true));
-        let restart_for = self.liveness.judge(facts, error(Reason::OperatorDown), stalled, &restart, now);
+        let restart_for = self.request_restart(facts, &findings, restart.safe, curable == Some(true), now);
         self.latch(facts, &findings, tolerant);
         self.sign(&mut findings, user, now);
         findings.sort_by_key(|finding| (finding.severity, finding.reason));
         // A first pass that failed is not made good until the watches that it held back are open too.
         let passed = self.passed && (self.started || findings.iter().any(Finding::is_error));
-        let rollup = if passed { rollup } else { Rollup::Unhealthy };
-        Report { findings, passed, started: self.started, rollup, unhealthy, restart, restart_for }
+        let operator_is_starting = facts.operator_is_starting();
+        let rollup = if passed && !operator_is_starting { rollup } else { Rollup::Unhealthy };
+        Report {
+            findings,
+            passed,
+            started: self.started,
+            operator_is_starting,
+            rollup,
+            unhealthy,
+            restart,
+            restart_for,
+        }
+    }
+
+    /// Why `/livez` fails, if it does.
+    fn request_restart(
+        &mut self,
+        facts: &Facts,
+        findings: &[Finding],
+        is_safe: bool,
+        stall_is_curable: bool,
+        now: Instant,
+    ) -> Option<String> {
+        let error = |reason| findings.iter().find(|finding| finding.reason == reason && finding.is_error());
+        let down = error(Reason::OperatorDown).filter(|_| facts.port.is_stuck() && facts.config.knows_health_port());
+        let stalled = error(Reason::OperatorStalled).filter(|_| stall_is_curable);
+        // A restart shows as the port closing. One that is closed already cannot show it, and a stall may have no port.
+        let requests = [
+            (&mut self.liveness.for_port, down, !facts.port.is_closed()),
+            (&mut self.liveness.for_stall, stalled, false),
+        ];
+        let mut cause = None;
+        for (attempts, finding, would_see) in requests {
+            match finding {
+                Some(finding) if attempts.request(is_safe, would_see, now) => {
+                    cause = cause.or(Some(finding.headline()))
+                }
+                Some(_) => {}
+                None => attempts.withdraw(),
+            }
+        }
+        cause
     }
 
     /// Until something has worked once, there is no earlier success for `--grace` to extend.
@@ -129,9 +172,12 @@ impl Judge {
             Phase::Waiting | Phase::Open => false,
         };
         let mut runs = facts.ledger.places.values().filter_map(|standing| standing.unsure.as_ref());
-        let answered = facts.ledger.is_current() && runs.all(|run| run.outlasts(self.policy.grace));
+        // Only a namespace with no RoleBinding of ours can be missing.
+        let is_unproven = |standing: &Standing| standing.existence_is_stale && !standing.bound;
+        let located = !facts.ledger.places.values().any(is_unproven);
+        let answered = facts.ledger.is_current() && located && runs.all(|run| run.outlasts(self.policy.grace));
         let full_pass = answered && !facts.watches.values().any(unproven);
-        self.passed |= full_pass && (facts.operator_is_up() || facts.port.is_down());
+        self.passed |= full_pass;
         self.started |=
             full_pass && !findings.iter().any(|finding| finding.is_error() && finding.reason.holds_up_startup());
     }

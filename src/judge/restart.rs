@@ -1,13 +1,21 @@
 //! Whether the operator would come back from a restart.
+//!
+//! A restart is safe only when nothing is in its way and every answer is newer than the last thing that was.
+//! Two things can be in its way: a *fault*, which somebody must fix, and a *doubt*, which is a request that fails.
+//! When the last of them goes, every namespace is reviewed again, because one may have been broken as another was fixed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Facts,
+    Facts, Policy, election,
     finding::located,
-    ledger::{Group, Presence, Verdict},
+    ledger::{Group, Presence, Standing, Verdict},
+    watches::{Phase, WatchState},
 };
 use crate::{
     requirements::{
@@ -31,36 +39,99 @@ impl Restart {
         if self.safe {
             return "restart the operator's pod; that is safe now".into();
         }
-        format!("first {}; until then the operator could not start again", some_joined(&self.blockers, 2, ", and "))
+        format!("first {}; until then the operator may not start again", some_joined(&self.blockers, 2, ", and "))
     }
 }
 
-/// What a running operator has shown that it can start without, which matters when its version is unknown.
+/// Decides whether a restart is safe, and has the answers renewed when they are too old for that.
 #[derive(Default)]
-pub struct Evidence {
-    /// Kinds that only some versions watch, and that have been available at some time in this run of the operator.
+pub struct RestartCheck {
+    start: SeenStart,
+    /// Every namespace is to be reviewed again as soon as nothing is in the way.
+    review_due: bool,
+    /// What the last assessment saw.
+    reasons: Reasons,
+}
+
+/// The reasons to restart the operator that hold now. Each new one has the answers renewed before it is acted on.
+#[derive(Clone, Copy, Default)]
+struct Reasons([bool; 5]);
+
+impl Reasons {
+    fn of(facts: &Facts, policy: &Policy, now: Instant) -> Self {
+        Self([
+            facts.port.is_stuck(),
+            facts.stalls.stalled().next().is_some(),
+            facts.stalls.queues.values().any(|queue| queue.is_worth_a_restart(policy.restart_after, now)),
+            facts.config.has_drifted(),
+            election::leaderless_for(facts).is_some(),
+        ])
+    }
+
+    fn any(self) -> bool {
+        self.0.contains(&true)
+    }
+
+    fn any_new_since(self, earlier: Self) -> bool {
+        self.0.into_iter().zip(earlier.0).any(|(holds, held)| holds && !held)
+    }
+}
+
+impl RestartCheck {
+    /// `wait_is_over` says that a restart which was held back may now be asked for again.
+    pub fn assess(&mut self, facts: &mut Facts, policy: &Policy, wait_is_over: bool, now: Instant) -> Restart {
+        self.start.update(facts);
+        let (faults, doubts) = (faults(facts, &self.start), doubts(facts));
+        // A brief outage is common, and a burst of reviews after each would load a server that is struggling.
+        let long_outage = facts.outage.as_ref().is_some_and(|outage| outage.outlasts(policy.grace));
+        let reasons = Reasons::of(facts, policy, now);
+        self.review_due |= !faults.is_empty() || long_outage || wait_is_over && reasons.any();
+        self.review_due |= reasons.any_new_since(self.reasons) || reasons.any() && !doubts.is_empty();
+        self.reasons = reasons;
+
+        let mut blockers = [faults, doubts].concat();
+        if blockers.is_empty() {
+            if std::mem::take(&mut self.review_due) {
+                facts.ledger.mark_all_stale();
+            }
+            blockers.extend(unfinished(facts));
+        }
+        Restart { safe: blockers.is_empty(), blockers }
+    }
+}
+
+/// What the start that we saw shows the operator to start without, which matters when its version is unknown.
+#[derive(Default)]
+struct SeenStart {
+    /// Reviews failed while the operator started, so we do not know what it had then.
+    missed: bool,
+    /// Kinds that only some versions watch, and that have been available at some time since that start.
     available: BTreeSet<String>,
+    /// Of the ledger that `available` reflects.
     revision: u64,
 }
 
-impl Evidence {
-    pub fn gather(&mut self, facts: &Facts) {
+impl SeenStart {
+    fn update(&mut self, facts: &Facts) {
         if facts.port.is_closed() {
             *self = Self::default();
-        } else if std::mem::replace(&mut self.revision, facts.ledger.revision) != facts.ledger.revision {
-            let needs = facts.ledger.places.values().flat_map(super::ledger::Standing::needs);
+        }
+        if facts.outage.is_some() && (facts.port.is_closed() || !facts.ledger.is_reviewed()) {
+            self.missed = true;
+        }
+        if std::mem::replace(&mut self.revision, facts.ledger.revision) != facts.ledger.revision {
+            let needs = facts.ledger.places.values().flat_map(Standing::needs);
             let met = needs.filter(|(need, verdict)| !need.certain && need.source.startup && is_met(need, *verdict));
             self.available.extend(met.map(|(need, _)| need.permission.kind()));
         }
     }
 
-    /// An operator that we did not see start may have lost a CRD since; a chart that never granted the kind is firmer.
-    fn waives(&self, facts: &Facts, need: &Need, verdict: Verdict) -> bool {
-        let started_without = facts.port.up_since.is_some() && (facts.port.saw_start || verdict == Verdict::Denied);
+    /// Whether the running operator was seen to start without `need`.
+    fn did_without(&self, facts: &Facts, need: &Need) -> bool {
+        let has_started = facts.port.saw_start && !self.missed && facts.port.up_since.is_some();
         // A feature that was off when it started proves nothing.
         let would_have_tried = facts.config.running.has(&need.source.when) && need.source.provided.is_none();
-        let ran_without = started_without && would_have_tried && !self.available.contains(&need.permission.kind());
-        !need.certain && (ran_without || facts.config.disk.starts_partially)
+        !need.certain && has_started && would_have_tried && !self.available.contains(&need.permission.kind())
     }
 }
 
@@ -68,42 +139,55 @@ fn is_met(need: &Need, verdict: Verdict) -> bool {
     verdict == Verdict::Allowed && !need.lacks_its_kind() || need.is_from_manifest() && need.level < Level::Required
 }
 
-pub fn assess(facts: &Facts, evidence: &Evidence, groups: &[Group]) -> Restart {
-    let mut blockers = Vec::new();
+/// What somebody must fix before the operator can start.
+fn faults(facts: &Facts, start: &SeenStart) -> Vec<String> {
+    let mut faults = Vec::new();
     if !facts.config.faults.is_empty() || facts.config.unreadable.is_some() {
-        blockers.push("mend the operator's config".into());
+        faults.push("mend the operator's config".into());
     }
     if facts.config.disk.partly_unchecked {
-        blockers.push("check the namespaces of its config that --namespace leaves out".into());
+        faults.push("check the namespaces of its config that --namespace leaves out".into());
     }
-    let unreviewed = groups.is_empty() || groups.iter().any(|group| group.standing.reviewed.is_none());
-    if facts.outage.is_some() {
-        blockers.push("wait until the API server answers this account".into());
-    } else if unreviewed {
-        blockers.push("wait until every namespace has been checked".into());
+    let unreadable = some_of(facts.objects.unreadable(), 3);
+    if !unreadable.is_empty() {
+        faults.push(format!("correct or delete {unreadable}, which the operator cannot read"));
     }
-    if !unreviewed {
-        blockers.extend(unmet_at_start(facts, evidence, groups));
-    }
-    let failing = facts
-        .watches
-        .iter()
-        .filter(|(_, watch)| watch.is_required() && watch.failing.is_some() && facts.outage.is_none());
-    let failing: BTreeSet<_> = failing.map(|(id, _)| &id.resource).collect();
-    if blockers.is_empty() && !failing.is_empty() {
-        blockers.push(format!("find out why watches on {} fail", some_of(failing, 2)));
-    }
-    Restart { safe: blockers.is_empty(), blockers }
+    let mut groups = facts.ledger.groups();
+    groups.retain(|group| group.standing.is_answered());
+    faults.extend(unmet_at_start(facts, start, &groups));
+    faults
 }
 
-fn unmet_at_start(facts: &Facts, evidence: &Evidence, groups: &[Group]) -> Vec<String> {
+/// The requests that fail, and so leave us unable to tell.
+fn doubts(facts: &Facts) -> Vec<String> {
+    if facts.outage.is_some() {
+        return vec!["wait until the API server answers this account".into()];
+    }
+    let failing = watched_at_start(facts, Phase::Failing);
+    if failing.is_empty() { Vec::new() } else { vec![format!("find out why watches on {} fail", some_of(failing, 2))] }
+}
+
+/// The checks that are still under way.
+fn unfinished(facts: &Facts) -> Option<String> {
+    if facts.ledger.has_stale_answers() {
+        return Some("wait until every namespace has been checked".into());
+    }
+    let mut unlisted = watched_at_start(facts, Phase::Listing);
+    unlisted.extend(facts.objects.unchecked().map(|id| &id.resource));
+    (!unlisted.is_empty()).then(|| format!("wait until {} can be listed", some_of(unlisted, 2)))
+}
+
+/// The kinds that the operator must watch in order to start, and on which a watch of ours is in this phase.
+fn watched_at_start(facts: &Facts, phase: Phase) -> BTreeSet<&String> {
+    let matches = |watch: &WatchState| watch.phase == phase && (watch.need.source.startup || watch.is_required());
+    facts.watches.iter().filter(|(_, watch)| matches(watch)).map(|(id, _)| &id.resource).collect()
+}
+
+fn unmet_at_start(facts: &Facts, start: &SeenStart, groups: &[Group]) -> Vec<String> {
     let scales = facts.ledger.scales();
     let unmet = |group: &'_ Group<'_>| -> Vec<(Need, Verdict)> {
         let blocks = |(need, verdict): &(&Need, Verdict)| {
-            need.source.startup
-                && !is_met(need, *verdict)
-                && scales.applies(need)
-                && !evidence.waives(facts, need, *verdict)
+            need.source.startup && !is_met(need, *verdict) && scales.applies(need) && !start.did_without(facts, need)
         };
         group.standing.needs().filter(blocks).map(|(need, verdict)| (need.clone(), verdict)).collect()
     };
@@ -140,14 +224,14 @@ fn condition(need: &Need) -> String {
     need.source
         .versions()
         .filter(|_| !need.certain)
-        .map(|range| format!(" (if the operator is {range})"))
+        .map(|range| format!(" (if the operator is {range}; --operator-version settles that)"))
         .unwrap_or_default()
 }
 
 /// Whether something is lacking that every version in question needs at start.
 pub fn surely_lacks(facts: &Facts) -> bool {
     let scales = facts.ledger.scales();
-    facts.ledger.places.values().flat_map(super::ledger::Standing::needs).any(|(need, verdict)| {
+    facts.ledger.places.values().flat_map(Standing::needs).any(|(need, verdict)| {
         need.certain
             && need.source.startup
             && scales.applies(need)

@@ -1,7 +1,7 @@
 //! Catches an operator that leaves a new object untouched.
 //!
 //! Only untouched objects are kept. They are judged in queues, one for each kind and namespace, and a stall takes
-//! five things: our view is fresh and a direct read agrees; this pod is active; the object has waited long enough
+//! five things: our view is fresh and a direct read agrees; a replica leads; the object has waited long enough
 //! with nothing else wrong; no sibling has been touched meanwhile; and admission would accept the operator's write.
 
 use std::{
@@ -39,8 +39,6 @@ struct Waiting {
     since: Instant,
     /// Seen since the current list began.
     listed: bool,
-    /// It has had its one restart.
-    spent: bool,
 }
 
 #[derive(Debug)]
@@ -53,6 +51,8 @@ pub struct Queue {
     baseline: Option<(Generations, Instant)>,
     confirmed: Option<String>,
     next_inquest: Instant,
+    /// A direct read is under way.
+    is_being_read: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,6 +83,8 @@ pub struct Stalls {
     pub queues: BTreeMap<QueueId, Queue>,
     /// Kinds on which the operator's mark has been seen, which proves that it has their controller.
     pub traced: BTreeSet<String>,
+    /// Namespaces in which a waiting object has got its mark since the judge last looked.
+    pub newly_marked: BTreeSet<Namespace>,
 }
 
 impl Queue {
@@ -90,8 +92,29 @@ impl Queue {
         (self.excused, self.baseline, self.confirmed) = (now, None, None);
     }
 
+    /// Starts the wait again from `moment`, unless it has been started again since.
+    pub fn excuse_until(&mut self, moment: Instant) {
+        if self.excused < moment {
+            self.excuse(moment);
+        }
+    }
+
     fn clock(&self, object: &Waiting) -> Instant {
         object.since.max(self.excused)
+    }
+
+    /// The first read notes the siblings, and the next examines the object that has waited longest.
+    fn due_inquest(&self, id: &QueueId, stall_after: Duration, now: Instant) -> Option<Inquest> {
+        if self.is_being_read || now < self.next_inquest {
+            return None;
+        }
+        let (name, oldest) = self.objects.iter().min_by_key(|(_, object)| self.clock(object))?;
+        let waited = now.saturating_duration_since(self.clock(oldest));
+        let Some((_, noted)) = &self.baseline else {
+            return (waited >= pause(stall_after)).then(|| Inquest { queue: id.clone(), object: None });
+        };
+        let is_due = waited >= stall_after && now >= *noted + stall_after / 2;
+        is_due.then(|| Inquest { queue: id.clone(), object: Some((name.clone(), oldest.uid.clone())) })
     }
 
     pub fn stalled(&self) -> Option<&str> {
@@ -100,7 +123,7 @@ impl Queue {
 
     pub fn is_worth_a_restart(&self, after: Duration, now: Instant) -> bool {
         let object = self.stalled().and_then(|name| self.objects.get(name));
-        object.is_some_and(|object| !object.spent && now >= self.clock(object) + after)
+        object.is_some_and(|object| now >= self.clock(object) + after)
     }
 }
 
@@ -118,16 +141,18 @@ impl Stalls {
                 baseline: None,
                 confirmed: None,
                 next_inquest: now,
+                is_being_read: false,
             });
             if let Some(known) = queue.objects.get_mut(&name).filter(|known| known.uid == uid) {
                 known.listed = true;
             } else {
                 queue.confirmed.take_if(|confirmed| *confirmed == name);
-                queue.objects.insert(name, Waiting { uid, since: now, listed: true, spent: false });
+                queue.objects.insert(name, Waiting { uid, since: now, listed: true });
             }
         } else if let Some(queue) = self.queues.get_mut(&id) {
             if queue.objects.remove(&name).is_some() && state == Touch::Touched {
                 queue.excuse(now);
+                self.newly_marked.insert(id.namespace.clone());
             }
             if queue.objects.is_empty() {
                 self.queues.remove(&id);
@@ -147,25 +172,25 @@ impl Stalls {
         });
     }
 
-    /// One restart answers for every object that is waiting now, or many stuck objects would cause a loop.
-    pub fn spend_restart(&mut self) {
-        self.queues.values_mut().flat_map(|queue| queue.objects.values_mut()).for_each(|object| object.spent = true);
+    /// The queues with a confirmed stall.
+    pub fn stalled(&self) -> impl Iterator<Item = (&QueueId, &Queue)> {
+        self.queues.iter().filter(|(_, queue)| queue.stalled().is_some())
     }
 
-    /// The read that is most overdue. A working operator touches an object before any is.
-    pub fn next_inquest(&self, stall_after: Duration, now: Instant) -> Option<Inquest> {
-        let inquests = self.queues.iter().filter_map(|(id, queue)| {
-            let waited =
-                |at_least| queue.objects.iter().filter(move |(_, object)| now >= queue.clock(object) + at_least);
-            let Some((_, noted)) = &queue.baseline else {
-                return waited(pause(stall_after)).next().map(|_| (queue.next_inquest, id, None));
-            };
-            let (name, object) = waited(stall_after).min_by_key(|(_, object)| (object.spent, queue.clock(object)))?;
-            let settled = now >= *noted + stall_after / 2;
-            settled.then(|| (queue.next_inquest, id, Some((name.clone(), object.uid.clone()))))
-        });
-        let (_, id, object) = inquests.filter(|(due, ..)| *due <= now).min()?;
-        Some(Inquest { queue: id.clone(), object })
+    /// Up to `most` of the reads that are due, which count as under way until their results are heard.
+    /// A working operator touches an object before any is due.
+    pub fn start_inquests(&mut self, most: usize, stall_after: Duration, now: Instant) -> Vec<Inquest> {
+        let due =
+            self.queues.iter_mut().filter_map(|(id, queue)| Some((queue.due_inquest(id, stall_after, now)?, queue)));
+        let mut due: Vec<_> = due.collect();
+        // Reads that can confirm a stall come first, then the most overdue.
+        due.sort_by_key(|(inquest, queue)| (inquest.object.is_none(), queue.next_inquest));
+        let mut started = Vec::new();
+        for (inquest, queue) in due.into_iter().take(most) {
+            queue.is_being_read = true;
+            started.push(inquest);
+        }
+        started
     }
 
     /// Takes an inquest's result; `None` if its requests failed.
@@ -177,6 +202,7 @@ impl Stalls {
         now: Instant,
     ) {
         let Some(queue) = self.queues.get_mut(&inquest.queue) else { return };
+        queue.is_being_read = false;
         queue.next_inquest = now + pause(stall_after);
         let Some((generations, testimony)) = result else { return };
         let advanced = |(before, _): &(Generations, _)| {

@@ -3,6 +3,9 @@
 //! A small world stands for the cluster and the operator. Events change it, or let the gatherers look at it as
 //! `cluster` and `sidecar` do; after each, the report is held against what they have seen.
 
+mod restarts;
+mod simulation;
+
 use std::{
     collections::BTreeSet,
     time::{Duration, Instant},
@@ -14,7 +17,7 @@ use super::{
     Facts, Policy,
     config::Config,
     finding::Reason,
-    ledger::{Presence, Trust, Verdict},
+    ledger::{Trust, Verdict},
     operator::Sample,
     pacer::{Pacer, Review},
     report::{Judge, Report},
@@ -55,6 +58,7 @@ fn facts_for(namespaces: usize) -> Facts {
     let pods = Kind { plural: "pods".into(), verbs: vec![(String::new(), vec![])], ..Kind::default() };
     let plan = intent.plan(&reading.settings, &Identity::default(), &Catalog { kinds: vec![pods] }).unwrap();
     let mut facts = Facts { config: Config::new(reading), ..Facts::default() };
+    facts.config.confirmed_health_url = intent.health_url;
     facts.ledger.adopt(plan);
     facts
 }
@@ -112,8 +116,9 @@ impl World {
         for check in open {
             standing.answers[check].verdict = Verdict::Denied;
         }
-        (standing.reviewed, standing.presence) = (Some(self.now), Presence::Exists);
+        standing.reviewed = Some(self.now);
         self.facts.ledger.record(&at, standing);
+        self.facts.ledger.discovery_is_stale = false;
         (self.facts.outage, self.outage) = (None, None);
         if let Some(index) = index {
             self.seen[index] = revoked;
@@ -137,6 +142,10 @@ impl World {
                 }
             }
             Event::Port(sample, times) => {
+                // A port that closes begins a new start, which this policy gives no time.
+                if sample == Sample::Closed && !self.facts.port.is_closed() {
+                    self.bad_samples = 0;
+                }
                 for _ in 0..times {
                     self.facts.port.record(sample, now);
                 }
@@ -153,7 +162,7 @@ impl World {
                 }
             }
             Event::Inquest => {
-                if let Some(inquest) = self.facts.stalls.next_inquest(STALL_AFTER, now) {
+                for inquest in self.facts.stalls.start_inquests(1, STALL_AFTER, now) {
                     let result = (Generations::new(), inquest.object.as_ref().map(|_| Testimony::Accepted));
                     self.facts.stalls.hear(&inquest, Some(result), STALL_AFTER, now);
                 }

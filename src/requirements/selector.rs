@@ -1,23 +1,91 @@
-//! The syntax of a label selector.
+//! Label selectors: their syntax, and which labels they match.
+
+use std::collections::BTreeMap;
+
+/// Matches the labels that meet all of its terms.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selector(Vec<Term>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Term {
+    key: String,
+    test: Test,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Test {
+    Exists,
+    DoesNotExist,
+    In(Vec<String>),
+    NotIn(Vec<String>),
+    LessThan(i64),
+    GreaterThan(i64),
+}
 
 /// Whether the API server would take it.
 pub fn is_valid(selector: &str) -> bool {
-    let mut depth = 0;
-    let ends_a_term = |c| {
-        depth += i32::from(c == '(') - i32::from(c == ')');
-        c == ',' && depth == 0
-    };
-    selector.trim().is_empty() || selector.split(ends_a_term).all(is_term)
+    Selector::parse(selector).is_some()
 }
 
-fn is_term(term: &str) -> bool {
-    if let Some((head, values)) = term.trim_end().strip_suffix(')').and_then(|term| term.split_once('(')) {
-        let words: Vec<_> = head.split_whitespace().collect();
-        return matches!(words[..], [key, "in" | "notin"] if is_key(key)) && values.split(',').all(is_value);
+impl Selector {
+    pub fn parse(text: &str) -> Option<Self> {
+        if text.trim().is_empty() {
+            return Some(Self::default());
+        }
+        let mut depth = 0;
+        let ends_a_term = |c| {
+            depth += i32::from(c == '(') - i32::from(c == ')');
+            c == ',' && depth == 0
+        };
+        text.split(ends_a_term).map(Term::parse).collect::<Option<_>>().map(Self)
     }
-    match ["!=", "==", "=", "<", ">"].into_iter().find_map(|operator| term.split_once(operator)) {
-        Some((key, value)) => is_key(key) && is_value(value),
-        None => is_key(term.trim_start().strip_prefix('!').unwrap_or(term)),
+
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.0.iter().all(|term| term.test.accepts(labels.get(&term.key)))
+    }
+}
+
+impl Term {
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let value = |text: &str| is_value(text).then(|| text.trim().to_owned());
+        let mut comparisons = ["!=", "==", "=", "<", ">"].into_iter();
+        let (key, test) = if let Some((head, list)) = text.strip_suffix(')').and_then(|text| text.split_once('(')) {
+            let values = list.split(',').map(value).collect::<Option<_>>()?;
+            match head.split_whitespace().collect::<Vec<_>>()[..] {
+                [key, "in"] => (key, Test::In(values)),
+                [key, "notin"] => (key, Test::NotIn(values)),
+                _ => return None,
+            }
+        } else if let Some((sign, (key, operand))) = comparisons.find_map(|sign| Some((sign, text.split_once(sign)?))) {
+            let operand = value(operand)?;
+            match sign {
+                "!=" => (key, Test::NotIn(vec![operand])),
+                "<" => (key, Test::LessThan(operand.parse().ok()?)),
+                ">" => (key, Test::GreaterThan(operand.parse().ok()?)),
+                _ => (key, Test::In(vec![operand])),
+            }
+        } else if let Some(key) = text.strip_prefix('!') {
+            (key, Test::DoesNotExist)
+        } else {
+            (text, Test::Exists)
+        };
+        is_key(key).then(|| Self { key: key.trim().into(), test })
+    }
+}
+
+impl Test {
+    /// `value` is `None` for a label that is not set.
+    fn accepts(&self, value: Option<&String>) -> bool {
+        let number = || value.and_then(|value| value.parse::<i64>().ok());
+        match self {
+            Self::Exists => value.is_some(),
+            Self::DoesNotExist => value.is_none(),
+            Self::In(values) => value.is_some_and(|value| values.contains(value)),
+            Self::NotIn(values) => value.is_none_or(|value| !values.contains(value)),
+            Self::LessThan(limit) => number().is_some_and(|number| number < *limit),
+            Self::GreaterThan(limit) => number().is_some_and(|number| number > *limit),
+        }
     }
 }
 
@@ -40,7 +108,19 @@ fn is_value(value: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::is_valid;
+    use super::{Selector, is_valid};
+
+    #[test]
+    fn it_matches_as_the_api_server_does() {
+        let labels = [("a".into(), "x".into()), ("n".into(), "5".into())].into();
+        let matches = |text| Selector::parse(text).unwrap().matches(&labels);
+        for text in ["", "a", "!b", "a=x", "a == x, n", "a!=y", "b!=y", "a in (x, y)", "b notin (x)", "n>4", "n<6"] {
+            assert!(matches(text), "{text}");
+        }
+        for text in ["b", "!a", "a=y", "a=x,b", "a!=x", "b in (x)", "a notin (x)", "n>5", "a<1", "b="] {
+            assert!(!matches(text), "{text}");
+        }
+    }
 
     #[test]
     fn it_takes_what_the_api_server_takes() {

@@ -3,19 +3,21 @@
 //! One thread talks to the cluster and owns the facts. Another serves the port from the last published
 //! [`Report`], so nothing that the first does, or fails to do, can delay a probe.
 
+pub mod config_volume;
 mod endpoints;
 pub mod logging;
 mod metrics;
 mod observing;
 mod reviewing;
 mod server;
+mod stalls;
 pub mod status;
 mod triggers;
 mod vitals;
 mod watching;
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::RefCell,
     collections::BTreeSet,
     net::TcpListener,
     rc::Rc,
@@ -44,13 +46,11 @@ use crate::{
         Facts, Policy,
         config::Config,
         finding::Finding,
+        objects::ObjectChecks,
         report::{Judge, Report},
         workloads::Workloads,
     },
-    requirements::{
-        intent::Intent,
-        settings::{ReadConfig, Reading},
-    },
+    requirements::{intent::Intent, settings::ReadConfig},
 };
 
 /// Long enough to fail a probe that is under way, and well within the promised second.
@@ -64,9 +64,8 @@ const REQUESTS_AT_ONCE: usize = 8;
 pub struct Options {
     pub connection: Connection,
     pub intent: Intent,
-    /// The configuration at start, already settled.
-    pub reading: Reading,
     pub read_config: Option<ReadConfig>,
+    pub object_checks: ObjectChecks,
     pub workloads: Option<RefCell<Box<dyn Workloads>>>,
     pub policy: Policy,
     pub interval: Duration,
@@ -85,21 +84,21 @@ struct Sidecar {
     changed: Notify,
     /// Something has been marked stale.
     review_now: Notify,
-    rediscover: Cell<bool>,
-    replan: Cell<bool>,
+    /// A review may have left the existence of a namespace to be checked.
+    look_now: Notify,
     /// The RBAC kinds whose changes we are seeing as they happen.
     rbac_watches: RefCell<BTreeSet<&'static str>>,
 }
 
 impl Sidecar {
-    fn replan(&self) {
-        self.replan.set(true);
+    fn replan(&self, facts: &mut Facts) {
+        facts.ledger.plan_is_stale = true;
         self.review_now.notify_one();
     }
 }
 
-/// Serves until a signal comes. Only bad input is an error.
-pub async fn run(listener: TcpListener, config: kube::Config, options: Options) -> Result<()> {
+/// Serves until a signal comes. Only bad input is an error. `operator_config` is the operator's config at start.
+pub async fn run(listener: TcpListener, config: kube::Config, operator_config: Config, options: Options) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut stop = async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
     let (board, pages) = Board::new();
@@ -108,7 +107,7 @@ pub async fn run(listener: TcpListener, config: kube::Config, options: Options) 
         let (board, pulse) = (board.clone(), board.vitals.pulse("judge"));
         move || {
             board.vitals.guard_this_thread("gathering");
-            refuse.send(crate::block_on(gather(config, options, board, pulse, pages)))
+            refuse.send(crate::block_on(gather(config, operator_config, options, board, pulse, pages)))
         }
     };
     std::thread::Builder::new()
@@ -130,16 +129,24 @@ pub async fn run(listener: TcpListener, config: kube::Config, options: Options) 
 
 async fn gather(
     config: kube::Config,
+    operator_config: Config,
     options: Options,
     board: Arc<Board>,
     pulse: Pulse,
     pages: mpsc::Receiver<PageRequest>,
 ) -> Result<()> {
     let api = Api::new(&options.connection, config, REQUESTS_AT_ONCE)?;
-    let facts = RefCell::new(Facts { config: Config::new(options.reading.clone()), ..Facts::default() });
-    let (traffic, changed, review_now, rediscover, replan, rbac_watches) = Default::default();
-    let sidecar =
-        Rc::new(Sidecar { options, api, facts, traffic, board, changed, review_now, rediscover, replan, rbac_watches });
+    let sidecar = Rc::new(Sidecar {
+        options,
+        api,
+        facts: RefCell::new(Facts { config: operator_config, ..Facts::default() }),
+        traffic: Traffic::default(),
+        board,
+        changed: Notify::new(),
+        review_now: Notify::new(),
+        look_now: Notify::new(),
+        rbac_watches: RefCell::default(),
+    });
     observing::start(&sidecar);
     tokio::task::spawn_local(judge(sidecar.clone(), pulse, pages));
     reviewing::run(sidecar).await
@@ -156,15 +163,18 @@ async fn judge(sidecar: Rc<Sidecar>, pulse: Pulse, mut pages: mpsc::Receiver<Pag
         pulse.beat(JUDGE_PERIOD);
         watches.reconcile(sidecar);
         triggers.reconcile(sidecar);
-        let was_current = sidecar.facts.borrow().ledger.is_current();
         let report = Arc::new(judge.assess(&mut sidecar.facts.borrow_mut(), Instant::now()));
-        if was_current && !sidecar.facts.borrow().ledger.is_current() {
-            sidecar.rediscover.set(true);
+        let is_reviewing = sidecar.facts.borrow().ledger.has_stale_answers();
+        if is_reviewing {
             sidecar.review_now.notify_one();
         }
         sidecar.board.publish(report.clone());
         // A finding grows with each namespace of a burst, and only where it ends is news.
-        if was_current || sidecar.facts.borrow().outage.is_some() {
+        let is_held_up = {
+            let facts = sidecar.facts.borrow();
+            facts.outage.is_some() || facts.config.never_read
+        };
+        if !is_reviewing || is_held_up {
             log_changes(&logged, &report);
             logged = report.clone();
         }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Sidecar, endpoints::Probe};
 use crate::{
     judge::{
+        election::Leader,
         finding::Finding,
         ledger::Presence,
         report::{Report, Rollup},
@@ -114,7 +115,9 @@ impl Status {
         };
         let role = match facts.config.running.lease {
             None => "no election",
-            Some(_) if facts.is_active(&sidecar.options.policy.pod, std::time::Instant::now()) => "leader",
+            Some(_) if facts.leader(&sidecar.options.policy.pod, std::time::Instant::now()) == Leader::ThisPod => {
+                "leader"
+            }
             Some(_) => "standby",
         };
         let leader =

@@ -7,17 +7,19 @@ use tokio::task::{JoinHandle, spawn_local};
 use super::Sidecar;
 use crate::{
     cluster::{
-        inquest,
+        inquest::Object,
         list::Collection,
         watch::{Signal, Watch},
     },
     judge::{
         Facts,
+        objects::ObjectCheck,
         stall::Touch,
+        trouble::Trouble,
         watches::{self, Phase, WatchId, WatchState},
         workloads::Workloads,
     },
-    requirements::plan::Need,
+    requirements::{plan::Need, profile::Mark, selector::Selector},
 };
 
 pub const PAGE_SIZE: usize = 100;
@@ -30,8 +32,19 @@ pub struct Watches {
 }
 
 struct Running {
-    collection: Collection,
+    spec: WatchSpec,
     _task: Task,
+}
+
+/// What one watch asks for, and what it does with the objects. A change to it replaces the watch.
+#[derive(Clone, PartialEq, Eq)]
+struct WatchSpec {
+    collection: Collection,
+    mark: Option<Mark>,
+    /// Picks the objects that the operator reconciles, where the API server sends more than those.
+    reconciled: Selector,
+    /// Picks the objects that an operator that started now would read.
+    read_at_start: Selector,
 }
 
 /// Runs until this is dropped.
@@ -52,28 +65,42 @@ impl Watches {
         let wanted = watches::wanted(&facts.ledger);
         self.running.retain(|id, _| wanted.contains_key(id));
         facts.watches.retain(|id, _| wanted.contains_key(id));
+        facts.objects.retain(|id| wanted.get(id).is_some_and(|wanted| wanted.possible));
         if let Some(workloads) = &sidecar.options.workloads {
             workloads.borrow_mut().retain(&|id| wanted.contains_key(id));
         }
         for (id, wanted) in wanted {
-            let collection = collection(facts, &id, &wanted.need).filter(|_| wanted.possible);
-            let collection =
-                collection.map(|some| Collection { metadata_only: follower(sidecar, &id).is_none(), ..some });
+            let spec = spec(sidecar, facts, &id, &wanted.need).filter(|_| wanted.possible);
             let state = facts.watches.entry(id.clone()).or_insert_with(|| WatchState::new(wanted.need.clone()));
             state.need = wanted.need;
-            if self.running.get(&id).map(|running| &running.collection) == collection.as_ref() {
+            if self.running.get(&id).map(|running| &running.spec) == spec.as_ref() {
                 continue;
             }
             state.failing = None;
-            state.phase = if collection.is_some() { Phase::Listing } else { Phase::Waiting };
+            state.phase = if spec.is_some() { Phase::Listing } else { Phase::Waiting };
             self.running.remove(&id);
-            if let Some(collection) = collection {
-                let task = Task(spawn_local(keep_open(sidecar.clone(), id.clone(), collection.clone())));
-                self.running.insert(id, Running { collection, _task: task });
+            if let Some(spec) = spec {
+                let task = Task(spawn_local(keep_open(sidecar.clone(), id.clone(), spec.clone())));
+                self.running.insert(id, Running { spec, _task: task });
             }
         }
         sidecar.traffic.watches.set(self.running.len().try_into().unwrap_or(u32::MAX));
     }
+}
+
+fn spec(sidecar: &Sidecar, facts: &Facts, id: &WatchId, need: &Need) -> Option<WatchSpec> {
+    let mut collection = collection(facts, id, need)?;
+    collection.metadata_only = follower(sidecar, id).is_none();
+    let (mut reconciled, mut read_at_start) = (Selector::default(), Selector::default());
+    if let Some(check) = sidecar.options.object_checks.get(&id.resource) {
+        // An object outside the selector can stop the operator too, so we take them all and select here.
+        reconciled = Selector::parse(&std::mem::take(&mut collection.selector))?;
+        collection.metadata_only = false;
+        if !check.ignores_selector {
+            read_at_start = Selector::parse(facts.config.disk.selector.as_deref().unwrap_or_default())?;
+        }
+    }
+    Some(WatchSpec { collection, mark: need.follow()?.mark.clone(), reconciled, read_at_start })
 }
 
 /// A kind that the operator marks is one that it reconciles, so its selector applies.
@@ -88,57 +115,98 @@ fn follower<'a>(sidecar: &'a Sidecar, id: &WatchId) -> Option<&'a RefCell<Box<dy
     sidecar.options.workloads.as_ref().filter(|workloads| workloads.borrow().follows(&id.resource))
 }
 
-async fn keep_open(sidecar: Rc<Sidecar>, id: WatchId, collection: Collection) {
-    let mark = sidecar.facts.borrow().watches.get(&id).and_then(|state| state.need.follow()?.mark.clone());
-    let follower = follower(&sidecar, &id);
-    let mut signal = |signal: Signal| {
-        match (follower.map(RefCell::borrow_mut), &signal) {
-            (Some(mut workloads), Signal::Listing) => workloads.begin_list(&id),
-            (Some(mut workloads), Signal::Listed) => workloads.end_list(&id),
-            (Some(mut workloads), Signal::Applied(object)) => workloads.see(&id, object, false),
-            (Some(mut workloads), Signal::Deleted(object)) => workloads.see(&id, object, true),
-            _ => {}
-        }
-        let (facts, now) = (&mut *sidecar.facts.borrow_mut(), Instant::now());
-        let Some(state) = facts.watches.get_mut(&id) else { return };
-        let before = state.phase;
-        match signal {
-            Signal::Alive => state.prove(now),
-            Signal::Failed(mut trouble) => {
-                // Only a review may call something denied, and only discovery may call a kind gone.
-                if trouble.is(403) {
-                    trouble.message = "the API server would not start the watch".into();
-                }
-                if before != Phase::Failing && (trouble.is(403) || trouble.is(404)) {
-                    facts.ledger.mark_stale(&id.place);
-                    sidecar.rediscover.set(trouble.is(404) || sidecar.rediscover.get());
-                    sidecar.review_now.notify_one();
-                }
-                state.fail(trouble, now);
-            }
-            Signal::Listing => facts.stalls.begin_list(&id),
-            Signal::Listed => facts.stalls.end_list(&id),
-            Signal::Applied(object) | Signal::Deleted(object) => {
-                if let Some(mut sighting) = mark.as_ref().and_then(|mark| inquest::sighting(object, mark)) {
-                    if matches!(signal, Signal::Deleted(_)) {
-                        sighting.state = Touch::Gone;
-                    }
-                    facts.stalls.see(&id, sighting, now);
-                }
-            }
-        }
-        if state.phase != before {
-            sidecar.changed.notify_one();
-        }
-    };
-    let (api, traffic) = (&sidecar.api, &sidecar.traffic);
+async fn keep_open(sidecar: Rc<Sidecar>, id: WatchId, spec: WatchSpec) {
+    let check = sidecar.options.object_checks.get(&id.resource);
+    let workloads = follower(&sidecar, &id);
+    let handler = Handler { sidecar: &sidecar, id: &id, spec: &spec, check, workloads };
     Watch {
-        api,
-        traffic,
-        collection: &collection,
-        wants_objects: mark.is_some() || follower.is_some(),
-        signal: &mut signal,
+        api: &sidecar.api,
+        traffic: &sidecar.traffic,
+        collection: &spec.collection,
+        wants_objects: spec.mark.is_some() || workloads.is_some() || check.is_some(),
+        signal: &mut |signal| handler.handle(signal),
     }
     .run()
     .await;
+}
+
+/// Turns what one watch reports into facts.
+struct Handler<'a> {
+    sidecar: &'a Sidecar,
+    id: &'a WatchId,
+    spec: &'a WatchSpec,
+    check: Option<&'a ObjectCheck>,
+    workloads: Option<&'a RefCell<Box<dyn Workloads>>>,
+}
+
+impl Handler<'_> {
+    fn handle(&self, signal: Signal) {
+        let facts = &mut *self.sidecar.facts.borrow_mut();
+        let Some(state) = facts.watches.get_mut(self.id) else { return };
+        let before = state.phase;
+        match signal {
+            Signal::Alive => state.prove(Instant::now()),
+            Signal::Failed(trouble) => self.fail(facts, trouble),
+            Signal::Listing => self.begin_list(facts),
+            Signal::Listed => self.end_list(facts),
+            Signal::Applied(json) => self.see(facts, json, false),
+            Signal::Deleted(json) => self.see(facts, json, true),
+        }
+        if facts.watches.get(self.id).is_some_and(|state| state.phase != before) {
+            self.sidecar.changed.notify_one();
+        }
+    }
+
+    fn fail(&self, facts: &mut Facts, mut trouble: Trouble) {
+        let Some(state) = facts.watches.get_mut(self.id) else { return };
+        // Only a review may call something denied, and only discovery may call a kind gone.
+        if trouble.is(403) {
+            trouble.message = "the API server would not start the watch".into();
+        }
+        if state.phase != Phase::Failing && (trouble.is(403) || trouble.is(404)) {
+            facts.ledger.mark_stale(&self.id.place);
+            facts.ledger.discovery_is_stale |= trouble.is(404);
+            self.sidecar.review_now.notify_one();
+        }
+        state.fail(trouble, Instant::now());
+    }
+
+    fn begin_list(&self, facts: &mut Facts) {
+        facts.stalls.begin_list(self.id);
+        if self.check.is_some() {
+            facts.objects.begin_list(self.id);
+        }
+        if let Some(workloads) = self.workloads {
+            workloads.borrow_mut().begin_list(self.id);
+        }
+    }
+
+    fn end_list(&self, facts: &mut Facts) {
+        facts.stalls.end_list(self.id);
+        facts.objects.end_list(self.id);
+        if let Some(workloads) = self.workloads {
+            workloads.borrow_mut().end_list(self.id);
+        }
+    }
+
+    fn see(&self, facts: &mut Facts, json: &str, deleted: bool) {
+        let Some(object) = Object::parse(json) else { return };
+        let metadata = &object.metadata;
+        if let Some(check) = self.check {
+            let is_read = !deleted && self.spec.read_at_start.matches(&metadata.labels);
+            let field = if is_read { (check.unreadable_field)(json) } else { None };
+            facts.objects.record(self.id, &metadata.namespace, &metadata.name, field);
+        }
+        let is_gone = deleted || !self.spec.reconciled.matches(&metadata.labels);
+        if let Some(workloads) = self.workloads {
+            workloads.borrow_mut().see(self.id, json, is_gone);
+        }
+        if let Some(mark) = &self.spec.mark {
+            let mut sighting = object.sighting(mark);
+            if is_gone {
+                sighting.state = Touch::Gone;
+            }
+            facts.stalls.see(self.id, sighting, Instant::now());
+        }
+    }
 }

@@ -32,6 +32,7 @@ mod proxies;
 mod random_roles;
 mod restart_safety;
 mod status;
+mod tenants;
 mod triggers;
 mod unreadable_objects;
 mod watches;

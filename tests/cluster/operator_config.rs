@@ -1,44 +1,34 @@
 //! Following the operator's mounted configuration.
 
-use std::fs;
 use std::net::SocketAddr;
-use std::os::unix::fs::symlink;
-use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::support::{Account, Cluster, Port, Probe, flink, http, scratch};
+use crate::support::{Account, Cluster, ConfigVolume, Port, Probe, flink, http, scratch};
 use crate::{NONE, tenant};
 
-const NO_PORT: &str = "kubernetes.operator.health.probe.enabled: false";
+pub const NO_PORT: &str = "kubernetes.operator.health.probe.enabled: false";
 
-/// A ConfigMap volume, updated as the kubelet updates one.
-struct Mount(PathBuf);
+/// The operator's config: its namespaces, and more lines.
+pub struct Mount(pub ConfigVolume);
 
 impl Mount {
-    fn new(namespaces: &str, more: &str) -> Self {
-        let mount = Self(scratch::dir());
+    pub fn new(namespaces: &str, more: &str) -> Self {
+        let mount = Self(ConfigVolume::empty());
         mount.set(namespaces, more);
-        symlink("..data/flink-conf.yaml", mount.0.join("flink-conf.yaml")).unwrap();
         mount
     }
 
-    fn set(&self, namespaces: &str, more: &str) {
-        let text = format!("kubernetes.operator.watched.namespaces: {namespaces}\n{more}\n");
-        self.point_at(scratch::file("flink-conf.yaml", text).parent().unwrap().into());
+    pub fn set(&self, namespaces: &str, more: &str) {
+        self.0.write(&format!("kubernetes.operator.watched.namespaces: {namespaces}\n{more}\n"));
     }
 
-    fn point_at(&self, directory: PathBuf) {
-        symlink(directory, self.0.join("..next")).unwrap();
-        fs::rename(self.0.join("..next"), self.0.join("..data")).unwrap();
-    }
-
-    fn probe(&self, account: &Account, command: &str) -> Probe {
-        account.probe(command).flag("--operator-config", &self.0)
+    pub fn probe(&self, account: &Account, command: &str) -> Probe {
+        account.probe(command).flag("--operator-config", self.0.directory())
     }
 }
 
-fn bound_tenant() -> (Account<'static>, String) {
+pub fn bound_tenant() -> (Account<'static>, String) {
     let (account, namespace) = tenant();
     account.grant(&namespace, flink::OPERATOR_RULES);
     account.grant(&account.namespace, flink::OWN_NAMESPACE_RULES);
@@ -111,7 +101,7 @@ fn a_bad_or_unreadable_file_keeps_the_last_good_settings() {
     let sidecar = mount.probe(&account, "serve").sidecar();
     sidecar.until_watching(6);
 
-    mount.point_at(scratch::dir());
+    mount.0.make_unreadable();
     let status = sidecar.until("a warning", |status| status.warnings() == ["ConfigUnreadable"]);
     assert_eq!(
         (status.watches("open"), &status["ready"], &status["restart"]["safe"]),
@@ -168,11 +158,9 @@ fn an_operator_that_tolerates_an_unbound_namespace_may_restart() {
 }
 
 #[test]
-fn a_directory_with_no_config_is_bad_input() {
+fn a_directory_with_no_config_is_bad_input_for_a_command_that_exits() {
     let (account, _) = tenant();
-    let port = Port::reserve();
-    let outcome =
-        account.probe(&format!("serve --listen {}", port.address)).flag("--operator-config", scratch::dir()).run();
+    let outcome = account.probe("check-rbac").flag("--operator-config", scratch::dir()).run();
     assert!(outcome.exits(2).stderr.contains("flink-conf.yaml or config.yaml"));
 }
 
@@ -182,7 +170,7 @@ fn an_operator_that_restarted_under_a_misread_config_has_drifted_once_that_is_me
     let closed = Port::reserve();
     let on = |port: SocketAddr| format!("kubernetes.operator.health.probe.port: {}", port.port());
     let mount = Mount::new(&namespace, &on(closed.address));
-    let sidecar = mount.probe(&account, "serve").sidecar();
+    let sidecar = mount.probe(&account, "serve --start-timeout 1s").sidecar();
     sidecar.until_unready("OperatorDown");
 
     let restarted = http::serve(|_| http::Reply { status: 200, body: "OK".into() });

@@ -1,1 +1,124 @@
 //! A restart is safe only on positive evidence.
+
+use std::net::SocketAddr;
+
+use serde_json::{Value, json};
+
+use crate::operator_config::{Mount, NO_PORT, bound_tenant};
+use crate::support::{Cluster, ConfigVolume, Port, Report, Sidecar, eventually, http, require};
+
+fn port_setting(port: SocketAddr) -> String {
+    format!("kubernetes.operator.health.probe.port: {}", port.port())
+}
+
+fn until_blocked_by(sidecar: &Sidecar, words: &str) -> Report {
+    sidecar.until(words, |status| status["restart"]["blockers"].to_string().contains(words))
+}
+
+fn until_safe(sidecar: &Sidecar) -> Report {
+    sidecar.until("a safe restart", |status| status["restart"]["safe"] == true)
+}
+
+fn until_livez_fails(sidecar: &Sidecar) {
+    eventually("/livez to fail", || require(sidecar.get("/livez"), |reply| reply.status == 500));
+}
+
+#[test]
+fn fixing_one_namespace_has_the_others_reviewed_again() {
+    let (account, b) = bound_tenant();
+    let a = Cluster::shared().namespace();
+    let down = http::serve(|_| http::Reply { status: 500, body: String::new() });
+    // Routine reviews are so rare that none comes during the test.
+    let flags = format!("--operator-health http://{down}/ --review-rate 0.001");
+    let mount = Mount::new(&format!("{a},{b}"), NO_PORT);
+    let sidecar = mount.probe(&account, &format!("serve {flags}")).sidecar();
+    sidecar.until("the operator to be down", |status| status.errors() == ["Denied", "OperatorDown"]);
+
+    // The last blocker goes when `a` leaves the config, and by then the answer for `b` is old.
+    account.revoke(&b);
+    mount.set(&b, NO_PORT);
+    until_blocked_by(&sidecar, &format!("add a binding in {b}"));
+    assert!(!sidecar.logs().contains("failing /livez"), "{}", sidecar.logs());
+}
+
+#[test]
+fn a_sidecar_that_starts_with_the_config_unreadable_stays_up_and_waits_for_it() {
+    let (account, namespace) = bound_tenant();
+    let mount = Mount(ConfigVolume::empty());
+    let sidecar = mount.probe(&account, "serve").sidecar();
+    let status = sidecar.until_unready("ConfigUnreadable");
+    assert_eq!((&status["restart"]["safe"], &status["live"]), (&json!(false), &json!(true)));
+    sidecar.assert_status("/startupz", 500);
+
+    mount.set(&namespace, NO_PORT);
+    assert_eq!(sidecar.until_watching(6).list("findings"), &[] as &[Value]);
+    assert!(sidecar.logs().contains("ConfigUnreadable"));
+}
+
+#[test]
+fn a_closed_port_earns_a_restart_only_if_the_operator_is_known_to_use_it() {
+    let (account, namespace) = bound_tenant();
+    let (running, closed) = (http::serve(|_| http::Reply { status: 200, body: "OK".into() }), Port::reserve());
+    let serve = |mount: &Mount| mount.probe(&account, "serve --start-timeout 1s").sidecar();
+
+    let unchanged = Mount::new(&namespace, &port_setting(closed.address));
+    let changed = Mount::new(&namespace, &port_setting(running));
+    until_livez_fails(&serve(&unchanged));
+
+    // The operator goes on listening where it did, and this sidecar never saw that config.
+    changed.set(&namespace, &port_setting(closed.address));
+    let sidecar = serve(&changed);
+    sidecar.until_unready("OperatorDown");
+    let status = until_safe(&sidecar);
+    assert_eq!(status["live"], true);
+    assert!(status.finding("OperatorDown")["fix"].as_str().unwrap().contains("another port"), "{status}");
+}
+
+#[test]
+fn a_starting_operator_makes_the_pod_unready_and_is_no_finding() {
+    let (account, namespace) = bound_tenant();
+    let closed = Port::reserve();
+    let sidecar = Mount::new(&namespace, &port_setting(closed.address)).probe(&account, "serve").sidecar();
+    sidecar.until("the first pass", |status| status["started"] == true);
+    // By this many reviews, the port has been found closed far more often than a working operator's may be.
+    let reviews = || account.requests().iter().filter(|request| request.is_review()).count();
+    let before = reviews();
+    eventually("more reviews", || require(reviews(), |count| *count > before + 50));
+
+    assert!(sidecar.assert_status("/readyz", 500).body.contains("[-]operator failed: Starting"));
+    sidecar.assert_status("/livez", 200);
+    assert_eq!(sidecar.statusz().list("findings"), &[] as &[Value]);
+}
+
+#[test]
+fn an_unreadable_object_is_named_even_outside_the_selector() {
+    let (account, namespace) = bound_tenant();
+    let mount = Mount::new(&namespace, &format!("{NO_PORT}\nkubernetes.operator.label.selector: shard=a"));
+    let sidecar = mount.probe(&account, "serve --workloads").sidecar();
+    let check = || mount.probe(&account, "check-rbac").report(0)["restart"].clone();
+    until_safe(&sidecar);
+    assert_eq!(check()["safe"], true);
+
+    let object = |kind, spec| {
+        let metadata = json!({"namespace": namespace, "name": "odd"});
+        [json!({"apiVersion": "flink.apache.org/v1beta1", "kind": kind, "metadata": metadata, "spec": spec})]
+    };
+    let spec = json!({"flinkConfiguration": "password: hunter2"});
+    // The operator reads blue/green deployments only through its selector.
+    Cluster::shared().apply(&object("FlinkBlueGreenDeployment", json!({"template": {"spec": spec}})));
+    assert_eq!(check()["safe"], true);
+
+    let deployment = object("FlinkDeployment", spec);
+    Cluster::shared().apply(&deployment);
+    let named = format!("flinkdeployments.flink.apache.org {namespace}/odd");
+    let status = until_blocked_by(&sidecar, &named);
+    assert!(
+        !status.to_string().contains("hunter2") && !status["restart"].to_string().contains("bluegreen"),
+        "{status}"
+    );
+    assert_eq!((&status["ready"], &status["workloads"]["items"]), (&json!(true), &json!([])));
+    assert!(check()["blockers"].to_string().contains(&named));
+
+    Cluster::shared().delete(&deployment);
+    until_safe(&sidecar);
+}

@@ -37,7 +37,7 @@ pub fn mistyped_namespace(subject: &Subject) {
     install.bind_everywhere();
     let pod = Pod::start(&install, "");
     let fault = "mistyped namespace, under a ClusterRoleBinding";
-    pod.shows_from_start(fault, Symptoms::hidden(&["NamespaceMissing"]));
+    pod.shows(fault, pod.started, Symptoms::hidden(&["NamespaceMissing"]));
 }
 
 pub fn finalizer_verb_lost(subject: &Subject) {
@@ -85,7 +85,7 @@ pub fn lease_patch_not_granted(subject: &Subject) {
     first.until_port("closed");
     drop(first);
     let next = Pod::start(&install, "");
-    next.shows_from_start("Lease `patch` not granted: the pod after the first", DENIED);
+    next.shows("Lease `patch` not granted: the pod after the first", next.started, DENIED);
 }
 
 pub fn lease_that_nobody_can_take(subject: &Subject) {
@@ -105,7 +105,7 @@ pub fn lease_that_nobody_can_take(subject: &Subject) {
     });
     install.create(&lease);
     let pod = Pod::start(&install, "");
-    pod.shows_from_start("a Lease left by a pod whose clock ran ahead", Symptoms::hidden(&["NoLeader"]));
+    pod.shows("a Lease left by a pod whose clock ran ahead", pod.started, Symptoms::hidden(&["NoLeader"]));
     install.site.delete(&[lease]);
     pod.until_ready();
 }

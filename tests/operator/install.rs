@@ -61,10 +61,13 @@ impl Install {
     }
 
     pub fn with_election(self) -> Self {
-        let duration = if self.subject.real.is_some() { "15 s" } else { "2 s" };
+        let [duration, deadline, period] =
+            if self.subject.real.is_some() { ["15 s", "10 s", "2 s"] } else { ["2 s", "1 s", "100 ms"] };
         self.with("leader-election.enabled", "true")
             .with("leader-election.lease-name", LEASE)
             .with("leader-election.lease-duration", duration)
+            .with("leader-election.renew-deadline", deadline)
+            .with("leader-election.retry-period", period)
     }
 
     pub fn bind(&self, namespace: &str) {

@@ -34,7 +34,7 @@ impl Jvm {
             .arg(format!("-Dlog4j.configurationFile={}", scratch::file("log4j.properties", LOGGING).display()))
             .args(["-cp", classpath, "org.apache.flink.kubernetes.operator.FlinkOperator"])
             .env("KUBECONFIG", &kubeconfig.path)
-            .env("FLINK_CONF_DIR", launch.config.parent().unwrap())
+            .env("FLINK_CONF_DIR", launch.config.directory())
             .env("OPERATOR_NAMESPACE", &launch.namespace)
             .env("HOSTNAME", &launch.identity);
         await_turn(launch.health);

@@ -53,6 +53,8 @@ const SCENARIOS: &[Scenario] = scenarios! {
         no_binding_at_start,
         unbound_namespace_added,
         frozen,
+        an_ordinary_start_is_no_fault,
+        a_bad_value_in_the_config,
         a_stall_causes_one_restart;
     healthy:
         quiet_objects_raise_nothing,
@@ -61,7 +63,10 @@ const SCENARIOS: &[Scenario] = scenarios! {
 
 /// These need an operator with blue/green deployments: 1.14 or later.
 const WITH_BLUE_GREEN: &[Scenario] = scenarios! {
-    restarts: no_blue_green_crd_at_start;
+    restarts:
+        no_blue_green_crd_at_start,
+        a_sidecar_that_did_not_see_the_start,
+        an_object_that_the_operator_cannot_read;
 };
 
 /// These need an operator without them.

@@ -8,7 +8,7 @@ use crate::pod::Launch;
 use crate::script::{Part, StandIn};
 use crate::site::Site;
 use crate::subject::Subject;
-use crate::support::{Port, crd, eventually, require, scratch};
+use crate::support::{ConfigVolume, Port, crd, eventually, require, scratch};
 
 const PROFILE: &str = include_str!("../../deploy/examples/other-operator/profile.yaml");
 
@@ -31,17 +31,23 @@ pub fn a_profile_alone_catches_another_operator_stalled_leaderless_and_down(subj
         identity: "widgets-0_6f1c0f0e".into(),
         namespace: install.own.clone(),
         kubeconfig: install.kubeconfig.via(site.address()),
-        config: scratch::dir().join("unseen-by-the-sidecar"),
+        config: ConfigVolume::empty(),
         health: port.address,
     };
     launch.configure(&install, &[]);
     let start = || {
         let kinds = vec![("widgets", Some("example.com/cleanup"))];
-        let widgets = Part { api_version: "example.com/v1", kinds, finalizer_verb: "update", lease_verb: "update" };
+        let widgets = Part {
+            api_version: "example.com/v1",
+            kinds,
+            follows_ingresses: false,
+            finalizer_verb: "update",
+            lease_verb: "update",
+        };
         StandIn::start(widgets, &launch, site)
     };
     let operator = start();
-    let sidecar = probe("serve --stall-after 2s").env("HOSTNAME", "widgets-0").sidecar();
+    let sidecar = probe("serve --stall-after 2s --start-timeout 5s").env("HOSTNAME", "widgets-0").sidecar();
     sidecar.until_watching(2);
 
     let metadata = json!({"namespace": install.tenant, "name": "widget", "labels": {"ignored": "true"}});

@@ -3,7 +3,6 @@
 use std::fmt::Write as _;
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -11,7 +10,7 @@ use serde_json::Value;
 use crate::install::Install;
 use crate::jvm::Jvm;
 use crate::script::{Part, StandIn};
-use crate::support::{Kubeconfig, Port, Proxy, Report, Sidecar, require, scratch};
+use crate::support::{ConfigVolume, Kubeconfig, Port, Proxy, Report, Sidecar, require, scratch};
 
 const SAMPLE: Duration = Duration::from_millis(200);
 
@@ -25,7 +24,7 @@ pub struct Launch {
     pub identity: String,
     pub namespace: String,
     pub kubeconfig: Kubeconfig,
-    pub config: PathBuf,
+    pub config: ConfigVolume,
     pub health: SocketAddr,
 }
 
@@ -37,7 +36,7 @@ impl Launch {
         for (key, value) in settings.chain([("health.probe.port", &*port)]).chain(changes.iter().copied()) {
             writeln!(text, "kubernetes.operator.{key}: {value}").unwrap();
         }
-        scratch::replace(&self.config, text);
+        self.config.write(&text);
     }
 
     fn start(&self, install: &Install) -> Box<dyn Operator> {
@@ -49,10 +48,11 @@ impl Launch {
 
     fn sidecar(&self, install: &Install, flags: &str) -> Sidecar {
         let serve = install.kubeconfig.probe(&format!("serve {flags}")).env("HOSTNAME", &self.identity);
-        let serve = serve.flag("--operator-config", self.config.parent().unwrap());
+        let serve = serve.flag("--operator-config", self.config.directory());
         if install.subject.real.is_some() {
             return serve.sidecar_with_default_timings();
         }
+        let serve = if flags.contains("--start-timeout") { serve } else { serve.flag("--start-timeout", "15s") };
         serve.flag("--stall-after", humantime::format_duration(install.subject.stall_after).to_string()).sidecar()
     }
 }
@@ -100,7 +100,7 @@ impl<'a> Pod<'a> {
             identity: scratch::unique("pod"),
             namespace: install.own.clone(),
             kubeconfig: install.kubeconfig.via(network.address),
-            config: scratch::dir().join("flink-conf.yaml"),
+            config: ConfigVolume::empty(),
             health: port.address,
         };
         launch.configure(install, &[]);
@@ -124,11 +124,20 @@ impl<'a> Pod<'a> {
         self.operator.as_mut().unwrap().freeze();
     }
 
-    /// What the kubelet does when `/livez` fails.
+    /// Ends the operator's container and starts it again, once the sidecar has seen the port closed.
+    #[track_caller]
+    pub fn kill_operator(&mut self) {
+        self.operator = None;
+        self.sidecar.until("the closed port", |status| {
+            status["operator"]["port"] == "starting" || status["findings"].to_string().contains("port is closed")
+        });
+        self.operator = Some(self.launch.start(self.install));
+    }
+
+    /// What the kubelet does when `/livez` fails, for an operator that comes back.
     #[track_caller]
     pub fn restart_operator(&mut self) {
-        self.operator = None;
-        self.operator = Some(self.launch.start(self.install));
+        self.kill_operator();
         self.until_port("200");
         self.until_passes("/livez");
     }
@@ -178,17 +187,6 @@ impl<'a> Pod<'a> {
     /// Waits for the symptoms of a fault that began at `since`, and prints its row.
     #[track_caller]
     pub fn shows(&self, fault: &str, since: Instant, symptoms: Symptoms) -> Report {
-        self.observe(fault, since, symptoms, true)
-    }
-
-    /// For an operator that does start. Until it has, its startup probe keeps the kubelet from asking `/livez`.
-    #[track_caller]
-    pub fn shows_from_start(&self, fault: &str, symptoms: Symptoms) -> Report {
-        self.observe(fault, self.started, symptoms, false)
-    }
-
-    #[track_caller]
-    fn observe(&self, fault: &str, since: Instant, symptoms: Symptoms, livez_counts: bool) -> Report {
         let Symptoms { errors, port, restart } = symptoms;
         let (mut unready, mut dead) = (None, None);
         let mut wanted = errors.to_vec();
@@ -196,7 +194,7 @@ impl<'a> Pod<'a> {
         let report = self.install.eventually(fault, || {
             std::thread::sleep(SAMPLE);
             let (ready, live) = (self.sidecar.get("/readyz"), self.sidecar.get("/livez"));
-            assert!(restart || !livez_counts || live.status == 200, "{fault}: {live}");
+            assert!(restart || live.status == 200, "{fault}: {live}");
             unready = unready.or((ready.status == 500 && ready.body.contains(errors[0])).then(|| since.elapsed()));
             dead = dead.or((restart && live.status == 500).then(|| since.elapsed()));
             if unready.is_none() || restart && dead.is_none() {

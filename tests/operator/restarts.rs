@@ -2,8 +2,10 @@
 
 use std::time::Instant;
 
+use serde_json::json;
+
 use crate::install::Install;
-use crate::objects::job;
+use crate::objects::{flink, job};
 use crate::pod::{Pod, Symptoms, assert_says};
 use crate::site::Site;
 use crate::subject::{Subject, is_blue_green};
@@ -82,13 +84,89 @@ pub fn frozen(subject: &Subject) {
 pub fn frozen_on_a_stock_install_without_blue_green(subject: &Subject) {
     let install = Install::stock(subject);
     let mut pod = Pod::ready(&install, "");
-    // This sidecar has not seen the operator start, so it knows least.
+    // This start is sure to be seen, and shows that the operator does without those kinds.
+    pod.restart_operator();
+    pod.until_ready();
+    let since = Instant::now();
+    pod.freeze();
+    let fault = "JVM frozen, no BlueGreen CRD or grant";
+    pod.shows(fault, since, Symptoms::safe_to_restart(DOWN, "times out"));
+    pod.restart_operator();
+    pod.until_ready();
+
     pod.replace_sidecar("");
     pod.until_ready();
     let since = Instant::now();
     pod.freeze();
-    let fault = "JVM frozen, no BlueGreen CRD or grant, the sidecar started later";
-    pod.shows(fault, since, Symptoms::safe_to_restart(DOWN, "times out"));
+    let fault = format!("{fault}, the sidecar started later");
+    let report = pod.shows(&fault, since, Symptoms::unsafe_to_restart(DOWN, "times out"));
+    assert_says(&report, "OperatorDown", "fix", "--operator-version");
+}
+
+pub fn an_ordinary_start_is_no_fault(subject: &Subject) {
+    let install = Install::stock(subject);
+    let mut pod = Pod::ready(&install, "--start-timeout 5m");
+    pod.kill_operator();
+    pod.until_ready();
+    let log = pod.sidecar.logs();
+    assert!(!log.contains("ERROR") && log.contains("not ready"), "{log}");
+}
+
+pub fn a_bad_value_in_the_config(subject: &Subject) {
+    let install = Install::stock(subject);
+    let mut pod = Pod::ready(&install, &format!("--operator-version {}", subject.version));
+    let since = Instant::now();
+    pod.launch.configure(&install, &[("termination.timeout", "5 mins")]);
+    let fault = "`termination.timeout: 5 mins`";
+    let report = pod.shows(fault, since, Symptoms::hidden(&["ConfigInvalid"]));
+    assert_eq!(report["restart"]["safe"], false);
+
+    let since = Instant::now();
+    pod.kill_operator();
+    let symptoms = Symptoms::unsafe_to_restart(&["OperatorDown", "ConfigInvalid"], "closed");
+    pod.shows(&format!("{fault}, and a restart all the same"), since, symptoms);
+    pod.launch.configure(&install, &[]);
+    pod.sidecar.until("a safe restart", |status| status["restart"]["safe"] == true);
+    pod.restart_operator();
+    pod.until_ready();
+}
+
+pub fn a_sidecar_that_did_not_see_the_start(subject: &Subject) {
+    let install = Install::stock(subject);
+    let mut pod = Pod::ready(&install, "");
+    install.bind_without(&install.tenant, "list", "ingresses");
+    pod.replace_sidecar("");
+    assert_eq!(pod.sidecar.until_ready()["restart"]["safe"], false);
+    let since = Instant::now();
+    pod.freeze();
+    let fault = "`list ingresses` lost, no version given, the sidecar restarted, then the JVM frozen";
+    let report = pod.shows(fault, since, Symptoms::unsafe_to_restart(DOWN, "times out"));
+    assert_says(&report, "OperatorDown", "fix", "ingresses");
+
+    pod.kill_operator();
+    install.until_refused("ingresses");
+    pod.until_port("closed");
+}
+
+pub fn an_object_that_the_operator_cannot_read(subject: &Subject) {
+    let install = Install::stock(subject);
+    let mut pod = Pod::ready(&install, "");
+    let mut spec = job(&install.tenant, "odd")["spec"].take();
+    spec["flinkConfiguration"] = "taskmanager.numberOfTaskSlots: 2\n".into();
+    let odd = flink("FlinkBlueGreenDeployment", &install.tenant, "odd", &json!({"template": {"spec": spec}}));
+    let since = Instant::now();
+    install.create(&odd);
+    let fault = "a FlinkBlueGreenDeployment with `flinkConfiguration` as text";
+    let report = pod.shows(fault, since, Symptoms::unsafe_to_restart(DOWN, "closed"));
+    assert_says(&report, "OperatorDown", "fix", "first correct or delete flinkbluegreendeployments.flink.apache.org");
+    assert_says(&report, "OperatorDown", "summary", &format!("{}/odd", install.tenant));
+    pod.kill_operator();
+    pod.keeps_passing(&["/livez"], subject.margin);
+    pod.until_port("closed");
+
+    let since = Instant::now();
+    install.site.delete(&[odd]);
+    pod.shows("that object deleted", since, Symptoms::safe_to_restart(DOWN, "closed"));
     pod.restart_operator();
     pod.until_ready();
 }
@@ -109,8 +187,13 @@ pub fn a_stall_causes_one_restart(subject: &Subject) {
     pod.shows(&fault, since, Symptoms::safe_to_restart(&["OperatorStalled"], "200"));
     assert!(since.elapsed() >= restart_after, "/livez failed after {:?}", since.elapsed());
     pod.restart_operator();
+    // Objects that are applied anew earn no second restart.
+    let objects = ["one", "two"].map(|name| job(&ignored, name));
+    install.site.delete(&objects);
+    install.site.apply(&objects);
     pod.keeps_passing(&["/livez"], restart_after + subject.margin);
-    pod.sidecar.until_unready("OperatorStalled");
+    let report = pod.sidecar.until_unready("OperatorStalled");
+    assert_says(&report, "OperatorStalled", "fix", "did not help");
     pod.sidecar.assert_status("/livez", 200);
 }
 

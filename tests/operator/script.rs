@@ -26,6 +26,7 @@ pub struct Part {
     pub api_version: &'static str,
     /// The kinds that it must be able to list and watch at start, each with its finalizer.
     pub kinds: Vec<(&'static str, Option<&'static str>)>,
+    pub follows_ingresses: bool,
     pub finalizer_verb: &'static str,
     pub lease_verb: &'static str,
 }
@@ -37,7 +38,13 @@ impl Part {
             ("flinksessionjobs", Some("flinksessionjobs.flink.apache.org/finalizer")),
         ];
         kinds.extend(subject.is_since(14).then_some(("flinkbluegreendeployments", None)));
-        Self { api_version: objects::API_VERSION, kinds, finalizer_verb: subject.finalizer_verb(), lease_verb: "patch" }
+        Self {
+            api_version: objects::API_VERSION,
+            kinds,
+            follows_ingresses: subject.is_since(13),
+            finalizer_verb: subject.finalizer_verb(),
+            lease_verb: "patch",
+        }
     }
 }
 
@@ -62,7 +69,7 @@ impl StandIn {
             part,
             api: Api::connect(server, field("certificate-authority").as_ref(), &launch.kubeconfig.token()),
             site: Arc::clone(site),
-            config: launch.config.clone(),
+            config: launch.config.file(),
             own: launch.namespace.clone(),
             identity: launch.identity.clone(),
             state: Arc::default(),
@@ -105,6 +112,10 @@ impl Script {
         thread::sleep(BOOT);
         let settings = self.settings();
         let (served, unserved): (Vec<_>, Vec<_>) = namespaces(&settings).partition(|name| self.can_follow(name));
+        let has_bad_duration = settings.values().any(|value| value.ends_with(" mins"));
+        if has_bad_duration || self.meets_unreadable_object(&served) {
+            return;
+        }
         if !unserved.is_empty() && !settings.contains_key("startup.stop-on-informer-error") {
             return;
         }
@@ -147,7 +158,7 @@ impl Script {
     fn work(&self, settings: &Settings, served: &[&str]) {
         let (mut leading, mut seen) = (false, HashMap::new());
         let selector = settings.get("label.selector").map_or("", String::as_str);
-        while self.tick(TICK) {
+        while self.tick(TICK) && !self.meets_unreadable_object(served) {
             if settings.contains_key("dynamic.namespaces.enabled")
                 && namespaces(&self.settings()).any(|name| !served.contains(&name) && !self.can_follow(name))
             {
@@ -188,7 +199,18 @@ impl Script {
         format!("/apis/{}/namespaces/{namespace}/{kind}", self.part.api_version)
     }
 
+    fn meets_unreadable_object(&self, namespaces: &[&str]) -> bool {
+        namespaces.iter().any(|namespace| {
+            let listed = self.site.try_get(&self.collection(namespace, "flinkbluegreendeployments"));
+            listed.is_ok_and(|reply| reply.body.contains(r#""flinkConfiguration":""#))
+        })
+    }
+
     fn can_follow(&self, namespace: &str) -> bool {
+        let ingresses = format!("/apis/networking.k8s.io/v1/namespaces/{namespace}/ingresses");
+        if self.part.follows_ingresses && self.api.try_get(&ingresses).is_err() {
+            return false;
+        }
         self.part.kinds.iter().all(|(kind, _)| {
             let collection = self.collection(namespace, kind);
             // A watch from a version that cannot be parsed ends at once, but only after authorization.

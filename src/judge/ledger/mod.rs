@@ -27,6 +27,12 @@ pub struct Ledger {
     pub cluster_rules: Rules,
     /// Rises when the plan or an answer changes.
     pub revision: u64,
+    /// Rises when the cluster's RBAC or its set of kinds is seen to change.
+    pub changes: u64,
+    /// Discovery is to be read again out of turn.
+    pub discovery_is_stale: bool,
+    /// The operator's config has changed since the plan was made.
+    pub plan_is_stale: bool,
 }
 
 impl Ledger {
@@ -37,16 +43,20 @@ impl Ledger {
             self.places.insert(place.clone(), Standing::new(demand.clone(), earlier.remove(place)));
         }
         self.plan = Some(plan);
+        self.plan_is_stale = false;
         self.revision += 1;
     }
 
-    /// Stores a review's result. A place marked stale since that review began stays so.
+    /// Stores a review's result. What has been noted of the place since that review began is kept.
     pub fn record(&mut self, place: &Place, reviewed: Standing) {
-        if let Some(standing) = self.places.get_mut(place) {
-            self.revision += u64::from(standing.answers != reviewed.answers);
-            let stale = standing.stale.filter(|_| standing.marks != reviewed.marks);
-            *standing = Standing { stale, marks: standing.marks, ..reviewed };
+        let Some(standing) = self.places.get_mut(place) else { return };
+        if standing.answers != reviewed.answers {
+            self.revision += 1;
+            self.changes += 1;
         }
+        let stale = standing.stale.filter(|_| standing.marks != reviewed.marks);
+        let Standing { marks, presence, located, existence_is_stale, .. } = *standing;
+        *standing = Standing { stale, marks, presence, located, existence_is_stale, ..reviewed };
     }
 
     pub fn mark_stale(&mut self, place: &Place) {
@@ -55,7 +65,9 @@ impl Ledger {
         }
     }
 
+    /// Has discovery read and every place reviewed again.
     pub fn mark_all_stale(&mut self) {
+        self.discovery_is_stale = true;
         for standing in self.places.values_mut() {
             standing.mark_stale(Trust::Listed);
         }
@@ -65,8 +77,23 @@ impl Ledger {
         self.places.iter().filter(|(_, standing)| standing.stale.is_some()).map(|(place, _)| place.clone()).collect()
     }
 
+    /// The namespaces whose existence is to be checked out of turn.
+    pub fn unlocated(&self) -> impl Iterator<Item = &Place> {
+        self.places.iter().filter(|(_, standing)| standing.existence_is_stale).map(|(place, _)| place)
+    }
+
     pub fn is_current(&self) -> bool {
         self.plan.is_some() && self.places.values().all(|standing| standing.stale.is_none())
+    }
+
+    /// Whether every place has been reviewed at least once.
+    pub fn is_reviewed(&self) -> bool {
+        self.plan.is_some() && self.places.values().all(|standing| standing.reviewed.is_some())
+    }
+
+    /// Whether anything is waiting to be asked out of turn.
+    pub fn has_stale_answers(&self) -> bool {
+        !self.is_current() || self.discovery_is_stale || self.plan_is_stale
     }
 
     pub fn lacks_a_required_kind(&self) -> bool {

@@ -65,6 +65,8 @@ pub struct Standing {
     pub hint: String,
     pub presence: Presence,
     pub located: Option<Instant>,
+    /// Whether the namespace exists is to be checked out of turn.
+    pub existence_is_stale: bool,
     /// Whether a RoleBinding there names us.
     pub bound: bool,
 }
@@ -83,6 +85,7 @@ impl Standing {
                 hint: String::new(),
                 presence: Presence::Unknown,
                 located: None,
+                existence_is_stale: false,
                 bound: false,
             };
         };
@@ -102,6 +105,11 @@ impl Standing {
 
     pub fn verdict(&self, check: &Permission) -> Verdict {
         self.answer(check).verdict
+    }
+
+    /// Whether every check of the present plan has been asked.
+    pub fn is_answered(&self) -> bool {
+        self.answers.iter().all(|answer| answer.listed.is_some())
     }
 
     pub fn needs(&self) -> impl Iterator<Item = (&Need, Verdict)> + Clone {
@@ -152,6 +160,7 @@ impl Standing {
         // A RoleBinding can only live in a namespace that exists.
         self.presence = if told == Presence::Unknown && self.bound { Presence::Exists } else { told };
         self.located = Some(now);
+        self.existence_is_stale = false;
     }
 
     /// Notes whether a required check has just gone unanswered.
