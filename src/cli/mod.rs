@@ -8,12 +8,13 @@ mod needs;
 mod print;
 mod serve;
 mod status;
+mod variables;
 mod wait;
 mod workloads;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::judge::finding::Outcome;
 
@@ -45,7 +46,8 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let command = Command::parse();
+    let matches = variables::drop_unwanted(Command::command()).get_matches();
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = crate::block_on(async {
         match command {
             Command::Serve(args) => serve::run(args).await,

@@ -50,7 +50,8 @@ enum Probe {
 }
 
 pub async fn run(args: Args) -> Result<Outcome> {
-    let address = args.address.clone().unwrap_or_else(own_address);
+    let listen = std::env::var("PROBE_LISTEN").unwrap_or_default();
+    let address = args.address.clone().unwrap_or_else(|| own_address(&listen));
     let authority =
         http_client::url(&address).context("--address")?.authority().map(ToString::to_string).unwrap_or_default();
     let asked = tokio::time::timeout(args.timeout, ask(&authority, &args)).await;
@@ -61,11 +62,11 @@ pub async fn run(args: Args) -> Result<Outcome> {
 }
 
 /// In the sidecar's own container, the environment says where it listens.
-fn own_address() -> String {
-    let listen = std::env::var("PROBE_LISTEN").unwrap_or_else(|_| "8086".into());
-    match listen.rsplit_once(':').unwrap_or(("", &listen)) {
+fn own_address(listen: &str) -> String {
+    let listen = if listen.is_empty() { "8086" } else { listen };
+    match listen.rsplit_once(':').unwrap_or(("", listen)) {
         ("" | "0.0.0.0" | "[::]", port) => format!("127.0.0.1:{port}"),
-        _ => listen,
+        _ => listen.into(),
     }
 }
 
@@ -165,4 +166,12 @@ fn overview(status: &Status) -> Page {
         page.line("`probe workloads` lists them all, with their errors.");
     }
     page
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_empty_listen_variable_means_the_default_port() {
+        assert_eq!(super::own_address(""), "127.0.0.1:8086");
+    }
 }
