@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::judge::finding::Outcome;
+use crate::{cluster::connection, judge::finding::Outcome};
 
 /// A health sidecar for Kubernetes operators: it fails their probes, and says why.
 #[derive(Parser)]
@@ -46,8 +46,14 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    if connection::guard::is_this_process() {
+        return connection::guard::run();
+    }
     let matches = variables::drop_unwanted(Command::command()).get_matches();
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if !matches!(command, Command::Serve(_)) {
+        connection::wait_for_logins();
+    }
     let outcome = crate::block_on(async {
         match command {
             Command::Serve(args) => serve::run(args).await,

@@ -1,14 +1,15 @@
 //! Finds the cluster and the credentials, with kubectl's flags and precedence.
 
+mod kubeconfig;
+mod proxy;
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use http::{HeaderValue, header::USER_AGENT};
-use kube::{
-    Config,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::Config;
 
+pub use super::client::{guard, wait_for_logins};
 use crate::requirements::names::Namespace;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -40,12 +41,9 @@ pub struct Located {
 
 impl Connection {
     pub async fn locate(&self) -> Result<Located> {
-        let (mut config, home) = if let Some(file) = self.read_kubeconfig().context("cannot read the kubeconfig")? {
-            let chosen = self.context.as_ref().or(file.current_context.as_ref());
-            let context = file.contexts.iter().find(|context| Some(&context.name) == chosen);
-            let home = context.and_then(|context| context.context.as_ref()?.namespace.clone());
-            let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-            (Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")?, home)
+        let file = kubeconfig::find(self.kubeconfig.as_deref()).context("cannot read the kubeconfig")?;
+        let (mut config, home) = if let Some(file) = file {
+            kubeconfig::select(file, self.context.as_deref()).await.context("cannot use the kubeconfig")?
         } else {
             anyhow::ensure!(self.context.is_none(), "--context needs a kubeconfig, and none was found");
             let config = Config::incluster().context(
@@ -64,17 +62,5 @@ impl Connection {
         let home =
             home.filter(|name| !name.is_empty()).map(|name| name.parse()).transpose().map_err(anyhow::Error::msg)?;
         Ok(Located { config, home })
-    }
-
-    /// Unlike `Config::infer`, a broken kubeconfig is an error and never a reason to ask as the pod.
-    fn read_kubeconfig(&self) -> Result<Option<Kubeconfig>> {
-        if let Some(path) = &self.kubeconfig {
-            return Ok(Some(Kubeconfig::read_from(path)?));
-        }
-        if let Some(merged) = Kubeconfig::from_env()? {
-            return Ok(Some(merged));
-        }
-        let default = std::env::home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists());
-        Ok(default.map(Kubeconfig::read_from).transpose()?)
     }
 }

@@ -3,11 +3,20 @@
 //! The stock one leaves Nagle's algorithm on, which holds the first request of each connection for 40 ms, and lets
 //! each connection keep a read buffer as large as the largest page that it has listed.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
-use http::Uri;
-use hyper::rt::{Read, Write};
+use http::{Response, StatusCode, Uri};
+use hyper::{
+    body::Incoming,
+    rt::{Read, Write},
+};
 use hyper_util::{
     client::{
         legacy::{
@@ -23,7 +32,7 @@ use hyper_util::{
 };
 use kube::{
     Client, Config,
-    client::{Body, ConfigExt},
+    client::{Body, ConfigExt, RustlsTlsError},
 };
 use tower::{BoxError, Service, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
@@ -45,19 +54,35 @@ impl Connection for Box<dyn Stream> {
 /// Boxed, so that TLS and HTTP are compiled once and not for each kind of proxy.
 type Dialer = BoxCloneSyncService<Uri, Box<dyn Stream>, BoxError>;
 
-pub fn client(config: &Config) -> Result<Client> {
+/// `rejected` is set once the server answers 401.
+pub fn client(config: &Config, rejected: Arc<AtomicBool>) -> Result<Client> {
     let http = legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_LIMIT)
         .http1_max_buf_size(BUFFER_SIZE)
-        .build::<_, Body>(config.rustls_https_connector_with_connector(dialer(config)?)?);
+        .build::<_, Body>(with_tls(config, dialer(config)?)?);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
+        .map_response(move |response: Response<Incoming>| {
+            rejected.fetch_or(response.status() == StatusCode::UNAUTHORIZED, Ordering::Relaxed);
+            response
+        })
         .service(http);
     Ok(Client::new(service, &config.default_namespace))
+}
+
+fn with_tls(config: &Config, dialer: Dialer) -> Result<Dialer> {
+    match config.rustls_https_connector_with_connector(dialer) {
+        Ok(connector) => Ok(boxed(connector)),
+        // The parser's own message quotes the line, which may be the whole key.
+        Err(kube::Error::RustlsTls(RustlsTlsError::InvalidIdentityPem(_))) => {
+            bail!("the client certificate or its key is not valid PEM")
+        }
+        Err(error) => Err(error.into()),
+    }
 }
 
 fn dialer(config: &Config) -> Result<Dialer> {
@@ -74,7 +99,7 @@ fn dialer(config: &Config) -> Result<Dialer> {
         .context("unusable proxy URL")?;
     let way_there = match proxy.uri().scheme_str() {
         Some("http") => boxed(tcp),
-        Some("https") => boxed(config.rustls_https_connector_with_connector(boxed(tcp))?),
+        Some("https") => with_tls(config, boxed(tcp))?,
         Some("socks5" | "socks5h") => {
             let socks = SocksV5::new(proxy.uri().clone(), boxed(tcp));
             return Ok(boxed(

@@ -13,11 +13,17 @@ pub struct Trouble {
     pub status: Option<u16>,
     pub message: String,
     pub retry_after: Option<Duration>,
+    /// The request was not sent, because we have no credentials to send with it.
+    pub lacks_credentials: bool,
 }
 
 impl Trouble {
     pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), ..Self::default() }
+    }
+
+    pub fn no_credentials(message: impl Into<String>) -> Self {
+        Self { lacks_credentials: true, ..Self::new(message) }
     }
 
     pub fn is(&self, status: u16) -> bool {
@@ -31,6 +37,11 @@ impl Trouble {
 
     pub fn finding(&self, severity: Severity) -> Finding {
         let (reason, summary, fix) = match self.status {
+            None if self.lacks_credentials => (
+                Reason::Unauthenticated,
+                "the kubeconfig gives no usable credentials",
+                "run any kubectl command with this kubeconfig: it logs in again, or shows why it cannot",
+            ),
             // Every authenticated user may ask for a review, so a 403 means that we are not taken for one.
             Some(401 | 403) => (
                 Reason::Unauthenticated,

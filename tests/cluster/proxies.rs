@@ -1,10 +1,10 @@
-//! Reaching the API server through the kubeconfig's `proxy-url`.
+//! Reaching the API server through the kubeconfig's `proxy-url`, or as `HTTPS_PROXY` and `NO_PROXY` say.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::thread;
 
-use crate::support::{Cluster, Port};
+use crate::support::{Cluster, Kubeconfig, Port, Probe};
 use crate::tenant;
 
 /// Relays to the shared API server once `greet` has accepted the client.
@@ -57,4 +57,62 @@ fn http_and_socks_proxies_carry_the_requests() {
             .edited(|config| config["clusters"][0]["cluster"]["proxy-url"] = url.into());
         kubeconfig.probe(&format!("check-rbac -n {namespace} --require get:pods")).report(code);
     }
+}
+
+/// Exit 0 if the server is reached, and 3 if not.
+fn check_pods(kubeconfig: &Kubeconfig) -> Probe {
+    kubeconfig.probe("check-rbac -n default --require get:pods")
+}
+
+/// `127.1` resolves to loopback with no lookup, yet the proxy rules take it for a host name in the domain `1`.
+fn admin_by_name(port: u16) -> Kubeconfig {
+    Cluster::shared().admin().edited(|config| {
+        config["clusters"][0]["cluster"]["server"] = format!("https://127.1:{port}").into();
+        config["clusters"][0]["cluster"]["tls-server-name"] = "127.0.0.1".into();
+    })
+}
+
+#[test]
+fn a_loopback_server_is_reached_without_the_proxy() {
+    let dead_proxy = Port::reserve();
+    for url in [format!("http://{}", dead_proxy.address), "not a URL".into()] {
+        check_pods(&Cluster::shared().admin()).env("HTTPS_PROXY", url).report(0);
+    }
+}
+
+#[test]
+fn https_proxy_carries_what_no_proxy_does_not_cover() {
+    let nowhere = Port::reserve();
+    let url = format!("me:p%40ss@{}", proxy(connect_as_me));
+    let kubeconfig = admin_by_name(nowhere.address.port());
+    check_pods(&kubeconfig).env("HTTPS_PROXY", url).env("NO_PROXY", "other.test,,").report(0);
+}
+
+#[test]
+fn no_proxy_takes_a_stray_comma_and_a_parent_domain() {
+    let dead_proxy = Port::reserve();
+    let kubeconfig = admin_by_name(Cluster::shared().address().port());
+    for (no_proxy, code) in [(",127.1,", 0), ("1", 0), (".1", 0), ("other.test", 3)] {
+        check_pods(&kubeconfig)
+            .env("HTTPS_PROXY", dead_proxy.address.to_string())
+            .env("NO_PROXY", no_proxy)
+            .report(code);
+    }
+}
+
+#[test]
+fn proxy_url_applies_whatever_no_proxy_says() {
+    let (nowhere, url) = (Port::reserve(), format!("socks5://{}", proxy(socks)));
+    let kubeconfig = Cluster::shared().admin().via(nowhere.address);
+    let kubeconfig = kubeconfig.edited(|config| config["clusters"][0]["cluster"]["proxy-url"] = url.into());
+    for no_proxy in ["*", "127.0.0.1", ","] {
+        check_pods(&kubeconfig).env("NO_PROXY", no_proxy).report(0);
+    }
+}
+
+#[test]
+fn a_malformed_proxy_variable_is_named_without_its_password() {
+    let probe = check_pods(&admin_by_name(Cluster::shared().address().port()));
+    let outcome = probe.env("HTTPS_PROXY", "http://me:open sesame@127.0.0.1").run().exits(2);
+    assert!(outcome.stderr.contains("HTTPS_PROXY") && !outcome.stderr.contains("sesame"), "{outcome}");
 }
