@@ -43,7 +43,7 @@ impl Connection {
     pub async fn locate(&self) -> Result<Located> {
         let file = kubeconfig::find(self.kubeconfig.as_deref()).context("cannot read the kubeconfig")?;
         let (mut config, home) = if let Some(file) = file {
-            kubeconfig::select(file, self.context.as_deref()).await.context("cannot use the kubeconfig")?
+            Box::pin(kubeconfig::select(file, self.context.as_deref())).await.context("cannot use the kubeconfig")?
         } else {
             anyhow::ensure!(self.context.is_none(), "--context needs a kubeconfig, and none was found");
             let config = Config::incluster().context(
