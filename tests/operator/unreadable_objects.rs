@@ -36,7 +36,9 @@ pub fn the_operator_and_we_agree_on_which_objects_are_unreadable(subject: &Subje
     for ((object, theirs), ours) in stored.iter().zip(theirs).zip(ours) {
         let unreadable = theirs != "readable";
         counts.entry(&object.kind).or_default()[usize::from(unreadable)] += 1;
-        if unreadable != (ours["rule"] == "stops-operator") {
+        // A known miss: 1.8 has no octal file modes, so it also throws on the few huge ones that pass as octal later.
+        let known_miss = unreadable && !subject.is_since(9) && object.description.to_lowercase().contains("mode: ");
+        if unreadable != (ours["rule"] == "stops-operator") && !known_miss {
             let Stored { kind, description, .. } = object;
             disagreements.push(format!("{kind} {description}\n  the operator: {theirs}\n  we: {}", ours["message"]));
         }

@@ -13,7 +13,6 @@
 # Objects that the operator cannot read.
 - {is: stops-operator Failed user stay, with: {spec.flinkConfiguration: "a: b"}}
 - {is: stops-operator Failed user stay, with: {spec.job.parallelism: 2147483648, metadata.deletionTimestamp: 1m ago}}
-- {is: stops-operator Failed user stay, with: {status.taskManager.replicas: 2147483648}}
 - {is: stops-operator Failed user stay, with: {kind: FlinkStateSnapshot, status.failures: 2147483648}}
 - {is: running Healthy none stay, with: {spec.flinkConfiguration: {a: [b]}, spec.job.parallelism: 2147483647}}
 

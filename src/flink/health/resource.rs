@@ -126,7 +126,7 @@ shapes! {
     JobSpec { state: Value }
     Status { error: Value, observed_generation: Value, job_manager_deployment_status: Value, job_status: JobStatus,
         reconciliation_status: Reconciliation, conditions: Value,
-        state: Value, failures: Unparsed, task_manager: Unparsed, trigger_timestamp: Value,
+        state: Value, failures: Unparsed, trigger_timestamp: Value,
         blue_green_state: Value, last_reconciled_spec: Value, last_reconciled_timestamp: Value,
         abort_timestamp: Value, deployment_ready_timestamp: Value
     }
@@ -141,12 +141,10 @@ shapes! {
 impl Whole {
     /// Looks only at the parts that can hold such a field, which saves a second pass over the whole object.
     fn unreadable_field(&self, kind: Kind) -> Option<String> {
-        let status = self.status.as_ref();
-        let parts: [(&[&str], _); 4] = [
+        let parts: [(&[&str], _); 3] = [
             (&["spec"], self.spec.as_ref()),
             (&["metadata", "managedFields"], self.metadata.managed_fields.as_ref()),
-            (&["status", "taskManager"], status.and_then(|status| status.task_manager.as_ref())),
-            (&["status", "failures"], status.and_then(|status| status.failures.as_ref())),
+            (&["status", "failures"], self.status.as_ref().and_then(|status| status.failures.as_ref())),
         ];
         parts.into_iter().find_map(|(path, json)| unreadable_field_under(kind, path, json?.get()))
     }

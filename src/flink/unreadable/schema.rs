@@ -40,8 +40,8 @@ const FILE_MODE: Type = Leaf(Rule::FileMode);
 const QUANTITY: Type = Leaf(Rule::Quantity);
 const CONFIGURATION: Type = Leaf(Rule::Configuration);
 
-const DEPLOYMENT: Type =
-    Object(&[("metadata", METADATA), ("spec", DEPLOYMENT_SPEC), ("status", Object(&[("taskManager", REPLICAS)]))]);
+/// Its `status.taskManager.replicas` needs no check: the API server holds it to 32 bits for the scale subresource.
+const DEPLOYMENT: Type = Object(&[("metadata", METADATA), ("spec", DEPLOYMENT_SPEC)]);
 const SESSION_JOB: Type =
     Object(&[("metadata", METADATA), ("spec", Object(&[("flinkConfiguration", CONFIGURATION), ("job", JOB)]))]);
 const SNAPSHOT: Type = Object(&[
@@ -61,7 +61,6 @@ const DEPLOYMENT_SPEC: Type = Object(&[
     ("podTemplate", POD_TEMPLATE),
 ]);
 const JOB: Type = Object(&[("parallelism", INT32)]);
-const REPLICAS: Type = Object(&[("replicas", INT32)]);
 const MANAGER: Type = Object(&[("replicas", INT32), ("podTemplate", POD_TEMPLATE)]);
 
 /// The CRDs also describe a `status` here, which the operator keeps without reading it.
