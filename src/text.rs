@@ -31,15 +31,27 @@ pub fn one_line(text: &str, most: usize) -> String {
     if is_plain && text.len() <= most {
         return text.trim_ascii().into();
     }
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let words =
-        text.split(|c: char| c.is_control() || c.is_whitespace() || reorders(c)).filter(|word| !word.is_empty());
+    let words = text.split(|c: char| c.is_whitespace() || is_unprintable(c)).filter(|word| !word.is_empty());
     let mut line = words.take(most).collect::<Vec<_>>().join(" ");
     if let Some((end, _)) = line.char_indices().nth(most) {
         line.truncate(end);
         line.push_str("...");
     }
     line
+}
+
+/// Writes each control character as an escape, such as `\n`.
+/// For names, where [`one_line`] would make a wrong one look right.
+pub fn escaped(text: String) -> String {
+    if !text.contains(is_unprintable) {
+        return text;
+    }
+    text.chars().map(|c| if is_unprintable(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Whether `c` can break a line, steer a terminal or reorder the text around it.
+fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 pub fn span(duration: Duration) -> impl Display {

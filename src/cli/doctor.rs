@@ -12,18 +12,21 @@ use crate::{
     cluster::{api::Api, connection::Connection, pass},
     flink::doctor::{Diagnosis, Doctor},
     judge::finding::Outcome,
-    requirements::names::{Namespace, Version},
+    requirements::names::{Namespace, Version, object_name},
 };
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   probe doctor
   probe doctor -n flink-system --operator-version 1.15
-  probe doctor --fix | kubectl apply -f -")]
+  probe doctor -n flink-system --fix | kubectl apply -f -")]
 pub struct Args {
     /// The operator's namespace [default: look everywhere]
     #[arg(short, long, visible_alias = "operator-namespace", env = "PROBE_OPERATOR_NAMESPACE", value_name = "NS")]
     namespace: Option<Namespace>,
+    /// The operator's Deployment, where one namespace has several
+    #[arg(long, value_name = "NAME", value_parser = object_name)]
+    deployment: Option<String>,
     /// Check for this version in place of the installed one, as before an upgrade
     #[arg(long, env = "PROBE_OPERATOR_VERSION", value_name = "VERSION")]
     operator_version: Option<Version>,
@@ -37,13 +40,20 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Outcome> {
-    let Args { namespace, operator_version: version, connection, .. } = args;
+    let Args { namespace, deployment, operator_version: version, connection, .. } = args;
     crate::flink::profile()?.ensure_knows(version)?;
     let located = connection.locate().await?;
     let api = Api::new(&connection, located.config, pass::REQUESTS_AT_ONCE)?;
-    let diagnosis =
-        Box::pin(Doctor { api: &api, connection: &connection, namespace, home: located.home, version }.examine())
-            .await?;
+    let doctor = Doctor {
+        api: &api,
+        connection: &connection,
+        namespace,
+        deployment,
+        home: located.home,
+        version,
+        for_fix: args.fix,
+    };
+    let diagnosis = Box::pin(doctor.examine()).await?;
     match args.output.format {
         format if args.fix => {
             // The manifests mend permissions only, so the rest must not pass in silence.

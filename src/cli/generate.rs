@@ -16,10 +16,10 @@ use crate::{
     requirements::{
         catalog::Catalog,
         grants::{self, Manifest, Purpose},
-        names::object_name,
+        names::{Place, object_name},
         plan::{Need, Plan},
         profile::{LEADER_ELECTION, Level},
-        rules::{Identity, account_of},
+        rules::{Identity, account_of, phrases},
     },
     text::some_of,
 };
@@ -105,11 +105,17 @@ pub async fn run(args: Args) -> Result<Outcome> {
         some_of(groupless.map(|n| n.permission.kind()), 1)
     );
 
+    let cluster_needs = planned.places.get(&Place::Cluster).into_iter().flat_map(|demand| &demand.needs);
+    let left_out = cluster_needs.map(|(_, need)| need).filter(|need| !need.may_be_granted_at(&Place::Cluster));
+    for phrase in phrases(left_out.map(|need| &need.permission)) {
+        print::note(format_args!("a RoleBinding cannot grant what is cluster-scoped, so its {phrase} is left out"));
+    }
+
     let wanted =
         |need: &Need| !args.required_only || need.source.level == Level::Required && need.source.provided.is_none();
     let mut granted = BTreeMap::<_, BTreeSet<_>>::new();
     for (place, demand) in &planned.places {
-        let needs = demand.needs.iter().filter(|(_, need)| wanted(need));
+        let needs = demand.needs.iter().filter(|(_, need)| wanted(need) && need.may_be_granted_at(place));
         granted.entry(place.clone()).or_default().extend(needs.map(|(_, need)| &need.permission));
     }
     print_manifests(&grants::manifests(&granted, &identity, Purpose::Whole), args.output)?;

@@ -18,7 +18,8 @@ const MOST_TABLES: usize = 8;
 #[derive(Default)]
 struct Row<'a> {
     cells: BTreeMap<&'a str, (Verdict, Level)>,
-    served: bool,
+    /// Why discovery does not list it.
+    unlisted: Option<&'static str>,
 }
 
 impl Row<'_> {
@@ -84,7 +85,8 @@ fn rows<'a>(group: &Group<'a>, levels: &[Level]) -> BTreeMap<String, Row<'a>> {
     let mut rows = BTreeMap::<_, Row>::new();
     for (check, need) in &group.standing.demand.needs {
         let row = rows.entry(safe(&need.permission.object())).or_default();
-        row.served = need.is_served();
+        let why = if need.down_api.is_some() { "an API is down" } else { "not served" };
+        row.unlisted = (!need.is_served()).then_some(why);
         row.cells.insert(&need.permission.verb, (group.standing.answers[*check].verdict, levels[*check]));
     }
     rows
@@ -106,7 +108,7 @@ fn table(page: &mut Page, rows: &BTreeMap<String, Row>) {
             };
             format!("  {}{}", paint(style, word), " ".repeat(verb.len().max(3) - word.len()))
         };
-        let note = if row.served { String::new() } else { paint(WARN, "  (not served)") };
+        let note = row.unlisted.map(|why| paint(WARN, format_args!("  ({why})"))).unwrap_or_default();
         page.line(format_args!("  {name:width$}{}{note}", verbs.iter().map(cell).collect::<String>()));
     }
 }

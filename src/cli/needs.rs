@@ -1,13 +1,16 @@
 //! The flags that say what is required, shared by several commands.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::BoolishValueParser;
 
 use crate::{
-    flink,
-    input::{MANIFEST_LIMIT, Source},
+    flink::{
+        self,
+        config::{Environment, LEGACY_FILE, STANDARD_FILE},
+    },
+    input::{MANIFEST_LIMIT, MIB, PathFlag, Paths, Source},
     judge::Policy,
     requirements::{
         intent::Intent,
@@ -42,6 +45,16 @@ impl Namespaces {
     }
 }
 
+#[derive(Clone, Debug, Default)]
+struct RbacFlag;
+
+impl PathFlag for RbacFlag {
+    fn arg() -> clap::Arg {
+        let help = "Require what the roles in these manifests grant: files or folders (repeats; - is standard input)";
+        clap::Arg::new("rbac").long("rbac").env("PROBE_RBAC").help(help)
+    }
+}
+
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Requirements")]
 pub struct Needs {
@@ -53,16 +66,15 @@ pub struct Needs {
     /// Keep a watch open on this kind, which implies list and watch (comma-separated, repeats)
     #[arg(long, env = "PROBE_WATCH", value_name = "RESOURCE", value_delimiter = ',')]
     watch: Vec<ResourceName>,
-    /// Require what the Roles and ClusterRoles in these manifests grant (repeats; - is standard input)
-    #[arg(long, env = "PROBE_RBAC", value_name = "FILE")]
-    rbac: Vec<PathBuf>,
+    #[command(flatten)]
+    rbac: Paths<RbacFlag>,
     /// A YAML profile of requirements, watches and policy
     #[arg(long, env = "PROBE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// A built-in profile [default: flink, unless one of the four flags above is given]
     #[arg(long, env = "PROBE_PROFILE")]
     profile: Option<BuiltIn>,
-    /// The operator's mounted configuration directory. WATCH_NAMESPACES and CONF_OVERRIDE_DIR apply as they do there
+    /// The Flink operator's mounted configuration directory. WATCH_NAMESPACES and CONF_OVERRIDE_DIR apply as they do there
     #[arg(long, env = "PROBE_OPERATOR_CONFIG", value_name = "DIR")]
     pub operator_config: Option<PathBuf>,
     /// The operator's version, such as 1.15. Without it, what only some versions need is a warning
@@ -79,8 +91,7 @@ pub struct Needs {
 impl Needs {
     /// Reads every file, so that bad input is refused before the cluster is asked.
     pub fn intent(&self, as_user: Option<&str>) -> Result<Intent> {
-        let mut profile =
-            if self.profile.is_some() || !self.has_own_requirements() { flink::profile()? } else { Profile::default() };
+        let mut profile = if self.uses_flink_profile() { flink::profile()? } else { Profile::default() };
         if let Some(path) = &self.config {
             let source = Source::read(path, MANIFEST_LIMIT)?;
             profile.merge(Profile::parse(&source)?);
@@ -90,15 +101,14 @@ impl Needs {
         profile.namespace_policy = self.namespace_policy.or(profile.namespace_policy);
         profile.validate()?;
         ensure!(
-            !profile.requirements.is_empty() || !self.rbac.is_empty(),
+            !profile.requirements.is_empty() || !self.rbac.groups.is_empty(),
             "--config lists no requirements and no watches"
         );
         profile.ensure_knows(self.operator_version)?;
 
         let mut manifests = Manifests::default();
-        for path in &self.rbac {
-            manifests.add(&Source::read(path, MANIFEST_LIMIT)?)?;
-        }
+        let wanted = "Role, ClusterRole or binding, so there is nothing to check";
+        self.rbac.read_each(MANIFEST_LIMIT, wanted, |source| manifests.add(source))?;
         let account_namespace = as_user.and_then(account_of).and_then(|(namespace, _)| namespace.parse().ok());
         let own_namespace = self.operator_namespace.clone().or(account_namespace);
         let (scope, version) = (self.namespaces.scope()?, self.operator_version);
@@ -107,9 +117,27 @@ impl Needs {
 
     pub fn config_reader(&self, intent: &Intent) -> Option<ReadConfig> {
         let directory = self.operator_config.clone()?;
-        let environment =
-            flink::config::Environment::new(|name| std::env::var(name).ok(), intent.own(), intent.version);
-        Some(Box::new(move || flink::config::read(&directory, &environment)))
+        let environment = Environment::new(|name| std::env::var(name).ok(), intent.own(), intent.version);
+        if self.uses_flink_profile() {
+            return Some(Box::new(move || flink::config::read(&directory, &environment)));
+        }
+        let profile_says_where = intent.scope.is_none() && !intent.profile.namespaces.is_empty();
+        Some(Box::new(move || {
+            let reading = flink::config::read(&directory, &environment)?;
+            // Flink's defaults, such as every namespace and port 8085, say nothing about another operator.
+            ensure!(
+                is_flink_operator_config(&directory, &environment),
+                "{} sets no kubernetes.operator key, and only a Flink operator's config can be read: \
+                 leave this flag out, and name the namespaces with -n",
+                directory.display()
+            );
+            ensure!(
+                !profile_says_where || reading.settings.scope != Some(Scope::All),
+                "{} means every namespace, but --config lists some: choose with -n or -A",
+                directory.display()
+            );
+            Ok(reading)
+        }))
     }
 
     /// The operator's configuration as it is now, with the flags and the profile applied.
@@ -119,9 +147,27 @@ impl Needs {
         Ok(intent.settle(reading))
     }
 
-    pub fn has_own_requirements(&self) -> bool {
-        self.config.is_some() || !self.require.is_empty() || !self.watch.is_empty() || !self.rbac.is_empty()
+    fn uses_flink_profile(&self) -> bool {
+        self.profile.is_some() || !self.has_own_requirements()
     }
+
+    pub fn has_own_requirements(&self) -> bool {
+        self.config.is_some() || !self.require.is_empty() || !self.watch.is_empty() || !self.rbac.groups.is_empty()
+    }
+}
+
+/// Whether the files name namespaces as the Flink operator's do, or have any other key of that operator.
+fn is_flink_operator_config(directory: &Path, environment: &Environment) -> bool {
+    let has_key = |name: &str| {
+        Source::read(&directory.join(name), MIB).is_ok_and(|file| file.text.contains("kubernetes.operator."))
+    };
+    // Other operators read WATCH_NAMESPACES too, so it proves nothing.
+    let files_only = Environment { watch_namespaces: None, ..environment.clone() };
+    let names_namespaces =
+        |reading: Reading| matches!(reading.settings.scope, Some(Scope::Named(names)) if !names.is_empty());
+    has_key(LEGACY_FILE)
+        || has_key(STANDARD_FILE)
+        || flink::config::read(directory, &files_only).is_ok_and(names_namespaces)
 }
 
 /// For a one-shot command, which has no grace.

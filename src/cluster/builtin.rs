@@ -24,7 +24,7 @@ fn kind<K: Resource<Scope: Scoped>>(short_names: &[&str]) -> Kind {
         name: K::KIND.into(),
         aliases: short_names.iter().map(|name| (*name).to_owned()).collect(),
         cluster_scoped: K::Scope::CLUSTER,
-        verbs: Vec::new(),
+        ..Kind::default()
     }
 }
 

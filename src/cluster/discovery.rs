@@ -66,6 +66,8 @@ struct Named {
 struct GroupVersion {
     version: String,
     resources: Vec<Served>,
+    /// `Stale` when the aggregated API behind it does not answer.
+    freshness: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -87,7 +89,11 @@ impl Group {
     /// Versions come best first, so each kind is taken from the first that has it.
     fn kinds(self) -> Vec<Kind> {
         let mut kinds: Vec<Kind> = Vec::new();
-        for GroupVersion { version, resources } in self.versions {
+        for GroupVersion { version, resources, freshness } in self.versions {
+            if freshness == "Stale" {
+                kinds.push(Kind { group: self.metadata.name.clone(), version, api_is_down: true, ..Kind::default() });
+                continue;
+            }
             for served in resources {
                 if kinds.iter().any(|kind| kind.plural == served.resource) {
                     continue;
@@ -101,6 +107,7 @@ impl Group {
                     aliases: served.short_names.into_iter().chain([served.singular_resource]).collect(),
                     cluster_scoped: served.scope == "Cluster",
                     verbs: [(String::new(), served.verbs)].into_iter().chain(subresources).collect(),
+                    api_is_down: false,
                 });
             }
         }

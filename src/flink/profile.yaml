@@ -41,51 +41,61 @@ watches:
     without: *blind
 
 requirements:
-  # Every job.
+  # Every job. The operator starts without these.
   - verbs: [patch]
     resources: &jobs [flinkdeployments.flink.apache.org, flinksessionjobs.flink.apache.org]
     since: "1.13"
     either: finalizer
+    startup: false
     why: &finalizer adds and removes its finalizer
     without: &untouched new objects get no status and no event, and deletions hang
   - verbs: [update]
     resources: *jobs
     until: "1.12"
     either: finalizer
+    startup: false
     why: *finalizer
     without: *untouched
   - verbs: [update]
     resources: [flinkdeployments.flink.apache.org/status, flinksessionjobs.flink.apache.org/status]
+    startup: false
     why: records the status before each step
     without: nothing is deployed, and no error is recorded
   - verbs: [get]
     resources: *jobs
+    startup: false
     why: reads an object again after a conflict
     without: a reconciliation fails whenever a write conflicts
   - verbs: [create, delete]
     resources: [deployments.apps]
+    startup: false
     why: creates and removes JobManagers
     without: deploys or upgrades fail, and deletions hang
   - verbs: [get, create, update]
     resources: [services, configmaps]
+    startup: false
     why: creates each cluster's Services and configuration, and replaces leftovers
     without: deploys fail
   - verbs: [list]
     resources: [pods]
+    startup: false
     why: looks for container errors while a JobManager starts
     without: each such reconciliation fails
   - verbs: [get]
     resources: [events]
+    startup: false
     why: looks for an earlier event before it emits one
     without: deploys and clean-up fail, since both emit an event first
   - verbs: [list]
     resources: [events]
     since: "1.12"
+    startup: false
     why: looks for volume errors while a JobManager starts
     without: each such reconciliation fails
   - verbs: [create, update]
     resources: [events]
     until: "1.8"
+    startup: false
     why: reports what it does
     without: reconciliations fail
   - verbs: [create, update]

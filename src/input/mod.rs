@@ -1,5 +1,7 @@
 //! The one place where users' files become text and values.
 
+mod files;
+mod helm;
 mod objects;
 
 use std::{
@@ -18,7 +20,10 @@ use serde_saphyr::{
     options::{DuplicateKeyPolicy, NonFiniteFloatPolicy},
 };
 
-pub use self::objects::Object;
+pub use self::{
+    files::{PathFlag, Paths, has_manifest_extension},
+    objects::Object,
+};
 
 pub const MIB: u64 = 1 << 20;
 /// Manifests and profiles. A chart for 1,000 namespaces is about 4 MiB.
@@ -27,6 +32,8 @@ pub const MANIFEST_LIMIT: u64 = 64 * MIB;
 pub const LONGEST_DURATION: Duration = Duration::from_hours(365 * 24);
 /// The Flink CRDs, the deepest real input, nest 37 levels.
 const NESTING_LIMIT: usize = 128;
+/// How much text YAML aliases may add to what a file holds. Each use of an alias is a copy in memory.
+const ALIAS_LIMIT: usize = 8 << 20;
 /// What a thread needs to parse to that depth: as much as the main thread has.
 pub const STACK_SIZE: usize = 8 << 20;
 
@@ -39,7 +46,7 @@ pub struct Source {
 impl Source {
     /// Reads `path`, or standard input for `-`.
     pub fn read(path: &Path, limit: u64) -> Result<Self> {
-        let name = if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
+        let name = Self::name_of(path);
         let mut text = String::new();
         let decode = |bytes: &mut dyn Read, size| {
             text.reserve(size);
@@ -54,18 +61,21 @@ impl Source {
         Ok(Self { name, text })
     }
 
+    fn name_of(path: &Path) -> String {
+        if path == "-" { "standard input".to_owned() } else { path.display().to_string() }
+    }
+
     /// A file that holds one document in a format of ours, where a repeated key is a mistake.
     pub fn document<T: DeserializeOwned>(&self) -> Result<T> {
-        let mut documents = self.parse(DuplicateKeyPolicy::Error)?;
+        let mut documents = parse_yaml(&self.text, DuplicateKeyPolicy::Error).with_context(|| self.name.clone())?;
         ensure!(documents.len() < 2, "{}: holds {} YAML documents, not one", self.name, documents.len());
         documents.pop().with_context(|| format!("{}: is empty", self.name))
     }
+}
 
-    fn parse<T: DeserializeOwned>(&self, duplicates: DuplicateKeyPolicy) -> Result<Vec<T>> {
-        serde_saphyr::from_multiple_with_options(&self.text, yaml_options(duplicates)).map_err(|error| {
-            anyhow!("{}: {}", self.name, error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
-        })
-    }
+fn parse_yaml<T: DeserializeOwned>(text: &str, duplicates: DuplicateKeyPolicy) -> Result<Vec<T>> {
+    serde_saphyr::from_multiple_with_options(text, options_for(text.len(), duplicates))
+        .map_err(|error| anyhow!(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))
 }
 
 /// Hands `consume` the bytes, and their number where that is known.
@@ -89,8 +99,13 @@ pub fn read_within(
     Ok(())
 }
 
-/// The size limit bounds plain YAML, so only nesting and aliases keep budgets of their own.
+/// For a text that fits in a ConfigMap.
 pub fn yaml_options(duplicates: DuplicateKeyPolicy) -> Options {
+    options_for(1 << 20, duplicates)
+}
+
+/// The size limit bounds plain YAML, so only nesting and aliases keep budgets of their own.
+fn options_for(text_length: usize, duplicates: DuplicateKeyPolicy) -> Options {
     serde_saphyr::options! {
         duplicate_keys: duplicates,
         strict_booleans: true,
@@ -103,7 +118,7 @@ pub fn yaml_options(duplicates: DuplicateKeyPolicy) -> Options {
             max_documents: usize::MAX,
             max_events: usize::MAX,
             max_nodes: usize::MAX,
-            max_total_scalar_bytes: usize::MAX,
+            max_total_scalar_bytes: text_length + ALIAS_LIMIT,
             enforce_alias_anchor_ratio: false,
         },
     }

@@ -10,7 +10,7 @@ use serde::{
 use serde_json::{Value, value::RawValue};
 use serde_saphyr::{Spanned, options::DuplicateKeyPolicy};
 
-use super::Source;
+use super::{Source, helm, parse_yaml};
 
 /// Fewer objects than this are not worth a thread.
 const OBJECTS_PER_THREAD: usize = 500;
@@ -85,12 +85,19 @@ fn item_kind(kind: &Value, has_items: bool) -> Option<&str> {
 impl Source {
     /// What `read` makes of each object, in order. Its error gains the file and the line.
     pub fn read_objects<T: Send>(&self, read: impl Fn(&Object) -> Result<T> + Sync) -> Result<Vec<T>> {
-        if self.is_json() {
-            let documents = self.json_documents().with_context(|| self.name.clone())?;
-            self.read_all(&documents.iter().flat_map(json_objects).collect::<Vec<_>>(), &read)
-        } else {
-            self.read_all(&self.yaml_documents()?.iter().flat_map(yaml_objects).collect::<Vec<_>>(), &read)
-        }
+        let yaml = match self.may_be_json().then(|| self.json_documents()) {
+            Some(Ok(documents)) => {
+                return self.read_all(&documents.iter().flat_map(json_objects).collect::<Vec<_>>(), &read);
+            }
+            // Flow-style YAML starts as JSON does.
+            Some(Err(error)) if error.is_syntax() => {
+                self.yaml_documents().with_context(|| format!("is neither JSON ({error}) nor YAML"))
+            }
+            Some(Err(error)) => Err(error.into()),
+            None => self.yaml_documents(),
+        };
+        let documents = yaml.with_context(|| self.name.clone())?;
+        self.read_all(&documents.iter().flat_map(yaml_objects).collect::<Vec<_>>(), &read)
     }
 
     /// Whether there is anything at all besides comments, such as an empty list.
@@ -124,13 +131,13 @@ impl Source {
     }
 
     /// JSON has its own reader for speed, and because a stream of JSON values is not YAML.
-    fn is_json(&self) -> bool {
+    fn may_be_json(&self) -> bool {
         let opened = self.text.trim_start().strip_prefix(['{', '[']);
-        opened.is_some_and(|rest| rest.trim_start().starts_with(['"', '{'])) && !self.text.contains("\n---")
+        opened.is_some_and(|rest| rest.trim_start().starts_with(['"', '{']))
     }
 
     /// Each envelope with its text. It is parsed straight from the stream, so that a large list is scanned only once.
-    fn json_documents(&self) -> Result<Vec<(Envelope<'_>, &str)>> {
+    fn json_documents(&self) -> serde_json::Result<Vec<(Envelope<'_>, &str)>> {
         let mut envelopes = serde_json::Deserializer::from_str(&self.text).into_iter();
         let (mut documents, mut start) = (Vec::new(), 0);
         while let Some(envelope) = envelopes.next() {
@@ -142,19 +149,16 @@ impl Source {
 
     /// As in kubectl, a repeated key keeps its last value; but not where that would lose a whole object.
     fn yaml_documents(&self) -> Result<Vec<Spanned<Value>>> {
-        let documents = self.parse::<Spanned<Value>>(DuplicateKeyPolicy::LastWins)?;
+        let text = helm::manifests_only(&self.text);
+        let documents = parse_yaml::<Spanned<Value>>(&text, DuplicateKeyPolicy::LastWins)?;
         if let Some(odd) = documents.iter().find(|document| !document.value.is_object() && !document.value.is_array()) {
-            bail!("{}: line {}: expected a Kubernetes object in YAML or JSON", self.name, odd.referenced.line());
+            bail!("line {}: expected a Kubernetes object in YAML or JSON", odd.referenced.line());
         }
         let mut has_kind = false;
-        for (number, line) in (1..).zip(self.text.lines()) {
+        for (number, line) in (1..).zip(text.lines()) {
             has_kind &= !line.starts_with("---");
             let repeated = line.starts_with("kind:") && std::mem::replace(&mut has_kind, true);
-            ensure!(
-                !repeated,
-                "{}: line {number}: a second `kind` in one document; put `---` between objects",
-                self.name
-            );
+            ensure!(!repeated, "line {number}: a second `kind` in one document; put `---` between objects");
         }
         Ok(documents)
     }

@@ -1,6 +1,6 @@
 //! Findings about permissions, kinds and namespaces.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Policy,
@@ -9,16 +9,15 @@ use super::{
 };
 use crate::{
     requirements::{
-        names::{Namespace, Scope},
+        names::{Namespace, Place, Scope},
         plan::Need,
         profile::Level,
         rules::phrases,
     },
-    text::{some_joined, some_of},
+    text::{escaped, some_joined, some_of},
 };
 
 pub const GRANT: &str = "apply what `probe check-rbac --fix` prints, run in the sidecar or with the same flags";
-const MOST_DETAILS: usize = 6;
 
 pub fn findings(ledger: &Ledger, groups: &[Group], user: &str, policy: &Policy) -> Vec<Finding> {
     let scales = ledger.scales();
@@ -54,7 +53,11 @@ fn denied(ledger: &Ledger, scales: &Scales, group: &Group, user: &str) -> Option
     let granted_here = |(need, verdict): (&Need, Verdict)| {
         verdict == Verdict::Allowed && (namespaces.is_empty() || !ledger.cluster_rules.grant(&need.permission))
     };
-    let (summary, fix) = if worst < Level::Required || standing.bound || standing.needs().any(granted_here) {
+    let beyond_a_fix = namespaces.is_empty() && !lacking.iter().any(|need| need.may_be_granted_at(&Place::Cluster));
+    let (summary, fix) = if beyond_a_fix {
+        let fix = "nothing, if the operator does not use it; else bind it with a ClusterRoleBinding in the manifests";
+        (format!("{user} may not, {place}: {}", what(3)), fix.into())
+    } else if worst < Level::Required || standing.bound || standing.needs().any(granted_here) {
         (format!("{user} may not, {place}: {}", what(3)), format!("grant it: {GRANT}"))
     } else {
         details.truncate(1);
@@ -67,11 +70,7 @@ fn denied(ledger: &Ledger, scales: &Scales, group: &Group, user: &str) -> Option
             format!("{check}add or restore the {binding}, or {GRANT}"),
         )
     };
-    if details.len() > MOST_DETAILS {
-        details.truncate(MOST_DETAILS);
-        details.push("`probe check-rbac` shows the rest".into());
-    }
-    details.extend((!standing.hint.is_empty()).then(|| format!("the authorizer says: {}", standing.hint)));
+    details.extend((!standing.hint.is_empty()).then(|| escaped(format!("the authorizer says: {}", standing.hint))));
     let finding = Finding::new(Reason::Denied, Severity::error_if(worst == Level::Required), summary, fix);
     Some(Finding { namespaces: namespaces.clone(), details, ..finding })
 }
@@ -117,20 +116,40 @@ fn not_served(scales: &Scales, groups: &[Group]) -> Vec<Finding> {
             }
         }
     }
-    let finding = |level: Level| {
-        let kinds: Vec<_> = absent.iter().filter(|(_, (weight, _))| *weight == level).collect();
-        let summary = format!("the cluster does not serve {}", some_of(kinds.iter().map(|(name, _)| name), 4));
-        let fix = if kinds.iter().all(|(_, (_, need))| need.is_from_manifest()) {
-            "nothing, if the operator does not use it; else install its CRD"
-        } else {
-            "install the CRD (`helm upgrade` never does), or correct the name"
-        };
-        let details = kinds.iter().filter_map(|(name, (_, need))| Some(format!("{name}: {}", purpose(need)?)));
-        let finding =
-            Finding::new(Reason::ResourceNotServed, Severity::error_if(level == Level::Required), summary, fix);
-        (!kinds.is_empty()).then(|| Finding { details: details.collect(), ..finding })
+    let mut findings = Vec::new();
+    for level in [Level::Required, Level::Optional] {
+        let kinds = absent.iter().filter(|(_, (weight, _))| *weight == level).map(|(name, (_, need))| (name, *need));
+        let (unknown, missing): (Vec<_>, Vec<_>) = kinds.partition(|(_, need)| need.down_api.is_some());
+        let severity = Severity::error_if(level == Level::Required);
+        findings.extend((!missing.is_empty()).then(|| missing_kinds(&missing, severity)));
+        findings.extend((!unknown.is_empty()).then(|| kinds_of_down_apis(&unknown, severity)));
+    }
+    findings
+}
+
+fn missing_kinds(kinds: &[(&String, &Need)], severity: Severity) -> Finding {
+    let summary = format!("the cluster does not serve {}", some_of(kinds.iter().map(|(name, _)| name), 4));
+    let fix = if kinds.iter().all(|(_, need)| need.is_from_manifest()) {
+        "nothing, if the operator does not use it; else install its CRD"
+    } else {
+        "install the CRD (`helm upgrade` never does), or correct the name"
     };
-    [Level::Required, Level::Optional].into_iter().filter_map(finding).collect()
+    Finding { details: purposes(kinds), ..Finding::new(Reason::ResourceNotServed, severity, summary, fix) }
+}
+
+fn kinds_of_down_apis(kinds: &[(&String, &Need)], severity: Severity) -> Finding {
+    let apis: BTreeSet<_> = kinds.iter().filter_map(|(_, need)| need.down_api.as_ref()).collect();
+    let summary = format!(
+        "cannot tell whether the cluster serves {}: the aggregated API {} does not answer",
+        some_of(kinds.iter().map(|(name, _)| name), 4),
+        some_of(apis, 4)
+    );
+    let fix = "see why in `kubectl get apiservices`, and check the pods behind its Service";
+    Finding { details: purposes(kinds), ..Finding::new(Reason::Unreachable, severity, summary, fix) }
+}
+
+fn purposes(kinds: &[(&String, &Need)]) -> Vec<String> {
+    kinds.iter().filter_map(|(name, need)| Some(format!("{name}: {}", purpose(need)?))).collect()
 }
 
 fn absent(ledger: &Ledger) -> impl Iterator<Item = Finding> {

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{requirements::names::Namespace, text::some_of};
+use crate::{
+    requirements::names::Namespace,
+    text::{escaped, some_of},
+};
 
 /// In the order of reports: causes before their effects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -81,11 +84,12 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// The judge fills in the identity and the time.
+    /// The judge fills in the identity and the time. The texts hold names that others chose, so they are escaped.
     pub fn new(reason: Reason, severity: Severity, summary: String, fix: impl Into<String>) -> Self {
         let (identity, since) = Default::default();
         let check = reason.check().into();
-        Self { reason, severity, check, identity, namespaces: vec![], summary, details: vec![], fix: fix.into(), since }
+        let (summary, fix) = (escaped(summary), escaped(fix.into()));
+        Self { reason, severity, check, identity, namespaces: vec![], summary, details: vec![], fix, since }
     }
 
     pub fn is_error(&self) -> bool {

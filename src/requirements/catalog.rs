@@ -16,6 +16,8 @@ pub struct Kind {
     pub cluster_scoped: bool,
     /// The verbs of the kind itself, under the empty name, then of each subresource.
     pub verbs: Vec<(String, Vec<String>)>,
+    /// Stands for the unknown kinds of an aggregated API that does not answer. Only `group` and `version` are set.
+    pub api_is_down: bool,
 }
 
 impl Kind {
@@ -64,15 +66,27 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    fn served(&self) -> impl Iterator<Item = &Kind> {
+        self.kinds.iter().filter(|kind| !kind.api_is_down)
+    }
+
+    /// The APIService, such as `v1beta1.metrics.k8s.io`, that might serve `resource` if it were not down.
+    pub fn down_api_for(&self, resource: &ResourceName) -> Option<String> {
+        let group = resource.group.as_deref();
+        let mut down = self.kinds.iter().filter(|kind| kind.api_is_down);
+        let api = down.find(|api| group.is_none_or(|group| group == "*" || api.is_in(group)))?;
+        Some(joined(&api.version, ".", &api.group))
+    }
+
     /// As kubectl does: by plural, singular, kind or short name, in the first group that has it.
     pub fn resolve(&self, typed: &ResourceName) -> Vec<&Kind> {
         let group = typed.group.as_deref();
         if typed.name == "*" || group == Some("*") {
             let named = |kind: &&Kind| typed.name == "*" || kind.answers_to(&typed.name);
             let grouped = |kind: &&Kind| group.is_none_or(|group| group == "*" || kind.is_in(group));
-            return self.kinds.iter().filter(named).filter(grouped).collect();
+            return self.served().filter(named).filter(grouped).collect();
         }
-        let named = || self.kinds.iter().filter(|kind| kind.answers_to(&typed.name));
+        let named = || self.served().filter(|kind| kind.answers_to(&typed.name));
         let exact = named().find(|kind| group.is_none_or(|group| kind.is_in(group)));
         // kubectl completes a group, as in `hpa.auto`, only after a short name.
         let abbreviated = || {
@@ -86,6 +100,6 @@ impl Catalog {
     pub fn matching(&self, granted: &ResourceName) -> Vec<&Kind> {
         let group = granted.group.as_deref().unwrap_or_default();
         let matches = |pattern: &str, name: &str| pattern == "*" || pattern == name;
-        self.kinds.iter().filter(|kind| matches(group, &kind.group) && matches(&granted.name, &kind.plural)).collect()
+        self.served().filter(|kind| matches(group, &kind.group) && matches(&granted.name, &kind.plural)).collect()
     }
 }

@@ -9,7 +9,7 @@ use super::{
     manifests::{Granted, Manifests},
     names::{Namespace, Scope, Version},
     plan::{Plan, Planner},
-    profile::{LEADER_ELECTION, Level, Profile, Requirement},
+    profile::{LEADER_ELECTION, LEASE_NAME, Level, Profile, Reach, Requirement},
     rules::Identity,
     settings::{Reading, Settings},
 };
@@ -59,20 +59,25 @@ impl Intent {
 
     /// `settings` come from [`Self::settle`].
     pub fn plan(&self, settings: &Settings, identity: &Identity, catalog: &Catalog) -> Result<Plan> {
-        let granted =
-            if self.manifests.is_empty() { Granted::default() } else { self.manifests.granted_to(identity)? };
-        let account_namespace = identity.account().map_or("default", |(namespace, _)| namespace);
-        let home = self.home.clone().map_or_else(|| account_namespace.parse(), Ok).map_err(anyhow::Error::msg)?;
-        let scope = settings.scope.clone().or(granted.scope).unwrap_or_else(|| Scope::Named([home.clone()].into()));
-        let own = self.own_namespace.clone().unwrap_or(home);
+        let account_namespace = identity.account().and_then(|(namespace, _)| namespace.parse::<Namespace>().ok());
+        let home = self.home.clone().or(account_namespace.clone());
+        let home = home.map_or_else(|| "default".parse(), Ok).map_err(anyhow::Error::msg)?;
+        let own = self.own_namespace.clone().unwrap_or(home.clone());
+        let default_namespaces = match &settings.scope {
+            Some(Scope::Named(names)) if !names.is_empty() => names.clone(),
+            _ => [account_namespace.unwrap_or(own.clone())].into(),
+        };
+        let granted = if self.manifests.is_empty() {
+            Granted::default()
+        } else {
+            self.manifests.granted_to(identity, &default_namespaces)?
+        };
+        let scope = settings.scope.clone().or(granted.scope).unwrap_or_else(|| Scope::Named([home].into()));
 
         let switched_on = |entry: &&Requirement| settings.has(&entry.when);
         let entries = self.profile.requirements.iter().filter(switched_on).cloned().chain(granted.requirements);
         let entries = entries.chain(self.lease_reading(settings));
-        // Where nothing says what the operator needs to start, it may be any of it.
-        let says = self.profile.requirements.iter().any(|entry| entry.startup);
-        let entries = entries
-            .map(|entry| Requirement { startup: entry.startup || !says && entry.level == Level::Required, ..entry });
+        let entries = entries.map(|entry| Requirement { startup: entry.is_needed_to_start(), ..entry });
         let plan = Planner { catalog, settings, versions: self.candidate_versions(), scope, own }.plan(entries)?;
         Ok(Plan { unseen_roles: granted.unseen, ..plan })
     }
@@ -91,10 +96,20 @@ impl Intent {
     /// Telling who leads takes `get` on the Lease, which every operator that elects a leader has.
     fn lease_reading(&self, settings: &Settings) -> Option<Requirement> {
         let entry: Requirement = "get:leases.coordination.k8s.io".parse().ok()?;
-        let names = vec![settings.lease.clone()?];
-        let stated = self.profile.requirements.iter().any(|other| other.resources == entry.resources);
+        let lease = settings.lease.clone()?;
+        // Only an entry that demands as much can take its place.
+        let covers_it = |other: &Requirement| {
+            let same_check = other.resources == entry.resources
+                && other.verbs.contains(&entry.verbs[0])
+                && (other.names.is_empty() || other.names.iter().any(|name| name == LEASE_NAME || *name == lease));
+            let same_place = other.scope == Reach::Own && other.namespaces.is_empty();
+            let always = settings.has(&other.when) && other.versions().is_none() && other.provided.is_none();
+            same_check && same_place && always && other.level == Level::Required && other.is_needed_to_start()
+        };
+        if self.profile.requirements.iter().any(covers_it) {
+            return None;
+        }
         let why = "reads its leader election Lease".into();
-        let scope = super::profile::Reach::Own;
-        (!stated).then_some(Requirement { names, scope, why, level: Level::Required, startup: true, ..entry })
+        Some(Requirement { names: vec![lease], scope: Reach::Own, why, ..entry })
     }
 }

@@ -53,6 +53,8 @@ pub struct Need {
     pub source: Arc<Requirement>,
     /// `None` when discovery does not list it.
     pub kind: Option<Arc<Kind>>,
+    /// Where `kind` is `None`: the APIService that is down, so that we cannot tell whether it is served.
+    pub down_api: Option<String>,
     /// The source's level, lowered where only some versions need it.
     pub level: Level,
     /// Every version that may be running needs it.
@@ -75,6 +77,11 @@ impl Need {
 
     pub fn is_from_manifest(&self) -> bool {
         matches!(self.source.origin, Origin::Granted { .. })
+    }
+
+    /// Whether a fix may grant it at `place`. What a manifest binds in a namespace is never granted cluster-wide.
+    pub fn may_be_granted_at(&self, place: &Place) -> bool {
+        *place != Place::Cluster || self.source.origin != Origin::Granted { cluster_wide: false }
     }
 
     /// Whether `other` does the same job in other versions.
@@ -150,6 +157,7 @@ impl Planner<'_> {
         for resource in &entry.resources {
             for (kind, subresource) in self.targets(entry, resource) {
                 let mut level = level;
+                let down_api = if kind.is_none() { self.catalog.down_api_for(resource) } else { None };
                 let cluster_only = kind.as_ref().map_or(resource.name.starts_with('/'), |kind| kind.cluster_scoped);
                 if cluster_only && entry.origin == (Origin::Granted { cluster_wide: false }) {
                     // A namespaced binding cannot grant it: worth a warning if meant, nothing if a wildcard swept it up.
@@ -166,7 +174,8 @@ impl Planner<'_> {
                     for name in &names {
                         let (subresource, name) = (subresource.clone(), (*name).to_owned());
                         let permission = Permission { subresource, name, ..Permission::new(verb, group, plural) };
-                        needs.push(Need { permission, source: entry.clone(), kind: kind.clone(), level, certain });
+                        let (source, kind, down_api) = (entry.clone(), kind.clone(), down_api.clone());
+                        needs.push(Need { permission, source, kind, down_api, level, certain });
                     }
                 }
             }
@@ -187,6 +196,8 @@ impl Planner<'_> {
                 "" if any_kind => served.collect(),
                 // In a rule, `pods/*` is no wildcard.
                 "*" if !granted => served.filter(|subresource| !subresource.is_empty()).collect(),
+                // Every kind has it, although discovery never lists it.
+                "finalizers" => vec![wanted],
                 _ if any_kind => served.filter(|subresource| *subresource == wanted).collect(),
                 _ => vec![wanted],
             };

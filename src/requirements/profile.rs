@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::names::{Namespace, ResourceName, Verb, Version, object_name};
-use crate::{http_client, input::Source};
+use crate::{http_client, input::Source, text::one_line};
 
 /// A switch that is on whenever the operator elects a leader.
 pub const LEADER_ELECTION: &str = "leader-election";
@@ -81,7 +81,11 @@ pub struct Requirement {
     /// Fixed namespaces, in place of `scope`.
     pub namespaces: BTreeSet<Namespace>,
     pub level: Level,
-    /// The operator cannot start without it.
+    /// What the profile says about [`Self::startup`], if anything.
+    #[serde(rename = "startup")]
+    pub stated_startup: Option<bool>,
+    /// The operator may not start without it. Set when a plan is made.
+    #[serde(skip)]
     pub startup: bool,
     pub since: Option<Version>,
     pub until: Option<Version>,
@@ -157,12 +161,11 @@ impl From<Watch> for Requirement {
         let Watch { scope, level, since, until, when, provided, why, without, .. } = watch;
         let mark = watch.finalizer.map(Mark::Finalizer).or(watch.writes_status.then_some(Mark::Status));
         let follow = Follow { selector: watch.label_selector, mark, marked_when: watch.reconciled_when };
-        let startup = watch.startup.unwrap_or(level == Level::Required);
         let origin = Origin::Watch(follow);
         Self {
             scope,
             level,
-            startup,
+            stated_startup: watch.startup,
             since,
             until,
             when,
@@ -176,15 +179,19 @@ impl From<Watch> for Requirement {
 }
 
 impl Requirement {
-    /// Operators wait for their caches to fill, so a watch counts as needed to start.
     pub fn watch(resource: ResourceName) -> Self {
         Self {
             verbs: vec![Verb("list".into()), Verb("watch".into())],
             resources: vec![resource],
-            startup: true,
             origin: Origin::Watch(Follow::default()),
             ..Self::default()
         }
+    }
+
+    /// What is required counts as needed to start, unless the entry itself says otherwise.
+    /// No other entry has a say, so adding one never makes a restart safer.
+    pub fn is_needed_to_start(&self) -> bool {
+        self.stated_startup.unwrap_or(self.level == Level::Required)
     }
 
     pub fn applies_to(&self, version: Version) -> bool {
@@ -225,6 +232,11 @@ impl Profile {
         }
         let watches = std::mem::take(&mut profile.watches);
         profile.requirements.splice(..0, watches.into_iter().map(Requirement::from));
+        for entry in &mut profile.requirements {
+            // These may be written over several lines, and a finding shows them on one.
+            entry.why = one_line(&entry.why, usize::MAX);
+            entry.without = one_line(&entry.without, usize::MAX);
+        }
         Ok(profile)
     }
 

@@ -8,9 +8,11 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::names::{Namespace, REQUEST_VERBS};
-use crate::input::nullable;
+use crate::{input::nullable, text::escaped};
 
 /// One question for the authorizer. A `resource` that starts with `/` is a non-resource URL.
+///
+/// A manifest may put any text in the fields. They are asked as written, and escaped wherever they are described.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Permission {
     pub group: String,
@@ -31,12 +33,12 @@ impl Permission {
 
     /// `deployments.apps`
     pub fn kind(&self) -> String {
-        joined(&self.resource, ".", &self.group)
+        escaped(joined(&self.resource, ".", &self.group))
     }
 
     /// `deployments.apps/scale`, or `leases.coordination.k8s.io named lock`
     pub fn object(&self) -> String {
-        joined(&joined(&self.kind(), "/", &self.subresource), " named ", &self.name)
+        escaped(joined(&joined(&self.kind(), "/", &self.subresource), " named ", &self.name))
     }
 
     /// `deployments/scale`, as a rule spells it.
@@ -47,7 +49,7 @@ impl Permission {
 
 impl fmt::Display for Permission {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}", self.verb, self.object())
+        write!(f, "{} {}", escaped(self.verb.clone()), self.object())
     }
 }
 
@@ -70,7 +72,7 @@ pub fn phrases<'a>(permissions: impl IntoIterator<Item = &'a Permission>) -> Vec
     let in_order: BTreeMap<_, _> =
         objects.iter().map(|(object, (position, verbs))| (position, (object, verbs))).collect();
     let verb_list = |verbs: &BTreeSet<(usize, &str)>| verbs.iter().map(|(_, verb)| *verb).collect::<Vec<_>>().join(",");
-    in_order.into_values().map(|(object, verbs)| format!("{} {object}", verb_list(verbs))).collect()
+    in_order.into_values().map(|(object, verbs)| format!("{} {object}", escaped(verb_list(verbs)))).collect()
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]

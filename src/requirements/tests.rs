@@ -49,7 +49,7 @@ proptest! {
         let written = grants::manifests(&[(Place::In(namespace), asked.iter().collect())].into(), &identity, Purpose::Whole);
         let mut manifests = Manifests::default();
         manifests.add(&source(serde_saphyr::to_string_multiple(&written).unwrap())).unwrap();
-        let read = manifests.granted_to(&identity).unwrap().requirements;
+        let read = manifests.granted_to(&identity, &[].into()).unwrap().requirements;
         prop_assert_eq!(read.iter().map(|entry| entry.verbs.len() * entry.resources.len()).sum::<usize>(), asked.len());
 
         let rules: Vec<Rule> = serde_json::from_value(json!(written[0])["rules"].take()).unwrap();

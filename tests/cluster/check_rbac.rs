@@ -184,3 +184,79 @@ fn wait_gives_up_with_the_last_verdict() {
     let report = account.probe(&format!("check-rbac -n {team} --require get:pods --wait 500ms")).report(1);
     assert_eq!(report.errors(), ["Denied"]);
 }
+
+#[test]
+fn adding_an_entry_never_makes_a_restart_safer() {
+    let (account, team) = tenant();
+    account.grant(&team, &["list,watch:pods"]);
+    let is_safe = |flags: &str, profile: &str| {
+        let profile = scratch::file("profile.yaml", profile);
+        let report = account.probe(&format!("check-rbac -n {team} {flags}")).flag("--config", profile).report(1);
+        report["restart"]["safe"] == true
+    };
+    for added in ["", "--watch pods"] {
+        assert!(!is_safe(&format!("--require list,watch:secrets {added}"), "{}"), "{added}");
+        assert!(!is_safe(&format!("--require get:secrets {added}"), "{}"), "{added}");
+        assert!(!is_safe(added, "requirements: [{verbs: [list], resources: [secrets]}]"), "{added}");
+        assert!(is_safe(added, "requirements: [{verbs: [list], resources: [secrets], startup: false}]"), "{added}");
+    }
+    let optional = "{verbs: [list], resources: [leases.coordination.k8s.io], level: optional}";
+    assert!(!is_safe("--watch pods", &format!("operator: {{lease: lock}}\nrequirements: [{optional}]")));
+}
+
+#[test]
+fn the_flink_operator_starts_without_pods_and_events() {
+    let (account, team) = tenant();
+    let rules = flink::OPERATOR_RULES.iter().copied().filter(|rule| !["*:pods", "*:events"].contains(rule));
+    account.grant(&team, &rules.collect::<Vec<_>>());
+    let report = account.probe(&format!("check-rbac -n {team} --operator-version 1.15")).report(1);
+    assert_eq!(report["restart"]["safe"], true);
+}
+
+#[test]
+fn an_aggregated_api_that_is_down_cannot_be_told_from_one_that_serves_the_kind() {
+    let cluster = Cluster::start();
+    let service = json!({"namespace": "default", "name": "absent"});
+    let spec = json!({"group": "down.example.com", "version": "v1", "service": service, "groupPriorityMinimum": 1, "versionPriority": 1});
+    let metadata = json!({"name": "v1.down.example.com"});
+    cluster.post("/apis/apiregistration.k8s.io/v1/apiservices", &json!({"metadata": metadata, "spec": spec}));
+    let check = |flags: &str| cluster.admin().probe(&format!("check-rbac -n default {flags}"));
+    let required = "--require get:things.down.example.com";
+    eventually("discovery to list the API", || require(check(required).run(), |outcome| outcome.code == Some(3)));
+
+    let report = check(required).report(3);
+    assert!(report.finding("Unreachable")["summary"].as_str().unwrap().contains("v1.down.example.com"));
+    assert_eq!(report["restart"]["safe"], false);
+    let optional = "requirements: [{verbs: [get], resources: [things.down.example.com], level: optional}]";
+    assert_eq!(
+        check("").flag("--config", scratch::file("profile.yaml", optional)).report(0).warnings(),
+        ["Unreachable"]
+    );
+    assert_eq!(check("--require get:things.absent.example.com").report(1).errors(), ["ResourceNotServed"]);
+}
+
+#[test]
+fn beside_another_profile_only_a_flink_operators_config_is_read() {
+    let generate = |flags: &str, profile: &str, config: &str| {
+        let profile = format!("{profile}\nrequirements: [{{verbs: [get], resources: [secrets]}}]");
+        Probe::new(&format!("gen-rbac --service-account x {flags}"))
+            .flag("--config", scratch::file("profile.yaml", profile))
+            .flag("--operator-config", scratch::file("config.yaml", config).parent().unwrap())
+            .run()
+    };
+    let watches_all = "kubernetes.operator.health.probe.enabled: true";
+    for (profile, config) in
+        [("", "logLevel: info"), ("namespaces: [a]", "logLevel: info"), ("namespaces: [a]", watches_all)]
+    {
+        let refused = generate("", profile, config).exits(2);
+        assert!(refused.stdout.is_empty() && refused.stderr.contains("-n"), "{refused}");
+    }
+    for (flags, config) in [
+        ("", "kubernetes.operator.watched.namespaces: b"),
+        ("", "kubernetes: {operator: {watched.namespaces: b}}"),
+        ("-n b", watches_all),
+    ] {
+        let printed = generate(flags, "namespaces: [a]", config).exits(0);
+        assert!(printed.stdout.contains("namespace: b") && !printed.stdout.contains("ClusterRole"), "{printed}");
+    }
+}

@@ -281,6 +281,78 @@ fn with_none_one_or_two_operators() {
     doctor(&admin, "-n east", 0).only("skipped", &NONE).omits("west");
 }
 
+/// A Deployment of one container, which runs as the account `tenant`.
+fn deployment(namespace: &str, name: &str, labels: &Value, container: &Value) -> Value {
+    let pod = json!({"serviceAccountName": "tenant", "containers": [container]});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": namespace, "name": name}, "spec": spec})
+}
+
+#[test]
+fn what_only_shares_the_operators_image_is_no_operator() {
+    let cluster = cluster_with_crds();
+    Operator::install(&cluster, "flink", &["team-a"]);
+    let (image, conf) = ("flink-kubernetes-operator/examples:1.15", json!([{"name": "FLINK_CONF_DIR", "value": "/c"}]));
+    let (job_manager, other) = (json!({"component": "jobmanager"}), json!({"app": "other"}));
+    for (name, labels, container) in [
+        ("native", &job_manager, json!({"args": ["bash", "-c", "kubernetes-jobmanager.sh kubernetes-application"]})),
+        ("standalone", &job_manager, json!({"env": conf, "args": ["standalone-job", "--mode", "operator"]})),
+        ("toolbox", &other, json!({"env": conf, "command": ["sleep", "infinity"]})),
+        ("webhook", &other, json!({"env": conf, "command": ["/docker-entrypoint.sh", "webhook"]})),
+        ("bare", &other, json!({})),
+    ] {
+        let mut container = container;
+        (container["name"], container["image"]) = ("main".into(), image.into());
+        cluster.apply(&[deployment("team-a", name, labels, &container)]);
+    }
+    doctor(&cluster.admin(), "", 0).safe(&[Some(true)]);
+    assert_eq!(cluster.admin().probe("doctor --fix").run().exits(0).stdout, "");
+}
+
+#[test]
+fn a_fix_is_for_one_operator_that_the_caller_chose_and_says_what_it_grants() {
+    let cluster = cluster_with_crds();
+    let (operator, admin) = (Operator::install(&cluster, "flink", &["team-a"]), cluster.admin());
+    operator.account.revoke("team-a");
+    let refused = |caller: &Kubeconfig, flags: &str, words: &[&str]| {
+        let outcome = caller.probe(&format!("doctor --fix {flags}")).run().exits(2);
+        assert!(outcome.stdout.is_empty() && words.iter().all(|word| outcome.stderr.contains(word)), "{outcome}");
+    };
+    let mends_only_the_operator = |flags: &str| {
+        let fix = admin.probe(&format!("doctor --fix {flags}")).run().exits(1);
+        let kinds: Vec<_> = documents(&fix.stdout).iter().map(|object| object["kind"].clone()).collect();
+        assert_eq!(kinds, ["Role", "RoleBinding"]);
+        assert!(fix.stderr.contains(&format!("grants {}, in team-a:", operator.account.username())), "{fix}");
+        assert!(fix.stderr.contains("- get,create,update secrets"), "{fix}");
+    };
+    mends_only_the_operator("");
+
+    let container = json!({"name": "main", "image": "flink-kubernetes-operator", "args": ["-c", "/start.sh operator"]});
+    let copy_in = |namespace| cluster.apply(&[deployment(namespace, "copy", &json!({"app": "copy"}), &container)]);
+    copy_in("team-a");
+    refused(&admin, "", &["flink/operator", "team-a/copy", "-n"]);
+    mends_only_the_operator("-n flink");
+
+    let tenant = Account::create(&cluster, "team-a", "tenant");
+    tenant.grant("team-a", &["list:deployments.apps"]);
+    refused(&tenant.kubeconfig, "", &["team-a/copy", "-n"]);
+
+    copy_in("flink");
+    refused(&admin, "-n flink", &["flink/operator", "flink/copy", "--deployment"]);
+    mends_only_the_operator("-n flink --deployment operator");
+    doctor(&admin, "--deployment typo", 1).only("failed", &["installed"]).says("flink/operator");
+}
+
+#[test]
+fn every_missing_permission_is_explained() {
+    let cluster = cluster_with_crds();
+    let operator = Operator::install(&cluster, "flink", &["team-a"]);
+    operator.account.grant("team-a", &["get:pods"]);
+    doctor(&cluster.admin(), "", 1).says("list events: looks for volume errors");
+    let checked = operator.account.probe("check-rbac -n team-a --operator-version 1.12").run().exits(1);
+    assert!(checked.stdout.contains("list events: looks for volume errors"), "{checked}");
+}
+
 #[test]
 fn a_cluster_that_does_not_answer_is_undetermined() {
     let (closed, cluster) = (Port::reserve(), Cluster::shared());

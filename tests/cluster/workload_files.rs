@@ -51,6 +51,43 @@ fn one_odd_object_hides_no_other_and_cannot_steer_the_terminal() {
 }
 
 #[test]
+fn f_takes_folders_and_several_files_and_then_names() {
+    let folder = scratch::dir();
+    let running = json!({"jobStatus": {"state": "RUNNING"}});
+    let files = [("a.json", job("a", &running)), ("b.yaml", job("b", &running)), ("pod.yml", json!({"kind": "Pod"}))];
+    for (name, object) in &files {
+        std::fs::write(folder.join(name), object.to_string()).unwrap();
+    }
+    let [a, b, pod] = files.map(|(name, _)| folder.join(name).display().to_string());
+    let folder = folder.display();
+    for (arguments, expected) in [
+        (format!("{folder}"), vec!["a", "b"]),
+        (format!("{pod} {a} {b}"), vec!["a", "b"]),
+        (format!("{a} a"), vec!["a"]),
+        (format!("{a} {b} sessionjob/b"), vec!["b"]),
+        (format!("{folder} b"), vec!["b"]),
+    ] {
+        let report = Probe::new(&format!("workloads -f {arguments}")).report(0);
+        assert_eq!(
+            report.list("items").iter().map(|item| item["name"].as_str().unwrap()).collect::<Vec<_>>(),
+            expected
+        );
+    }
+    for (arguments, cause) in [(format!("{a} absent.yaml"), "cannot read"), (format!("{a} -f {pod}"), "holds no Flink")]
+    {
+        assert!(Probe::new(&format!("workloads -f {arguments}")).run().exits(2).stderr.contains(cause));
+    }
+}
+
+#[test]
+fn a_namespace_that_the_files_do_not_have_is_not_healthy() {
+    let mut saved = job("a", &json!({"jobStatus": {"state": "RUNNING"}}));
+    saved["metadata"]["namespace"] = "team-a".into();
+    assert_eq!(judge(saved.to_string()).flag("-n", "team-a").report(0)["rollup"], "FullyHealthy");
+    assert_ne!(judge(saved.to_string()).flag("-n", "typo").report(3)["rollup"], "FullyHealthy");
+}
+
+#[test]
 fn a_mistyped_kind_is_named() {
     let mut typo = job("b", &json!({}));
     typo["kind"] = "FlinkSesionJob".into();

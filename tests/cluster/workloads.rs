@@ -139,3 +139,19 @@ fn a_gate_needs_only_the_kind_that_it_names_and_says_when_it_cannot_look() {
     account.grant(&namespace, &["list:flinkdeployments.flink.apache.org"]);
     eventually("the gate to pass", || require(gate(), |outcome| outcome.code == Some(0)));
 }
+
+#[test]
+fn an_empty_list_is_healthy_only_in_a_namespace_that_exists() {
+    let (account, namespace) = operator();
+    let admin = Cluster::shared().admin();
+    for caller in [&admin, &account.kubeconfig] {
+        assert_eq!(caller.probe(&format!("workloads -n {namespace}")).report(0)["rollup"], "FullyHealthy");
+    }
+    assert_ne!(admin.probe("workloads -n no-such-namespace").report(1)["rollup"], "FullyHealthy");
+    Job::deployment(&namespace, "a", "RUNNING");
+    let mistyped = admin.probe(&format!("workloads -n {namespace},typo")).run().exits(1);
+    assert!(mistyped.stderr.contains("no such namespace: typo") && !mistyped.stdout.contains("FullyHealthy"));
+
+    account.grant_everywhere(&["list:*.flink.apache.org"]);
+    assert_ne!(account.probe("workloads -n no-such-namespace").report(3)["rollup"], "FullyHealthy");
+}

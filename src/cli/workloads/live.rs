@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, bail};
 
-use super::Args;
+use super::{Args, namespaces};
 use crate::{
     cli::{print, wait::Wait},
     cluster::{api::Api, pass},
@@ -73,7 +73,11 @@ pub(super) async fn from_cluster(args: &Args) -> Result<Outcome> {
             if troubles.is_empty() && !any_kind_is_served {
                 print::note("this cluster has no Flink CRDs");
             }
-            let outcome = args.report(&judged, !troubles.is_empty() || !any_kind_is_served)?;
+            let all_listed = troubles.is_empty() && any_kind_is_served;
+            let empty = if all_listed { namespaces::without_members(&places, &members) } else { Vec::new() };
+            let existence = namespaces::check_existence(&api, &empty).await;
+            let outcome = args.report(&judged, !all_listed || existence != Outcome::Well)?;
+            let outcome = if existence == Outcome::Wrong { existence } else { outcome };
             let Some(limit) = args.wait.filter(|_| !done && !gave_up) else { return Ok(outcome) };
             print::note(format_args!("gave up after {}", span(limit)));
             return Ok(if pending.is_empty() && may_pass { outcome } else { Outcome::Wrong });

@@ -1,11 +1,12 @@
 //! `probe workloads`: reads a cluster or files, waits if asked, and exits by the verdicts.
 
 mod live;
+mod namespaces;
 mod table;
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::Path, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 pub use self::table::{draw, tally};
 use super::{
@@ -21,7 +22,7 @@ use crate::{
             roll::{Member, Roll},
         },
     },
-    input::{MIB, Source, duration, positive_duration},
+    input::{MIB, PathFlag, Paths, duration, has_manifest_extension, positive_duration},
     judge::{finding::Outcome, workloads::Verdict},
     text::{counted, some_of},
 };
@@ -42,9 +43,8 @@ pub struct Args {
     /// Only resources with these labels
     #[arg(short = 'l', long, conflicts_with = "filename")]
     selector: Option<String>,
-    /// Read YAML or JSON in place of a cluster (repeats; - is standard input)
-    #[arg(short, long, value_name = "FILE")]
-    filename: Vec<PathBuf>,
+    #[command(flatten)]
+    files: Paths<FileFlag>,
     /// Wait until the current generation of each is Healthy, Completed or Suspended; stop early if one is Failed
     #[arg(long, env = "PROBE_WAIT", value_name = "DURATION", value_parser = duration, conflicts_with_all = ["filename", "now"])]
     wait: Option<Duration>,
@@ -60,6 +60,15 @@ pub struct Args {
     connection: Connection,
 }
 
+struct FileFlag;
+
+impl PathFlag for FileFlag {
+    fn arg() -> clap::Arg {
+        let help = "Read YAML or JSON in place of a cluster: files or folders (repeats; - is standard input)";
+        clap::Arg::new("filename").short('f').long("filename").help(help)
+    }
+}
+
 #[derive(Clone)]
 struct Name {
     kind: Option<Kind>,
@@ -72,6 +81,16 @@ impl Name {
         Ok(Self { kind: kind.map(str::parse).transpose()?, name: name.into() })
     }
 
+    /// The name that a further value after `-f FIRST` is, unless it is another path.
+    fn after_path(first: &Path, value: &Path) -> Option<Self> {
+        // A folder may well be named after a job, so a bare word stays a name after a file.
+        let is_on_disk = value.exists() && (first.is_dir() || value.extension().is_some());
+        if value == "-" || has_manifest_extension(value) || is_on_disk {
+            return None;
+        }
+        Self::parse(value.to_str()?).ok()
+    }
+
     fn is(&self, resource: &Resource) -> bool {
         resource.name == self.name && self.kind.is_none_or(|kind| kind == resource.kind)
     }
@@ -79,14 +98,17 @@ impl Name {
 
 type Judged<'a> = Vec<(&'a Resource, Judgement)>;
 
-pub async fn run(args: Args) -> Result<Outcome> {
-    if args.filename.is_empty() { live::from_cluster(&args).await } else { from_files(&args) }
+pub async fn run(mut args: Args) -> Result<Outcome> {
+    if args.files.groups.is_empty() {
+        return live::from_cluster(&args).await;
+    }
+    args.take_names_from_files();
+    from_files(&args)
 }
 
 fn from_files(args: &Args) -> Result<Outcome> {
     let mut members = Vec::new();
-    for path in &args.filename {
-        let source = Source::read(path, FILE_LIMIT)?;
+    args.files.read_each(FILE_LIMIT, "Flink resource", |source| {
         let found = source.read_objects(|object| {
             let resource = Resource::read(object);
             if let Some(kind) = resource.is_none().then(|| Resource::unknown_kind(object)).flatten() {
@@ -95,21 +117,39 @@ fn from_files(args: &Args) -> Result<Outcome> {
             Ok(resource.map(Member::unwatched))
         })?;
         // An empty list is an answer; an empty file is what a failed export leaves.
-        ensure!(
-            found.iter().any(Option::is_some) || found.is_empty() && source.has_content(),
-            "{}: holds no Flink resource",
-            source.name
-        );
+        let answers = found.iter().any(Option::is_some) || found.is_empty() && source.has_content();
         members.extend(found.into_iter().flatten());
-    }
+        Ok(answers)
+    })?;
+    let mut partial = false;
     if let Some(scope) = args.namespaces.scope()? {
         members.retain(|member| member.resource.namespace.parse().map_or(true, |namespace| scope.contains(&namespace)));
+        let places = scope.places();
+        let unseen = namespaces::without_members(&places, &members);
+        // A resource with no namespace may be in any of them, and a name that is not found has its own message.
+        let all_placed = members.iter().all(|member| !member.resource.namespace.is_empty());
+        partial = !unseen.is_empty() && all_placed && args.names.is_empty();
+        if partial {
+            print::note(format_args!("the files hold no Flink resource in {}", some_of(unseen, 5)));
+        }
     }
     let judged = args.judge(&members, &[], false);
-    args.report(&judged, false)
+    args.report(&judged, partial)
 }
 
 impl Args {
+    /// `-f` takes several values, so it also takes the names in `-f FILE NAME`.
+    fn take_names_from_files(&mut self) {
+        for paths in &mut self.files.groups {
+            for value in paths.split_off(1) {
+                match Name::after_path(&paths[0], &value) {
+                    Some(name) => self.names.push(name),
+                    None => paths.push(value),
+                }
+            }
+        }
+    }
+
     /// Worst first.
     fn judge<'a>(&self, members: &'a [Member], relatives: &[Member], complete: bool) -> Judged<'a> {
         let roll = Roll::new(relatives.iter().chain(members), self.deadline, self.now.unwrap_or_else(health::now));

@@ -27,18 +27,36 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// Whether Flink or the operator made this Deployment, for a JobManager or TaskManagers.
+fn is_flink_cluster(deployment: &Value) -> bool {
+    let labels = &deployment["spec"]["template"]["metadata"]["labels"];
+    matches!(text(&labels["component"]), "jobmanager" | "taskmanager")
+        || items(&deployment["metadata"]["ownerReferences"]).any(|owner| owner["kind"] == "FlinkDeployment")
+}
+
+/// No one sign is enough: the image also runs the webhook and tools, and names and images get overridden.
+fn runs_operator(container: &Value) -> bool {
+    let arguments = items(&container["command"]).chain(items(&container["args"]));
+    let words: Vec<_> = arguments.flat_map(|argument| text(argument).split_whitespace()).collect();
+    let has_conf = items(&container["env"]).any(|variable| variable["name"] == "FLINK_CONF_DIR");
+    let named = ["image", "name"].iter().any(|field| text(&container[field]).contains("flink-kubernetes-operator"));
+    if words.is_empty() {
+        // The image's own entry point decides, and we cannot see it.
+        return named && has_conf;
+    }
+    let starts_it = words.iter().any(|word| *word == "operator" || word.ends_with(".FlinkOperator"));
+    starts_it && (named || has_conf)
+}
+
 impl Installation {
-    /// Names and images get overridden and mirrored, so the way the container is started counts too.
+    /// The operator that a Deployment runs, if it runs one.
     pub fn recognize(json: &str) -> Option<Self> {
         let deployment: Value = json.contains("flink").then(|| serde_json::from_str(json).ok())??;
-        let is_operator = |container: &&Value| {
-            let words: Vec<_> = items(&container["command"]).chain(items(&container["args"])).map(text).collect();
-            let has_conf = items(&container["env"]).any(|variable| variable["name"] == "FLINK_CONF_DIR");
-            let named =
-                ["image", "name"].iter().any(|field| text(&container[field]).contains("flink-kubernetes-operator"));
-            !words.contains(&"webhook") && (named || has_conf && words.contains(&"operator"))
-        };
-        let container = items(&deployment["spec"]["template"]["spec"]["containers"]).find(is_operator)?.clone();
+        if is_flink_cluster(&deployment) {
+            return None;
+        }
+        let containers = &deployment["spec"]["template"]["spec"]["containers"];
+        let container = items(containers).find(|container| runs_operator(container))?.clone();
         let metadata = &deployment["metadata"];
         let (namespace, name) = (text(&metadata["namespace"]).parse().ok()?, text(&metadata["name"]).to_owned());
         Some(Self { namespace, name, deployment, container })

@@ -4,7 +4,7 @@ mod installation;
 mod operator;
 mod tenants;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::Value;
 
 use self::installation::Installation;
@@ -18,6 +18,7 @@ use crate::{
     },
     judge::trouble::Trouble,
     requirements::names::{Namespace, Place, Version},
+    text::some_of,
 };
 
 const NAME_IT: &str = "name the operator's namespace with -n";
@@ -28,10 +29,14 @@ pub struct Doctor<'a> {
     pub connection: &'a Connection,
     /// Only operators in this namespace are examined.
     pub namespace: Option<Namespace>,
+    /// Only Deployments of this name are examined.
+    pub deployment: Option<String>,
     /// Where to look when the caller may not look everywhere.
     pub home: Option<Namespace>,
     /// A version to try in place of the installed one.
     pub version: Option<Version>,
+    /// The diagnosis is to become grants, so it must be beyond doubt which operator is meant.
+    pub for_fix: bool,
 }
 
 pub struct Diagnosis {
@@ -63,11 +68,15 @@ impl Doctor<'_> {
                 return give_up(Check::skipped(title, why).with_fix(fix).essential());
             }
         };
-        let (chosen, others): (Vec<_>, Vec<_>) =
-            found.iter().partition(|found| self.namespace.as_ref().is_none_or(|wanted| *wanted == found.namespace));
+        let (chosen, others): (Vec<_>, Vec<_>) = found.iter().partition(|found| self.is_asked_about(found));
         if chosen.is_empty() {
-            let elsewhere = crate::text::some_of(others.iter().map(|other| other.label()), 3);
+            let elsewhere = some_of(others.iter().map(|other| other.label()), 3);
             return give_up(match (&self.namespace, saw_all) {
+                _ if self.deployment.is_some() && !others.is_empty() => Check::failed(
+                    title,
+                    format!("none matches the flags, but there is {elsewhere}"),
+                    "correct -n or --deployment",
+                ),
                 (None, false) => {
                     Check::skipped(title, "none is in the context's namespace, and you may not look everywhere")
                         .with_fix(NAME_IT)
@@ -81,6 +90,10 @@ impl Doctor<'_> {
                 }
                 _ => Check::failed(title, format!("none is in that namespace, but there is {elsewhere}"), "correct -n"),
             });
+        }
+
+        if self.for_fix {
+            self.ensure_one_operator(&chosen, saw_all)?;
         }
 
         let (mut sections, mut operators, mut scopes) = (Vec::new(), Vec::new(), Vec::new());
@@ -97,6 +110,24 @@ impl Doctor<'_> {
         let checks = self.examine_tenants(&served, scopes.into_iter().collect::<Option<_>>().filter(|_| saw_all)).await;
         sections.push(Section { title: "Flink resources".into(), checks });
         Ok(Diagnosis { sections, operators })
+    }
+
+    fn is_asked_about(&self, operator: &Installation) -> bool {
+        self.namespace.as_ref().is_none_or(|wanted| *wanted == operator.namespace)
+            && self.deployment.as_ref().is_none_or(|wanted| *wanted == operator.name)
+    }
+
+    /// Anyone who may create a Deployment can make it look like an operator, so the caller chooses who gets grants.
+    fn ensure_one_operator(&self, candidates: &[&Installation], saw_all: bool) -> Result<()> {
+        let names = some_of(candidates.iter().map(|candidate| candidate.label()), 10);
+        match (&self.namespace, candidates.len()) {
+            (Some(_), 2..) => bail!("--fix is for one operator, and there are {names}: name it with --deployment"),
+            (None, 2..) => bail!("--fix is for one operator, and there are {names}: {NAME_IT}"),
+            (None, _) if !saw_all => {
+                bail!("--fix is for one operator, and you may not look for others besides {names}: {NAME_IT}")
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The operators that the caller can see, and whether those are all.

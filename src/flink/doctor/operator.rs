@@ -268,7 +268,6 @@ fn verdicts(examined: &mut Examined) -> Vec<Check> {
     let mut report = Judge::default().assess(&mut examined.facts, Instant::now());
     for finding in &mut report.findings {
         finding.fix = finding.fix.replace(crate::judge::access::GRANT, GRANT);
-        finding.details.retain(|detail| !detail.contains("probe check-rbac"));
     }
     let about =
         |reasons: &'static [Reason]| report.findings.iter().filter(move |finding| reasons.contains(&finding.reason));
@@ -280,7 +279,7 @@ fn verdicts(examined: &mut Examined) -> Vec<Check> {
         checks.push(no_config_to_go_by());
         return checks;
     }
-    if let Some(doubt) = report.findings.iter().find(|finding| finding.reason.is_inconclusive()) {
+    if let Some(doubt) = report.findings.iter().find(|finding| finding.is_error() && finding.reason.is_inconclusive()) {
         let refused = examined.facts.outage.as_ref().is_some_and(|run| run.trouble.is(403));
         let fix = if refused { "run it as someone who may impersonate that ServiceAccount" } else { &doubt.fix };
         checks.push(
@@ -288,7 +287,8 @@ fn verdicts(examined: &mut Examined) -> Vec<Check> {
         );
         return checks;
     }
-    checks.extend(Check::of_findings("the CRDs that it needs are installed", about(&[Reason::ResourceNotServed])));
+    let unserved = about(&[Reason::ResourceNotServed, Reason::Unreachable]);
+    checks.extend(Check::of_findings("the CRDs that it needs are installed", unserved));
     if let Some(plan) = examined.facts.ledger.plan.as_ref() {
         let unsure = examined.facts.ledger.places.values().any(Standing::is_unlocated);
         let title = match plan.scope {

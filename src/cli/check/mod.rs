@@ -1,5 +1,7 @@
 //! `probe check-rbac`: one pass, then a report.
 
+mod fix;
+
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -7,8 +9,8 @@ use clap::builder::BoolishValueParser;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
+pub use self::fix::print_fix;
 use super::{
-    generate::{Syntax, print_manifests},
     matrix,
     needs::{Needs, policy_of},
     print::{self, BAD, BOLD, Format, GOOD, Output, Page, WARN, paint, safe},
@@ -24,13 +26,7 @@ use crate::{
         report::{Judge, Report, Rollup},
         restart::Restart,
     },
-    requirements::{
-        grants::{self, Purpose},
-        intent::Intent,
-        profile::Level,
-        rules::Permission,
-        settings::Reading,
-    },
+    requirements::{intent::Intent, profile::Level, rules::Permission, settings::Reading},
     text::{counted, some_of},
 };
 
@@ -107,18 +103,6 @@ async fn pass_with_progress(api: &Api, intent: &Intent, reading: Reading, trust:
     let facts = pass::once(api, intent, reading, trust, &progress).await;
     bar.finish_and_clear();
     facts
-}
-
-pub fn print_fix<'a>(passes: impl Iterator<Item = &'a Facts>, format: Format) -> Result<()> {
-    let mut manifests = Vec::new();
-    for (facts, identity) in passes.filter_map(|facts| Some((facts, facts.identity.as_ref()?))) {
-        let missing = grants::manifests(&facts.ledger.missing(), identity, Purpose::Addition);
-        if missing.is_empty() && facts.outage.is_none() {
-            print::note(format_args!("{} lacks no permission", identity.user));
-        }
-        manifests.extend(missing);
-    }
-    print_manifests(&manifests, if format == Format::Json { Syntax::Json } else { Syntax::Yaml })
 }
 
 fn text(facts: &Facts, report: &Report) -> Page {

@@ -1,5 +1,7 @@
 //! Requirements from the Roles and bindings in `--rbac` manifests.
 
+mod olm;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -7,13 +9,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    names::{Namespace, ResourceName, Scope, Verb},
+    names::{Namespace, Place, ResourceName, Scope, Verb},
     profile::{Origin, Requirement},
     rules::{Identity, RoleRef, Rule, Subject, joined},
 };
 use crate::{
     input::{Source, nullable},
-    text::some_of,
+    text::{escaped, some_of},
 };
 
 const KINDS: [&str; 4] = ["Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"];
@@ -46,6 +48,15 @@ impl RbacObject {
 
     pub fn namespace(&self) -> Option<Namespace> {
         self.metadata.namespace.as_ref()?.parse().ok()
+    }
+
+    /// Where it applies.
+    fn places(&self, default_namespaces: &BTreeSet<Namespace>) -> Vec<Place> {
+        match self.namespace() {
+            Some(namespace) => vec![Place::In(namespace)],
+            None if self.kind.starts_with("Cluster") => vec![Place::Cluster],
+            None => default_namespaces.iter().cloned().map(Place::In).collect(),
+        }
     }
 
     fn parse(value: Value, kind: String) -> Result<Self> {
@@ -87,72 +98,73 @@ impl Manifests {
         self.roles.is_empty() && self.bindings.is_empty()
     }
 
-    /// Whether any role says where it applies.
+    /// Whether they say where the operator works. Every role does, if only by falling to the account's namespace.
     pub fn give_scope(&self) -> bool {
-        self.roles.iter().any(|role| role.kind == "ClusterRole")
-            || self.roles.iter().chain(&self.bindings).any(|object| object.metadata.namespace.is_some())
+        !self.is_empty()
     }
 
-    pub fn add(&mut self, source: &Source) -> Result<()> {
+    /// Adds the roles and bindings in `source`, and says whether it has any.
+    pub fn add(&mut self, source: &Source) -> Result<bool> {
         let found = source.read_objects(|object| {
             let value: Value = object.parse()?;
             let kind = value["kind"].as_str().unwrap_or(object.listed_as).to_owned();
             let in_rbac_group =
                 value["apiVersion"].as_str().is_none_or(|v| v.starts_with("rbac.authorization.k8s.io/"));
             let label = joined(&kind, " ", value["metadata"]["name"].as_str().unwrap_or_default());
-            (in_rbac_group && KINDS.contains(&kind.as_str()))
-                .then(|| RbacObject::parse(value, kind).context(label))
-                .transpose()
+            if kind == olm::KIND {
+                olm::rbac_objects(&value).context(label)
+            } else if in_rbac_group && KINDS.contains(&kind.as_str()) {
+                Ok(vec![RbacObject::parse(value, kind).context(label)?])
+            } else {
+                Ok(Vec::new())
+            }
         })?;
-        ensure!(
-            found.iter().any(Option::is_some),
-            "{}: holds no Role, ClusterRole or binding, so there is nothing to check",
-            source.name
-        );
+        let has_any = found.iter().any(|objects| !objects.is_empty());
         for object in found.into_iter().flatten() {
             if object.kind.ends_with("Binding") { &mut self.bindings } else { &mut self.roles }.push(object);
         }
-        Ok(())
+        Ok(has_any)
     }
 
-    pub fn granted_to(&self, identity: &Identity) -> Result<Granted> {
+    /// A Role or RoleBinding that names no namespace is taken to be in each of `default_namespaces`.
+    pub fn granted_to(&self, identity: &Identity, default_namespaces: &BTreeSet<Namespace>) -> Result<Granted> {
         let roles: BTreeMap<_, _> = self
             .roles
             .iter()
             .map(|role| ((role.kind.as_str(), role.metadata.name.as_str(), role.namespace()), role))
             .collect();
         let mut granted = Granted::default();
-        // `None` stands for wherever the operator works.
-        let mut places = BTreeMap::<(&Rule, bool), BTreeSet<Option<Namespace>>>::new();
-        let mut uses: Vec<(&RbacObject, &RbacObject)> = Vec::new();
+        let mut uses: Vec<(&RbacObject, Place)> = Vec::new();
         if self.bindings.is_empty() {
-            uses.extend(self.roles.iter().map(|role| (role, role)));
+            for role in &self.roles {
+                uses.extend(role.places(default_namespaces).into_iter().map(|place| (role, place)));
+            }
         }
         for binding in self.bindings.iter().filter(|binding| binding.binds(identity)) {
             let RoleRef { kind, name } = &binding.role_ref;
             let find = |namespace| roles.get(&(kind.as_str(), name.as_str(), namespace));
-            match find(binding.namespace()).or_else(|| find(None)).filter(|role| !role.rules.is_empty()) {
-                Some(role) => uses.push((role, binding)),
-                None => drop(granted.unseen.insert(format!("{kind} {name}"))),
+            for place in binding.places(default_namespaces) {
+                match find(place.namespace().cloned()).or_else(|| find(None)).filter(|role| !role.rules.is_empty()) {
+                    Some(role) => uses.push((role, place)),
+                    None => drop(granted.unseen.insert(escaped(format!("{kind} {name}")))),
+                }
             }
         }
-        for (role, binding) in uses {
-            let cluster_wide = binding.kind.starts_with("Cluster");
+        // For each rule, and whether it is granted cluster-wide: the namespaces that it is granted in.
+        let mut rules = BTreeMap::<(&Rule, bool), BTreeSet<Namespace>>::new();
+        for (role, place) in uses {
             for rule in &role.rules {
-                places.entry((rule, cluster_wide)).or_default().insert(binding.namespace());
+                rules.entry((rule, place == Place::Cluster)).or_default().extend(place.namespace().cloned());
             }
         }
-        ensure!(!places.is_empty(), self.why_nothing(identity, &granted.unseen));
+        ensure!(!rules.is_empty(), escaped(self.why_nothing(identity, &granted.unseen)));
 
-        let named: BTreeSet<_> = places.values().flatten().flatten().cloned().collect();
-        let cluster_wide = places.keys().any(|(_, cluster_wide)| *cluster_wide);
-        granted.scope =
-            if cluster_wide { Some(Scope::All) } else { (!named.is_empty()).then_some(Scope::Named(named)) };
-        for ((rule, cluster_wide), places) in places {
-            let entry = Requirement { origin: Origin::Granted { cluster_wide }, ..requirement_of(rule) };
-            let namespaces: BTreeSet<_> = places.iter().flatten().cloned().collect();
-            granted.requirements.extend(places.contains(&None).then(|| entry.clone()));
-            granted.requirements.extend((!namespaces.is_empty()).then_some(Requirement { namespaces, ..entry }));
+        let any_cluster_wide = rules.keys().any(|(_, cluster_wide)| *cluster_wide);
+        let named = rules.values().flatten().cloned().collect();
+        granted.scope = Some(if any_cluster_wide { Scope::All } else { Scope::Named(named) });
+        for ((rule, cluster_wide), namespaces) in rules {
+            let origin = Origin::Granted { cluster_wide };
+            granted.requirements.push(Requirement { namespaces, origin, ..requirement_of(rule) });
         }
         Ok(granted)
     }
