@@ -16,7 +16,8 @@ use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_saphyr::{
-    Options,
+    Error, Options,
+    budget::BudgetBreach,
     options::{DuplicateKeyPolicy, NonFiniteFloatPolicy},
 };
 
@@ -75,7 +76,20 @@ impl Source {
 
 fn parse_yaml<T: DeserializeOwned>(text: &str, duplicates: DuplicateKeyPolicy) -> Result<Vec<T>> {
     serde_saphyr::from_multiple_with_options(text, options_for(text.len(), duplicates))
-        .map_err(|error| anyhow!(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))
+        .map_err(|error| describe_yaml_error(&error, text))
+}
+
+fn describe_yaml_error(error: &Error, text: &str) -> anyhow::Error {
+    let cause = if let Error::AliasError { error, .. } = error { error } else { error };
+    if matches!(cause, Error::Budget { breach: BudgetBreach::ScalarBytes { .. }, .. }) {
+        return anyhow!("it is too large: its aliases add more than the limit of {} MiB of text", ALIAS_LIMIT >> 20);
+    }
+    let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    // Text copied from a web page has these, and they cannot be seen.
+    match text.lines().position(|line| line.contains('\u{a0}')) {
+        Some(index) => anyhow!("{message}; line {} has a no-break space, which is no space to YAML", index + 1),
+        None => anyhow!(message),
+    }
 }
 
 /// Hands `consume` the bytes, and their number where that is known.

@@ -277,7 +277,7 @@ fn aliases_of_a_large_scalar_are_refused_in_every_file() {
         let file = scratch::file("config.yaml", text);
         for (command, flag) in [("check-rbac", "--rbac"), ("check-rbac", "--config"), ("workloads", "-f")] {
             let refused = Probe::new(command).flag(flag, &file).run().exits(2);
-            assert!(refused.stderr.contains("too large"), "{refused}");
+            assert!(refused.stderr.contains("aliases add more than the limit of 8 MiB"), "{refused}");
         }
         let refused = Probe::new("gen-rbac").flag("--operator-config", file.parent().unwrap()).run().exits(1);
         assert!(refused.stderr.contains("ConfigInvalid") && refused.stdout.is_empty(), "{refused}");

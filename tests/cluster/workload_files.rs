@@ -112,6 +112,8 @@ fn a_file_that_cannot_be_judged_says_why() {
         ("kind: Pod", "holds no Flink resource"),
         ("{\"items\": [\n{\"kind\":", "line 2"),
         ("kind: a\nb: c: d", "line 2"),
+        ("kind:\u{a0}a\nb: c", "line 1 has a no-break space"),
+        ("{\"kind\": a, b: [}", "neither JSON"),
         ("error: the server doesn't have a resource type", "holds no Flink resource"),
         (&"[".repeat(100_000), "limit"),
     ] {

@@ -98,7 +98,7 @@ impl Doctor<'_> {
 
         let (mut sections, mut operators, mut scopes) = (Vec::new(), Vec::new(), Vec::new());
         for installation in chosen {
-            let (checks, examined) = self.examine_operator(installation).await?;
+            let (checks, examined) = Box::pin(self.examine_operator(installation)).await?;
             sections.push(Section { title: format!("Operator {}", installation.label()), checks });
             scopes.push(examined.scope.clone());
             operators.push(examined);

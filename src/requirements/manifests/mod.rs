@@ -151,18 +151,18 @@ impl Manifests {
             }
         }
         // For each rule, and whether it is granted cluster-wide: the namespaces that it is granted in.
-        let mut rules = BTreeMap::<(&Rule, bool), BTreeSet<Namespace>>::new();
+        let mut by_rule = BTreeMap::<(&Rule, bool), BTreeSet<Namespace>>::new();
         for (role, place) in uses {
             for rule in &role.rules {
-                rules.entry((rule, place == Place::Cluster)).or_default().extend(place.namespace().cloned());
+                by_rule.entry((rule, place == Place::Cluster)).or_default().extend(place.namespace().cloned());
             }
         }
-        ensure!(!rules.is_empty(), escaped(self.why_nothing(identity, &granted.unseen)));
+        ensure!(!by_rule.is_empty(), escaped(self.why_nothing(identity, &granted.unseen)));
 
-        let any_cluster_wide = rules.keys().any(|(_, cluster_wide)| *cluster_wide);
-        let named = rules.values().flatten().cloned().collect();
+        let any_cluster_wide = by_rule.keys().any(|(_, cluster_wide)| *cluster_wide);
+        let named = by_rule.values().flatten().cloned().collect();
         granted.scope = Some(if any_cluster_wide { Scope::All } else { Scope::Named(named) });
-        for ((rule, cluster_wide), namespaces) in rules {
+        for ((rule, cluster_wide), namespaces) in by_rule {
             let origin = Origin::Granted { cluster_wide };
             granted.requirements.push(Requirement { namespaces, origin, ..requirement_of(rule) });
         }
