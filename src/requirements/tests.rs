@@ -76,7 +76,7 @@ fn nesting_and_aliases_past_the_limits_are_refused() {
     let laughs = (1..12).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)));
     for text in ["- ".repeat(200), format!("a0: &a0 x\n{}", laughs.collect::<String>())] {
         let read = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(|| source(text).read_objects(|_| Ok(())));
-        let error = read.unwrap().join().unwrap().unwrap_err().to_string();
+        let error = format!("{:#}", read.unwrap().join().unwrap().unwrap_err());
         assert!(error.contains("limit") || error.contains("too large or too complex"), "{error}");
     }
 }
