@@ -1,5 +1,7 @@
 //! The one place where users' files become text and values.
 
+mod files;
+mod helm;
 mod objects;
 
 use std::{
@@ -14,11 +16,15 @@ use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_saphyr::{
-    Options,
+    Error, Options,
+    budget::BudgetBreach,
     options::{DuplicateKeyPolicy, NonFiniteFloatPolicy},
 };
 
-pub use self::objects::Object;
+pub use self::{
+    files::{PathFlag, Paths, has_manifest_extension},
+    objects::Object,
+};
 
 pub const MIB: u64 = 1 << 20;
 /// Manifests and profiles. A chart for 1,000 namespaces is about 4 MiB.
@@ -27,6 +33,8 @@ pub const MANIFEST_LIMIT: u64 = 64 * MIB;
 pub const LONGEST_DURATION: Duration = Duration::from_hours(365 * 24);
 /// The Flink CRDs, the deepest real input, nest 37 levels.
 const NESTING_LIMIT: usize = 128;
+/// How much text YAML aliases may add to what a file holds. Each use of an alias is a copy in memory.
+const ALIAS_LIMIT: usize = 8 << 20;
 /// What a thread needs to parse to that depth: as much as the main thread has.
 pub const STACK_SIZE: usize = 8 << 20;
 
@@ -39,7 +47,7 @@ pub struct Source {
 impl Source {
     /// Reads `path`, or standard input for `-`.
     pub fn read(path: &Path, limit: u64) -> Result<Self> {
-        let name = if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
+        let name = Self::name_of(path);
         let mut text = String::new();
         let decode = |bytes: &mut dyn Read, size| {
             text.reserve(size);
@@ -54,17 +62,33 @@ impl Source {
         Ok(Self { name, text })
     }
 
+    fn name_of(path: &Path) -> String {
+        if path == "-" { "standard input".to_owned() } else { path.display().to_string() }
+    }
+
     /// A file that holds one document in a format of ours, where a repeated key is a mistake.
     pub fn document<T: DeserializeOwned>(&self) -> Result<T> {
-        let mut documents = self.parse(DuplicateKeyPolicy::Error)?;
+        let mut documents = parse_yaml(&self.text, DuplicateKeyPolicy::Error).with_context(|| self.name.clone())?;
         ensure!(documents.len() < 2, "{}: holds {} YAML documents, not one", self.name, documents.len());
         documents.pop().with_context(|| format!("{}: is empty", self.name))
     }
+}
 
-    fn parse<T: DeserializeOwned>(&self, duplicates: DuplicateKeyPolicy) -> Result<Vec<T>> {
-        serde_saphyr::from_multiple_with_options(&self.text, yaml_options(duplicates)).map_err(|error| {
-            anyhow!("{}: {}", self.name, error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
-        })
+fn parse_yaml<T: DeserializeOwned>(text: &str, duplicates: DuplicateKeyPolicy) -> Result<Vec<T>> {
+    serde_saphyr::from_multiple_with_options(text, options_for(text.len(), duplicates))
+        .map_err(|error| describe_yaml_error(&error, text))
+}
+
+fn describe_yaml_error(error: &Error, text: &str) -> anyhow::Error {
+    let cause = if let Error::AliasError { error, .. } = error { error } else { error };
+    if matches!(cause, Error::Budget { breach: BudgetBreach::ScalarBytes { .. }, .. }) {
+        return anyhow!("it is too large: its aliases add more than the limit of {} MiB of text", ALIAS_LIMIT >> 20);
+    }
+    let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    // Text copied from a web page has these, and they cannot be seen.
+    match text.lines().position(|line| line.contains('\u{a0}')) {
+        Some(index) => anyhow!("{message}; line {} has a no-break space, which is no space to YAML", index + 1),
+        None => anyhow!(message),
     }
 }
 
@@ -89,8 +113,13 @@ pub fn read_within(
     Ok(())
 }
 
-/// The size limit bounds plain YAML, so only nesting and aliases keep budgets of their own.
+/// For a text that fits in a ConfigMap.
 pub fn yaml_options(duplicates: DuplicateKeyPolicy) -> Options {
+    options_for(1 << 20, duplicates)
+}
+
+/// The size limit bounds plain YAML, so only nesting and aliases keep budgets of their own.
+fn options_for(text_length: usize, duplicates: DuplicateKeyPolicy) -> Options {
     serde_saphyr::options! {
         duplicate_keys: duplicates,
         strict_booleans: true,
@@ -103,7 +132,7 @@ pub fn yaml_options(duplicates: DuplicateKeyPolicy) -> Options {
             max_documents: usize::MAX,
             max_events: usize::MAX,
             max_nodes: usize::MAX,
-            max_total_scalar_bytes: usize::MAX,
+            max_total_scalar_bytes: text_length + ALIAS_LIMIT,
             enforce_alias_anchor_ratio: false,
         },
     }
