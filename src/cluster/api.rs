@@ -1,5 +1,8 @@
 //! Requests to the API server, each with a deadline, a size limit and a few quick retries.
 
+mod status;
+pub(super) mod throttle;
+
 use std::{
     cell::RefCell,
     collections::BTreeMap,
@@ -18,6 +21,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 
+pub use self::status::{Status, from_error_body, refusal, without_server_text};
+use self::throttle::Throttle;
 use super::{client::CachedClient, connection::Connection};
 use crate::{
     judge::trouble::Trouble,
@@ -25,7 +30,12 @@ use crate::{
 };
 
 const JSON: &str = "application/json";
+/// For a response that is held whole, which lists and watches are not.
 const RESPONSE_LIMIT: usize = 64 << 20;
+/// No more is read of an error's body, as many requests can fail at once.
+const ERROR_LIMIT: usize = 256 << 10;
+/// Each takes up to twice its size, so about 3 MiB.
+const LARGE_OBJECTS_AT_ONCE: usize = 4;
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
 /// A longer `Retry-After` is left to the caller's own schedule.
 const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(5);
@@ -36,6 +46,7 @@ pub struct Call {
     path: String,
     headers: Vec<(HeaderName, String)>,
     body: Bytes,
+    keeps_error_text: bool,
 }
 
 impl Call {
@@ -45,6 +56,7 @@ impl Call {
             path: path.into(),
             headers: vec![(header::ACCEPT, JSON.into())],
             body: Bytes::new(),
+            keeps_error_text: false,
         }
     }
 
@@ -59,6 +71,12 @@ impl Call {
         self.headers.retain(|(known, _)| *known != name);
         self.headers.push((name, value.into()));
         self
+    }
+
+    /// Makes an error's body the trouble's message, whoever wrote it. The caller must not pass that on.
+    #[must_use]
+    pub(super) fn keep_error_text(self) -> Self {
+        Self { keeps_error_text: true, ..self }
     }
 
     /// An empty value is left out.
@@ -76,6 +94,10 @@ pub struct Api {
     client: CachedClient,
     request_timeout: Duration,
     in_flight: Semaphore,
+    /// Lists have permits of their own, so that no review waits for one.
+    pub(super) lists: Throttle,
+    /// Held by a list while it receives a large object. This bounds memory, however many lists run.
+    pub(super) large_objects: Semaphore,
     /// How many requests have ended in each way.
     pub outcomes: RefCell<BTreeMap<&'static str, u64>>,
 }
@@ -87,6 +109,8 @@ impl Api {
             request_timeout: connection.request_timeout,
             outcomes: RefCell::default(),
             in_flight: Semaphore::new(most_in_flight),
+            lists: Throttle::new(most_in_flight),
+            large_objects: Semaphore::new(LARGE_OBJECTS_AT_ONCE),
         })
     }
 
@@ -101,14 +125,23 @@ impl Api {
     /// The whole response, retried while the failure is quick and likely to pass.
     pub async fn fetch(&self, call: &Call) -> Result<Response<Bytes>, Trouble> {
         let _permit = self.in_flight.acquire().await;
+        self.retry(async || self.fetch_once(call).await, || true).await
+    }
+
+    /// Repeats `attempt` while its failure is quick and likely to pass, and `may_repeat` agrees.
+    pub(super) async fn retry<T>(
+        &self,
+        mut attempt: impl AsyncFnMut() -> Result<T, Trouble>,
+        may_repeat: impl Fn() -> bool,
+    ) -> Result<T, Trouble> {
         let mut delays = RETRY_DELAYS.into_iter();
         loop {
             let started = Instant::now();
-            let trouble = match self.fetch_once(call).await {
+            let trouble = match attempt().await {
                 Ok(response) => return Ok(response),
                 Err(trouble) => trouble,
             };
-            let passing = trouble.status.is_none_or(|status| status == 429 || status >= 500);
+            let passing = may_repeat() && trouble.status.is_none_or(|status| status == 429 || status >= 500);
             let delay = delays.next().map(|delay| trouble.retry_after.unwrap_or_default().max(delay));
             match delay.filter(|delay| {
                 passing && *delay + started.elapsed() <= LONGEST_RETRY_DELAY.min(self.request_timeout())
@@ -119,24 +152,45 @@ impl Api {
         }
     }
 
+    /// One attempt, which waits for no permit.
     pub async fn fetch_once(&self, call: &Call) -> Result<Response<Bytes>, Trouble> {
-        self.in_time(async {
+        let whole = async {
             let (head, body) = self.start(call).await?.into_parts();
-            Ok(Response::from_parts(head, collect(body).await?))
-        })
-        .await
+            Ok(Response::from_parts(head, collect(body, RESPONSE_LIMIT).await?))
+        };
+        self.record(self.in_time(whole).await)
     }
 
     /// The body of a response that does not end, such as a watch.
     pub async fn stream(&self, call: &Call) -> Result<Body, Trouble> {
-        Ok(self.in_time(self.start(call)).await?.into_body())
+        Ok(self.record(self.in_time(self.start(call)).await)?.into_body())
+    }
+
+    /// Hands the body to `receive` piece by piece. The deadline is for each piece, so a body may take any time.
+    pub(super) async fn fetch_in_pieces(
+        &self,
+        call: &Call,
+        mut receive: impl AsyncFnMut(&[u8]) -> Result<(), Trouble>,
+    ) -> Result<(), Trouble> {
+        let whole = async {
+            let mut body = self.in_time(self.start(call)).await?.into_body();
+            while let Some(frame) = self.in_time(async { Ok(body.frame().await) }).await? {
+                receive(&frame.map_err(|error| broken(&error))?.into_data().unwrap_or_default()).await?;
+            }
+            Ok(())
+        };
+        self.record(whole.await)
     }
 
     async fn in_time<T>(&self, request: impl Future<Output = Result<T, Trouble>>) -> Result<T, Trouble> {
         let limit = self.request_timeout();
         // Boxed, so that an idle watch does not keep the room for a request.
         let result = timeout(limit, Box::pin(request)).await;
-        let result = result.unwrap_or_else(|_| Err(Trouble::new(format!("no answer within {}", span(limit)))));
+        result.unwrap_or_else(|_| Err(Trouble::new(format!("no answer within {}", span(limit)))))
+    }
+
+    /// Counts how a request has ended, and has the client renewed if that may be the cause.
+    fn record<T>(&self, result: Result<T, Trouble>) -> Result<T, Trouble> {
         if result.as_ref().is_err_and(|trouble| matches!(trouble.status, None | Some(401))) {
             self.client.reconnect_soon();
         }
@@ -161,27 +215,23 @@ impl Api {
         }
         let (head, body) = response.into_parts();
         let retry_after = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        let body = collect(body).await.unwrap_or_default();
-        let message =
-            decode::<Status>(&body).map_or_else(|_| String::from_utf8_lossy(&body).into(), |status| status.message);
-        Err(Trouble { retry_after: retry_after.map(Duration::from_secs), ..refusal(head.status.as_u16(), &message) })
+        let (code, body) = (head.status.as_u16(), collect(body, ERROR_LIMIT).await.unwrap_or_default());
+        let trouble = if call.keeps_error_text {
+            refusal(code, &String::from_utf8_lossy(&body))
+        } else {
+            from_error_body(code, &body)
+        };
+        Err(Trouble { retry_after: retry_after.map(Duration::from_secs), ..trouble })
     }
-}
-
-#[derive(Default, serde::Deserialize)]
-#[serde(default)]
-pub struct Status {
-    pub code: u16,
-    pub message: String,
-}
-
-pub fn refusal(status: u16, message: &str) -> Trouble {
-    Trouble { status: Some(status), ..Trouble::new(one_line(message, 2000)) }
 }
 
 /// The parser's own message is dropped, because it quotes what it read.
 pub fn decode<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> Result<T, Trouble> {
-    serde_json::from_slice(body).map_err(|_| Trouble::new("the answer is not what a Kubernetes API server sends"))
+    serde_json::from_slice(body).map_err(|_| unexpected_answer())
+}
+
+pub(super) fn unexpected_answer() -> Trouble {
+    Trouble::new("the answer is not what a Kubernetes API server sends")
 }
 
 pub fn broken(error: &(dyn Error + 'static)) -> Trouble {
@@ -189,6 +239,6 @@ pub fn broken(error: &(dyn Error + 'static)) -> Trouble {
     Trouble::new(one_line(&root.to_string(), 300))
 }
 
-async fn collect(body: Body) -> Result<Bytes, Trouble> {
-    Ok(Limited::new(body, RESPONSE_LIMIT).collect().await.map_err(|error| broken(&*error))?.to_bytes())
+async fn collect(body: Body, limit: usize) -> Result<Bytes, Trouble> {
+    Ok(Limited::new(body, limit).collect().await.map_err(|error| broken(&*error))?.to_bytes())
 }

@@ -1,12 +1,16 @@
-//! Lists a collection page by page, holding one page at a time.
+//! Lists a collection page by page, handing over each object as it arrives.
+
+mod parser;
+
+use std::cell::Cell;
 
 use http::header::ACCEPT;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
-use super::api::{Api, Call, decode};
+pub(super) use self::parser::OBJECT_LIMIT;
+use self::parser::PageParser;
+use super::api::{Api, Call, unexpected_answer};
 use crate::{
-    input::nullable,
     judge::trouble::Trouble,
     requirements::{catalog::collection_path, names::Place},
 };
@@ -16,14 +20,8 @@ pub struct Collection {
     pub path: String,
     pub selector: String,
     pub metadata_only: bool,
+    /// Zero asks for everything in one page.
     pub page_size: usize,
-}
-
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: Position,
-    #[serde(borrow, deserialize_with = "nullable")]
-    items: Vec<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,21 +50,48 @@ impl Collection {
         if self.metadata_only { call.header(ACCEPT, &metadata) } else { call }
     }
 
-    /// Hands each object of one page to `visit`, as JSON.
+    /// Hands each object of one page to `visit`, as JSON, at most once. An error may come after some of them.
     pub async fn page(&self, api: &Api, from: &str, visit: &mut dyn FnMut(&str)) -> Result<Position, Trouble> {
         let call = self.call("PartialObjectMetadataList").query("limit", &self.page_size.to_string());
-        let response = api.fetch(&call.query("continue", from)).await?;
-        let page: Page = decode(response.body())?;
-        page.items.iter().for_each(|item| visit(item.get()));
-        Ok(page.metadata)
+        let call = call.query("continue", from);
+        let visited = Cell::new(false);
+        let mut visit = |object: &str| {
+            visited.set(true);
+            visit(object);
+        };
+        let attempt = async || read_page(api, &call, &mut visit).await;
+        api.lists.run(async || api.retry(attempt, || !visited.get()).await).await
     }
 
-    /// Hands over every object, and returns the version to watch from.
+    /// Hands over every object, and returns the version to watch from. An expired continue token is a 410.
     pub async fn list(&self, api: &Api, visit: &mut dyn FnMut(&str)) -> Result<String, Trouble> {
-        let mut position = self.page(api, "", visit).await?;
-        while !position.next.is_empty() {
-            position = self.page(api, &position.next, visit).await?;
+        let mut from = String::new();
+        loop {
+            let position = self.page(api, &from, visit).await?;
+            if position.next.is_empty() {
+                return Ok(position.resource_version);
+            }
+            // A proxy that drops the token would serve the same page for ever.
+            if position.next == from {
+                return Err(unexpected_answer());
+            }
+            from = position.next;
         }
-        Ok(position.resource_version)
     }
+}
+
+async fn read_page(api: &Api, call: &Call, visit: &mut dyn FnMut(&str)) -> Result<Position, Trouble> {
+    let mut parser = PageParser::default();
+    let mut permit = None;
+    let receive = async |piece: &[u8]| {
+        parser.push(piece, visit)?;
+        if !parser.is_in_large_object() {
+            permit = None;
+        } else if permit.is_none() {
+            permit = api.large_objects.acquire().await.ok();
+        }
+        Ok(())
+    };
+    api.fetch_in_pieces(call, receive).await?;
+    parser.finish(visit)
 }

@@ -8,7 +8,7 @@ use k8s_openapi::api::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
-use super::api::{Api, Call};
+use super::api::{Api, Call, without_server_text};
 use crate::{
     input::nullable,
     judge::{ledger::Verdict, trouble::Trouble},
@@ -105,13 +105,14 @@ pub async fn access(api: &Api, place: &Place, asked: &Permission) -> Result<(Ver
 
 /// A starting API server answers before it has loaded RBAC and the CRDs, and its "no" then means nothing.
 pub async fn ensure_started(api: &Api) -> Result<(), Trouble> {
-    match api.fetch_once(&Call::get("/readyz?exclude=etcd&exclude=etcd-readiness")).await {
+    let call = Call::get("/readyz?exclude=etcd&exclude=etcd-readiness").keep_error_text();
+    match api.fetch_once(&call).await {
         Err(trouble)
             if trouble.message.contains("[-]informer-sync") || trouble.message.contains("[-]poststarthook") =>
         {
             Err(Trouble::new("the API server is still starting"))
         }
-        Err(trouble) if !trouble.is_refusal() => Err(trouble),
+        Err(trouble) if !trouble.is_refusal() => Err(without_server_text(trouble)),
         // Some clusters keep /readyz to themselves.
         _ => Ok(()),
     }

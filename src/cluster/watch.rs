@@ -11,13 +11,13 @@ use kube::client::Body;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::{
-    sync::{Semaphore, watch},
+    sync::watch,
     time::{sleep, timeout},
 };
 
 use super::{
-    api::{Api, Status, broken, decode, refusal},
-    list::{Collection, Position},
+    api::{Api, Status, broken, decode, from_error_body, refusal, throttle::Throttle, without_server_text},
+    list::{Collection, OBJECT_LIMIT, Position},
 };
 use crate::judge::trouble::Trouble;
 
@@ -35,8 +35,8 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(1);
 /// Watches that end together come back at about 50 a second.
 const SPREAD_PER_WATCH: Duration = Duration::from_millis(20);
 const STARTS_AT_ONCE: usize = 8;
-/// etcd holds no object above 1.5 MiB.
-const EVENT_LIMIT: usize = 8 << 20;
+/// These are about the caller or the way to the server, so the watch can resume afterwards without a list.
+const STATUSES_THAT_KEEP_THE_VERSION: [u16; 5] = [401, 403, 429, 502, 503];
 
 pub enum Signal<'a> {
     /// A list begins; objects that it does not apply are gone.
@@ -45,6 +45,7 @@ pub enum Signal<'a> {
     Applied(&'a str),
     Deleted(&'a str),
     Alive,
+    /// The watch is not open. The message holds none of the server's words, which may quote an object.
     Failed(Trouble),
 }
 
@@ -53,12 +54,12 @@ pub struct Traffic {
     pub watches: Cell<u32>,
     /// While reviews fail too, they alone look for the server's return.
     pub api_answers: watch::Sender<bool>,
-    starts: Semaphore,
+    starts: Throttle,
 }
 
 impl Default for Traffic {
     fn default() -> Self {
-        Self { watches: Cell::new(0), api_answers: watch::Sender::new(true), starts: Semaphore::new(STARTS_AT_ONCE) }
+        Self { watches: Cell::new(0), api_answers: watch::Sender::new(true), starts: Throttle::new(STARTS_AT_ONCE) }
     }
 }
 
@@ -77,6 +78,8 @@ struct Progress {
     failures: u32,
     /// Nothing has come since a failure. A restored etcd answers our old version with silence for ever.
     doubt_version: bool,
+    /// The last list outlasted its continue token. The next is one page, which needs no token.
+    token_expired: bool,
 }
 
 #[derive(Deserialize)]
@@ -97,19 +100,28 @@ impl Watch<'_> {
         let mut progress = Progress::default();
         loop {
             let mut pause = Duration::ZERO;
+            let mut reported = false;
             if let Err(trouble) = self.attempt(&mut progress).await {
                 // An old version is routine, unless a fresh list does not cure it.
                 let routine = trouble.is(410) && progress.failures == 0;
-                progress.version.take_if(|_| trouble.status.is_some() && !trouble.is(429));
+                if trouble.status.is_some_and(|status| !STATUSES_THAT_KEEP_THE_VERSION.contains(&status)) {
+                    progress.version = None;
+                }
                 let backoff = LONGEST_BACKOFF.min(FIRST_BACKOFF * (1 << progress.failures.min(8)));
                 pause = backoff.max(trouble.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER));
                 (progress.failures, progress.doubt_version) = (progress.failures + 1, true);
                 if !routine {
                     (self.signal)(Signal::Failed(trouble));
+                    reported = true;
                 }
             }
             sleep(pause).await;
             let mut api_answers = self.traffic.api_answers.subscribe();
+            if !reported && !*api_answers.borrow() {
+                // No end is routine during an outage, because the watch stays closed for as long as that lasts.
+                let trouble = Trouble::new("the watch has ended, and resumes when the API server answers again");
+                (self.signal)(Signal::Failed(trouble));
+            }
             drop(api_answers.wait_for(|answers| *answers).await);
             let spread = SPREAD_PER_WATCH * self.traffic.watches.get() * progress.failures.clamp(1, 4);
             sleep(spread.mul_f64(fastrand::f64())).await;
@@ -117,7 +129,8 @@ impl Watch<'_> {
     }
 
     async fn attempt(&mut self, progress: &mut Progress) -> Result<(), Trouble> {
-        let body = Box::pin(self.open(progress)).await?;
+        let starts = &self.traffic.starts;
+        let body = starts.run(async || self.open(progress).await).await.map_err(without_server_text)?;
         if progress.failures == 0 {
             (self.signal)(Signal::Alive);
         }
@@ -125,19 +138,13 @@ impl Watch<'_> {
     }
 
     async fn open(&mut self, progress: &mut Progress) -> Result<Body, Trouble> {
-        let _permit = self.traffic.starts.acquire().await;
         let version = if let Some(version) = &progress.version {
             version
         } else {
             (self.signal)(Signal::Listing);
-            let version = if self.wants_objects {
-                self.collection.list(self.api, &mut |object| (self.signal)(Signal::Applied(object))).await?
-            } else {
-                Collection { page_size: 1, ..self.collection.clone() }
-                    .page(self.api, "", &mut |_| ())
-                    .await?
-                    .resource_version
-            };
+            let listed = self.list(progress.token_expired).await;
+            progress.token_expired = listed.as_ref().is_err_and(|trouble| trouble.is(410));
+            let version = listed?;
             (self.signal)(Signal::Listed);
             progress.doubt_version = false;
             progress.version.insert(version)
@@ -148,6 +155,16 @@ impl Watch<'_> {
             .query("resourceVersion", version)
             .query("timeoutSeconds", &fastrand::u64(LIFETIME_SECONDS).to_string());
         self.api.stream(&call).await
+    }
+
+    /// Returns the version to watch from.
+    async fn list(&mut self, in_one_page: bool) -> Result<String, Trouble> {
+        let in_pages_of = |page_size| Collection { page_size, ..self.collection.clone() };
+        if !self.wants_objects {
+            return Ok(in_pages_of(1).page(self.api, "", &mut |_| ()).await?.resource_version);
+        }
+        let collection = in_pages_of(if in_one_page { 0 } else { self.collection.page_size });
+        collection.list(self.api, &mut |object| (self.signal)(Signal::Applied(object))).await
     }
 
     /// Reads until the stream ends. `Ok` is a routine end, after which the watch resumes.
@@ -173,7 +190,7 @@ impl Watch<'_> {
             };
             for piece in data.split_inclusive(|byte| *byte == b'\n') {
                 pending.extend_from_slice(piece);
-                if pending.len() > EVENT_LIMIT {
+                if pending.len() > OBJECT_LIMIT {
                     return Err(refusal(413, "a watch event is larger than any object can be"));
                 }
                 if piece.ends_with(b"\n") {
@@ -204,7 +221,8 @@ impl Watch<'_> {
         let object = event.object.get();
         match event.kind {
             "ERROR" => {
-                return decode(object.as_bytes()).and_then(|status: Status| Err(refusal(status.code, &status.message)));
+                let status: Status = decode(object.as_bytes())?;
+                return Err(without_server_text(from_error_body(status.code, object.as_bytes())));
             }
             "ADDED" | "MODIFIED" if self.wants_objects => (self.signal)(Signal::Applied(object)),
             "DELETED" if self.wants_objects => (self.signal)(Signal::Deleted(object)),
