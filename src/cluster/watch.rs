@@ -231,3 +231,18 @@ impl Watch<'_> {
         Ok(decode::<Versioned>(object.as_bytes())?.metadata.resource_version)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn six_hundred_silent_watches_are_replaced_within_3_minutes() {
+        assert!(Duration::from_secs(SILENCE_SECONDS.end) + SPREAD_PER_WATCH * 600 <= Duration::from_mins(3));
+    }
+
+    #[test]
+    fn a_watch_is_not_proved_before_the_server_can_have_failed_it() {
+        assert!(PROOF > Duration::from_secs(3));
+    }
+}

@@ -39,6 +39,10 @@ impl Request {
     pub fn is_watch(&self) -> bool {
         self.uri.contains("watch=true")
     }
+
+    pub fn is_list(&self) -> bool {
+        self.uri.contains("limit=")
+    }
 }
 
 type Rule = Box<dyn FnMut(&Request) -> Reply + Send>;
@@ -251,7 +255,8 @@ impl Flow {
         self.send(writer, format!("{start}transfer-encoding: chunked\r\n\r\n").as_bytes()).await?;
         let _flowing = request.is_watch().then(|| self.state.lock().unwrap().flowing.clone());
         let life = if let Reply::EndAfter(life) = reply { life } else { Duration::MAX };
-        while let Ok(Some(frame)) = timeout(life.saturating_sub(request.at.elapsed()), body.frame()).await {
+        let opened = Instant::now();
+        while let Ok(Some(frame)) = timeout(life.saturating_sub(opened.elapsed()), body.frame()).await {
             let Some(data) = frame?.into_data().ok().filter(|data| !data.is_empty()) else { continue };
             let chunk = [format!("{:x}\r\n", data.len()).as_bytes(), &data, b"\r\n"].concat();
             if matches!(reply, Reply::Half) {

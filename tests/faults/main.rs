@@ -8,6 +8,7 @@ mod support;
 mod connections;
 mod crowds;
 mod gateway;
+mod lists;
 mod reply;
 mod requests;
 mod scene;
@@ -26,12 +27,18 @@ macro_rules! trials {
 
 fn main() -> std::process::ExitCode {
     let mut trials = trials![
-        connections::silent_connections_are_replaced_within_3_minutes,
+        connections::silent_connections_are_replaced,
         connections::a_pool_of_silent_connections_costs_one_timeout,
         connections::idle_flows_reset_at_50_s_fail_no_sample,
         connections::idle_flows_dropped_silently_at_50_s_fail_no_sample,
         connections::a_rotated_ca_is_picked_up,
         connections::after_an_outage_600_watches_come_back_spread_out,
+        lists::lists_that_hang_hold_up_neither_reviews_nor_other_watches,
+        lists::a_page_may_take_longer_than_the_request_timeout,
+        lists::a_page_that_breaks_off_is_repeated_only_before_its_first_object,
+        lists::a_list_whose_token_expires_is_repeated_in_one_page,
+        lists::a_page_that_points_to_itself_ends_the_list,
+        requests::a_starting_api_server_is_waited_for_and_not_quoted,
         requests::a_429_is_throttling_and_retry_after_is_obeyed,
         requests::a_5xx_is_an_outage,
         requests::namespaces_that_go_unanswered_are_an_outage_although_the_rest_works,
@@ -43,6 +50,8 @@ fn main() -> std::process::ExitCode {
         requests::a_denied_namespace_floods_neither_the_log_nor_the_server,
         requests::check_rbac_exits_3_and_never_1,
         watches::watches_closed_every_5_s_are_routine,
+        watches::a_watch_that_is_refused_once_resumes_without_a_list,
+        watches::a_watch_that_ends_during_an_outage_is_not_open,
         watches::a_410_is_routine_and_the_new_list_shows_what_was_missed,
         watches::a_watch_closed_at_once_is_failing,
         watches::a_403_that_reviews_contradict_is_no_denial,
@@ -52,7 +61,6 @@ fn main() -> std::process::ExitCode {
         crowds::no_crowd_delays_the_probe,
     ];
     if rlimit::increase_nofile_limit(DESCRIPTORS).unwrap() < DESCRIPTORS {
-        support::skipped(&format!("the faults need a hard limit of {DESCRIPTORS} open files"));
         trials = trials.into_iter().map(|trial| trial.with_ignored_flag(true)).collect();
     }
     let mut arguments = Arguments::from_args();

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 pub enum Reply {
     Forward,
     Delay(Duration),
-    /// Forwards, and ends the response cleanly after this long.
+    /// Forwards, and ends the response cleanly this long after its head.
     EndAfter(Duration),
     /// Forwards the head and half of the first piece of the body, and hangs up.
     Half,
@@ -17,6 +17,9 @@ pub enum Reply {
     /// Starts an event, and adds to it until the client hangs up.
     Endless,
 }
+
+/// Stands for what a proxy's page or an object holds. The sidecar must never repeat it.
+pub const PRIVATE: &str = "hunter2";
 
 /// Starts a body that ends with the connection.
 pub const STREAM_HEAD: &str = "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nconnection: close\r\n\r\n";
@@ -46,7 +49,7 @@ impl Reply {
     }
 
     pub fn server_errors() -> Vec<Self> {
-        let page = Self::raw("HTTP/1.1 502 Bad Gateway\r\nconnection: close\r\n\r\n<html>Bad Gateway</html>");
+        let page = Self::raw(format!("HTTP/1.1 502 Bad Gateway\r\nconnection: close\r\n\r\n<html>{PRIVATE}</html>"));
         [500, 503, 504].into_iter().map(|code| Self::refusal(code, "etcdserver: no leader")).chain([page]).collect()
     }
 

@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use crate::gateway::{Cut, Request};
-use crate::reply::Reply;
-use crate::scene::{GRACE, Scene, Site};
+use crate::reply::{PRIVATE, Reply};
+use crate::scene::{GRACE, PATIENCE, Scene, Site};
+use crate::support::{eventually_within, require};
 
 const LATENCY: Duration = Duration::from_secs(10);
 
@@ -14,16 +15,35 @@ fn outage(replies: Vec<Reply>, reason: &'static str) -> Vec<Request> {
     let since = Instant::now();
     scene.gateway().fail(|_| true, replies);
     scene.gateway().cut(Cut::Reset);
+    scene.until("a warning", |status, _| status.warnings() == [reason]);
+    // Once the outage is known, a watch makes at most the attempt that it had planned.
+    let settled = Instant::now() + GRACE / 3;
     scene.until_grace_ends(since, reason);
-    // By then every watch has found out.
-    let requests = scene.gateway().requests_since(since + GRACE / 3);
-    let most = 2 * since.elapsed().saturating_sub(GRACE / 3).as_secs();
+    scene.until("two more requests", |_, gateway| gateway.requests_since(settled).len() >= 2);
+    let requests = scene.gateway().requests_since(settled);
+    let most = 2 * settled.elapsed().as_secs();
     assert!(requests.len() as u64 <= most, "more than 2 requests a second: {requests:#?}");
 
     scene.gateway().mend();
     scene.until_recovered();
     scene.sees_a_revocation();
     requests
+}
+
+pub fn a_starting_api_server_is_waited_for_and_not_quoted() {
+    let site = Site::new(1);
+    let sidecar = |code: u16, text: &str| {
+        let reply = Reply::raw(format!("HTTP/1.1 {code} \r\nconnection: close\r\n\r\n{text}\n{PRIVATE}\n"));
+        site.gateway.fail(|request| request.uri.starts_with("/readyz"), vec![reply]);
+        site.probe("serve").sidecar_with_default_timings()
+    };
+    for (code, text, expected) in [(500, "[-]informer-sync failed", "still starting"), (401, "Sign in", "HTTP 401")] {
+        let sidecar = sidecar(code, text);
+        let status = eventually_within(PATIENCE, expected, || {
+            require(sidecar.statusz().to_string(), |status| status.contains(expected))
+        });
+        assert!(!status.contains(PRIVATE), "{status}");
+    }
 }
 
 pub fn a_429_is_throttling_and_retry_after_is_obeyed() {
@@ -94,17 +114,21 @@ pub fn latency_of_10_s_does_not_keep_it_from_starting() {
 
 pub fn a_denied_namespace_floods_neither_the_log_nor_the_server() {
     let mut scene = Scene::start();
-    let requests_in_30_s = |scene: &mut Scene| {
+    // Each round checks discovery once, so rounds can be counted however slowly they go.
+    let requests_in_3_rounds = |scene: &mut Scene| {
         let since = Instant::now();
-        scene.hold(Duration::from_secs(30));
-        scene.gateway().requests_since(since)
+        let starts_round = |request: &Request| request.uri == "/apis";
+        scene.until("three whole rounds", |_, gateway| {
+            gateway.requests_since(since).into_iter().filter(starts_round).count() > 3
+        });
+        scene.gateway().requests_since(since).split(starts_round).skip(1).take(3).flatten().cloned().collect::<Vec<_>>()
     };
-    let healthy = requests_in_30_s(&mut scene);
+    let healthy = requests_in_3_rounds(&mut scene);
     scene.sees_a_revocation();
     scene.until("its watches to end", |status, _| status.watches("waiting") > 0);
     let log = scene.sidecar.logs();
 
-    let denied = requests_in_30_s(&mut scene);
+    let denied = requests_in_3_rounds(&mut scene);
     // A round of reviews may fall either side of the window's edge.
     assert!(denied.len() <= healthy.len() + 6, "{} requests when healthy, and now {denied:#?}", healthy.len());
     assert!(!denied.iter().any(|request| request.uri.contains(&scene.site.tenants[0])), "{denied:#?}");

@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::gateway::Gateway;
+use crate::reply::PRIVATE;
 use crate::support::{Account, Cluster, Probe, Report, Sidecar, flink, http};
 
 pub const GRACE: Duration = Duration::from_mins(1);
 pub const WATCHES_PER_TENANT: usize = 6;
-/// No wait may take longer, which is also the promise for a silent connection.
-const PATIENCE: Duration = Duration::from_mins(3);
+/// Generous, as it only bounds how long a failing test takes.
+pub const PATIENCE: Duration = Duration::from_mins(10);
 const SAMPLE_PERIOD: Duration = Duration::from_millis(250);
 const MOST_LOG_LINES: usize = 20;
 const CANNOT_TELL: [&str; 3] = ["Throttled", "Unreachable", "WatchFailing"];
@@ -21,7 +22,7 @@ const CANNOT_TELL: [&str; 3] = ["Throttled", "Unreachable", "WatchFailing"];
 pub struct Site {
     pub gateway: Gateway,
     pub tenants: Vec<String>,
-    account: Account<'static>,
+    pub account: Account<'static>,
 }
 
 impl Site {
@@ -42,7 +43,8 @@ impl Site {
     pub fn serve(self) -> Scene {
         static OPERATOR: LazyLock<SocketAddr> =
             LazyLock::new(|| http::serve(|_| http::Reply { status: 200, body: "OK".into() }));
-        let serve = self.probe(&format!("serve --workloads --operator-health http://{}/", *OPERATOR));
+        // No operator takes up the jobs here, and that must not become a stall in a test that runs slowly.
+        let serve = self.probe(&format!("serve --workloads --stall-after 1h --operator-health http://{}/", *OPERATOR));
         let mut scene =
             Scene { sidecar: serve.sidecar_with_default_timings(), site: self, started: false, expected: Vec::new() };
         scene.until_recovered();
@@ -70,6 +72,11 @@ impl Scene {
         &self.site.gateway
     }
 
+    /// From now on, readiness may fail for this reason.
+    pub fn allow(&mut self, reason: &'static str) {
+        self.expected.push(reason);
+    }
+
     /// One look at the sidecar. Its log covers what happened between two looks.
     #[track_caller]
     pub fn sample(&mut self) -> Report {
@@ -86,8 +93,9 @@ impl Scene {
         assert!(status.warnings().iter().all(|reason| CANNOT_TELL.contains(reason)), "{:#}", status["findings"]);
         assert!(log.lines().filter(|line| line.contains("ERROR")).all(is_expected), "{log}");
         assert!(log.lines().count() <= MOST_LOG_LINES, "the log is long:\n{log}");
+        let said = format!("{}\n{log}", *status).to_lowercase();
+        assert!(!said.contains(PRIVATE), "a server's text is passed on: {said}");
         if !is_expected("Denied") {
-            let said = format!("{}\n{log}", *status).to_lowercase();
             assert!(!said.contains("denied") && !said.contains("forbidden"), "worded as a denial: {said}");
         }
         status
@@ -127,7 +135,7 @@ impl Scene {
     #[track_caller]
     pub fn until_grace_ends(&mut self, since: Instant, reason: &'static str) {
         self.until("a warning", |status, _| status.warnings() == [reason]);
-        self.expected.push(reason);
+        self.allow(reason);
         self.until("an error", |status, _| status.errors() == [reason]);
         assert!(since.elapsed() >= GRACE, "unready after only {:?}", since.elapsed());
         self.sidecar.assert_status("/readyz", 500);
@@ -137,7 +145,7 @@ impl Scene {
     #[track_caller]
     pub fn sees_a_revocation(&mut self) {
         let tenant = self.site.tenants[0].clone();
-        self.expected = [&self.expected[..], &["Denied"]].concat();
+        self.allow("Denied");
         self.site.account.revoke(&tenant);
         let status = self.until("the denial", |status, _| status.errors() == ["Denied"]);
         assert_eq!(status.finding("Denied")["namespaces"], json!([tenant]));

@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use crate::gateway::{Cut, ENDLESS_MIB, Request};
-use crate::reply::Reply;
-use crate::scene::{GRACE, Scene};
+use crate::reply::{PRIVATE, Reply};
+use crate::scene::{GRACE, Scene, WATCHES_PER_TENANT};
+use crate::support::Cluster;
 
 const LIFE: Duration = Duration::from_secs(5);
 
@@ -15,17 +16,53 @@ fn routine(reply: Reply) -> Vec<Request> {
     scene.gateway().fail(Request::is_watch, vec![reply]);
     scene.gateway().cut(Cut::Reset);
     scene.hold(GRACE + 2 * LIFE);
+    scene.until("five rounds of watches to end", |_, gateway| {
+        gateway.requests_since(since).into_iter().filter(Request::is_watch).count() > 60
+    });
     scene.sees_a_job_come_and_go();
     scene.assert_quiet();
     scene.sees_a_revocation();
-    let requests = scene.gateway().requests_since(since);
-    assert!(requests.iter().filter(|request| request.is_watch()).count() > 60, "the watches were not ended");
-    requests
+    scene.gateway().requests_since(since)
 }
 
 pub fn watches_closed_every_5_s_are_routine() {
-    let requests = routine(Reply::EndAfter(LIFE));
-    assert!(!requests.iter().any(|request| request.uri.contains("limit=")), "a watch resumes without a list");
+    let lists: Vec<_> = routine(Reply::EndAfter(LIFE)).into_iter().filter(Request::is_list).collect();
+    assert!(lists.is_empty(), "a watch resumes without a list: {lists:#?}");
+}
+
+/// A 403 says nothing about the version, and the watch may try again before the reviews have explained it.
+pub fn a_watch_that_is_refused_once_resumes_without_a_list() {
+    let mut scene = Scene::start();
+    let since = Instant::now();
+    let mut refusals = [403, 401, 503].map(|code| Reply::refusal(code, "no")).into_iter();
+    scene
+        .gateway()
+        .answer(move |request| request.is_watch().then(|| refusals.next()).flatten().unwrap_or(Reply::Forward));
+    scene.gateway().cut(Cut::Reset);
+    scene.until_recovered();
+    let lists: Vec<_> = scene.gateway().requests_since(since).into_iter().filter(Request::is_list).collect();
+    assert!(lists.is_empty(), "{lists:#?}");
+}
+
+pub fn a_watch_that_ends_during_an_outage_is_not_open() {
+    let mut scene = Scene::start();
+    Cluster::shared().apply(&[scene.job()]);
+    scene.until_jobs(1);
+    scene.allow("Unreachable");
+    scene.gateway().fail(|_| true, Reply::server_errors());
+    let status = scene.until("the outage", |status, _| !status.list("findings").is_empty());
+    assert_eq!(status.watches("open"), 2 * WATCHES_PER_TENANT);
+    assert_ne!(status["workloads"]["items"][0]["verdict"], "Unknown");
+
+    let since = Instant::now();
+    scene.gateway().cut(Cut::Reset);
+    scene.until("every watch to fail", |status, _| status.watches("failing") == 2 * WATCHES_PER_TENANT);
+    scene.until("the verdict to go stale", |status, _| status["workloads"]["items"][0]["verdict"] == "Unknown");
+    assert!(since.elapsed() >= GRACE, "stale after only {:?}", since.elapsed());
+
+    scene.gateway().mend();
+    scene.until_recovered();
+    assert_ne!(scene.sample()["workloads"]["items"][0]["verdict"], "Unknown");
 }
 
 pub fn a_410_is_routine_and_the_new_list_shows_what_was_missed() {
@@ -62,7 +99,9 @@ pub fn a_403_that_reviews_contradict_is_no_denial() {
 }
 
 pub fn a_5xx_inside_a_watch_is_failing() {
-    failing(vec![Reply::error_event(Duration::from_secs(2), 504, "Too large resource version")]);
+    let message = format!("conversion webhook for FlinkDeployment failed: cannot read {PRIVATE}");
+    let late_error = Reply::error_event(Duration::from_millis(200), 500, &message);
+    failing(vec![late_error, Reply::refusal(500, &message)]);
 }
 
 pub fn garbage_inside_a_watch_is_failing() {
@@ -71,6 +110,6 @@ pub fn garbage_inside_a_watch_is_failing() {
 
 pub fn an_event_with_no_end_is_cut_off() {
     let taken = failing(vec![Reply::Endless]).gateway().with(|state| state.endless_mib);
-    // The limit is 8 MiB, and the sockets hold some more.
-    assert!((8..ENDLESS_MIB / 2).contains(&taken), "it took {taken} MiB");
+    // The limit is 10 MiB, and the sockets hold some more.
+    assert!((10..ENDLESS_MIB / 2).contains(&taken), "it took {taken} MiB");
 }
