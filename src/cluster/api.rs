@@ -12,6 +12,7 @@ use std::{
 
 use anyhow::Result;
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::{HeaderName, Method, Request, Response, header};
 use http_body_util::{BodyExt, Limited};
 use kube::{Config, client::Body};
@@ -154,11 +155,11 @@ impl Api {
 
     /// One attempt, which waits for no permit.
     pub async fn fetch_once(&self, call: &Call) -> Result<Response<Bytes>, Trouble> {
-        let whole = async {
+        let whole = self.in_time(async {
             let (head, body) = self.start(call).await?.into_parts();
             Ok(Response::from_parts(head, collect(body, RESPONSE_LIMIT).await?))
-        };
-        self.record(self.in_time(whole).await)
+        });
+        self.record(whole.await)
     }
 
     /// The body of a response that does not end, such as a watch.
@@ -174,7 +175,7 @@ impl Api {
     ) -> Result<(), Trouble> {
         let whole = async {
             let mut body = self.in_time(self.start(call)).await?.into_body();
-            while let Some(frame) = self.in_time(async { Ok(body.frame().await) }).await? {
+            while let Some(frame) = self.in_time(body.frame().map(Ok)).await? {
                 receive(&frame.map_err(|error| broken(&error))?.into_data().unwrap_or_default()).await?;
             }
             Ok(())
@@ -182,11 +183,15 @@ impl Api {
         self.record(whole.await)
     }
 
-    async fn in_time<T>(&self, request: impl Future<Output = Result<T, Trouble>>) -> Result<T, Trouble> {
+    fn in_time<T>(
+        &self,
+        request: impl Future<Output = Result<T, Trouble>>,
+    ) -> impl Future<Output = Result<T, Trouble>> {
         let limit = self.request_timeout();
         // Boxed, so that an idle watch does not keep the room for a request.
-        let result = timeout(limit, Box::pin(request)).await;
-        result.unwrap_or_else(|_| Err(Trouble::new(format!("no answer within {}", span(limit)))))
+        timeout(limit, Box::pin(request)).map(move |result| {
+            result.unwrap_or_else(|_| Err(Trouble::new(format!("no answer within {}", span(limit)))))
+        })
     }
 
     /// Counts how a request has ended, and has the client renewed if that may be the cause.

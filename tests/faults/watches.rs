@@ -49,7 +49,7 @@ pub fn a_watch_that_ends_during_an_outage_is_not_open() {
     Cluster::shared().apply(&[scene.job()]);
     scene.until_jobs(1);
     scene.allow("Unreachable");
-    scene.gateway().fail(|_| true, Reply::server_errors());
+    scene.gateway().fail(|_| true, vec![Reply::refusal(503, "etcdserver: no leader")]);
     let status = scene.until("the outage", |status, _| !status.list("findings").is_empty());
     assert_eq!(status.watches("open"), 2 * WATCHES_PER_TENANT);
     assert_ne!(status["workloads"]["items"][0]["verdict"], "Unknown");
