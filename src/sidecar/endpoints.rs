@@ -1,5 +1,7 @@
 //! What each path answers, in kube-apiserver's health format.
 
+mod page_cache;
+
 use std::{
     fmt::Write,
     sync::{
@@ -10,8 +12,10 @@ use std::{
 };
 
 use http::{Method, Response, StatusCode, Uri, header};
+use http_body_util::Either;
 use tokio::sync::{mpsc, oneshot, watch};
 
+use self::page_cache::{PageBody, PageCache};
 use super::{Sidecar, metrics, status::Status, vitals::Vitals};
 use crate::{
     judge::{finding::Finding, report::Report},
@@ -21,6 +25,11 @@ use crate::{
 const TEXT: &str = "text/plain; charset=utf-8";
 const PAGE_QUEUE: usize = 16;
 const PAGE_DEADLINE: Duration = Duration::from_secs(5);
+/// Each gets a line in the answer, which a long `?exclude=` would otherwise make 60 times the size of the request.
+const MOST_UNKNOWN_CHECKS: usize = 10;
+
+/// A short text, or a page.
+type Body = Either<String, PageBody>;
 
 /// A page that is rendered from the facts, by the thread that owns them.
 #[derive(Clone, Copy)]
@@ -64,13 +73,15 @@ pub struct Board {
     report: watch::Sender<Arc<Report>>,
     stopping: AtomicBool,
     pages: mpsc::Sender<PageRequest>,
+    status_cache: PageCache,
+    metrics_cache: PageCache,
 }
 
 impl Board {
     pub fn new() -> (Arc<Self>, mpsc::Receiver<PageRequest>) {
         let (pages, requests) = mpsc::channel(PAGE_QUEUE);
-        let (vitals, report, stopping) = Default::default();
-        (Arc::new(Self { vitals, report, stopping, pages }), requests)
+        let (vitals, report, stopping, status_cache, metrics_cache) = Default::default();
+        (Arc::new(Self { vitals, report, stopping, pages, status_cache, metrics_cache }), requests)
     }
 
     pub fn publish(&self, report: Arc<Report>) {
@@ -86,9 +97,9 @@ impl Board {
         probe.checks().iter().find_map(|check| self.failure(probe, check, report))
     }
 
-    pub async fn answer(&self, method: &Method, uri: &Uri) -> Response<String> {
+    pub async fn answer(&self, method: &Method, uri: &Uri) -> Response<Body> {
         if method != Method::GET && method != Method::HEAD {
-            let mut response = respond(StatusCode::METHOD_NOT_ALLOWED, TEXT, "only GET and HEAD\n".into());
+            let mut response = text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD\n".into());
             response.headers_mut().insert(header::ALLOW, header::HeaderValue::from_static("GET, HEAD"));
             return response;
         }
@@ -107,7 +118,7 @@ impl Board {
         if checks.is_empty() { not_found() } else { self.probe(probe, name, &checks, uri.query().unwrap_or_default()) }
     }
 
-    fn probe(&self, probe: Probe, name: &str, checks: &[&str], query: &str) -> Response<String> {
+    fn probe(&self, probe: Probe, name: &str, checks: &[&str], query: &str) -> Response<Body> {
         let query: Vec<_> = form_urlencoded::parse(query.as_bytes()).collect();
         let excluded = query.iter().filter(|(key, _)| key == "exclude").flat_map(|(_, names)| names.split(','));
         let report = self.report.borrow().clone();
@@ -122,7 +133,7 @@ impl Board {
                 writeln!(body, "[+]{check} ok")
             };
         }
-        for unknown in excluded.filter(|name| !checks.contains(name)) {
+        for unknown in excluded.filter(|name| !checks.contains(name)).take(MOST_UNKNOWN_CHECKS) {
             let _ = writeln!(
                 body,
                 "warn: some health checks cannot be excluded: no matches for {:?}",
@@ -130,9 +141,9 @@ impl Board {
             );
         }
         match (failed, query.iter().any(|(key, _)| key == "verbose")) {
-            (true, _) => respond(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{body}{name} check failed\n")),
-            (false, true) => respond(StatusCode::OK, TEXT, format!("{body}{name} check passed\n")),
-            (false, false) => respond(StatusCode::OK, TEXT, "ok".into()),
+            (true, _) => text(StatusCode::INTERNAL_SERVER_ERROR, format!("{body}{name} check failed\n")),
+            (false, true) => text(StatusCode::OK, format!("{body}{name} check passed\n")),
+            (false, false) => text(StatusCode::OK, "ok".into()),
         }
     }
 
@@ -162,21 +173,32 @@ impl Board {
         (waiting && check != "operator" || blameless).then(|| "Starting: the first full pass is not over".into())
     }
 
-    async fn page(&self, page: Page, format: &'static str) -> Response<String> {
-        let (reply, rendered) = oneshot::channel();
-        drop(self.pages.try_send((page, reply)));
-        match tokio::time::timeout(PAGE_DEADLINE, rendered).await {
-            Ok(Ok(body)) => respond(StatusCode::OK, format, body),
-            _ => respond(StatusCode::SERVICE_UNAVAILABLE, TEXT, "busy or stuck: see /livez/self\n".into()),
+    async fn page(&self, page: Page, format: &'static str) -> Response<Body> {
+        let cache = match page {
+            Page::Status => &self.status_cache,
+            Page::Metrics => &self.metrics_cache,
+        };
+        let render = async {
+            let (reply, rendered) = oneshot::channel();
+            drop(self.pages.try_send((page, reply)));
+            rendered.await
+        };
+        match tokio::time::timeout(PAGE_DEADLINE, cache.get(render)).await {
+            Ok(Ok(body)) => respond(StatusCode::OK, format, Body::Right(body)),
+            _ => text(StatusCode::SERVICE_UNAVAILABLE, "busy or stuck: see /livez/self\n".into()),
         }
     }
 }
 
-fn not_found() -> Response<String> {
-    respond(StatusCode::NOT_FOUND, TEXT, "not found: try /livez, /readyz, /startupz, /statusz or /metrics\n".into())
+fn not_found() -> Response<Body> {
+    text(StatusCode::NOT_FOUND, "not found: try /livez, /readyz, /startupz, /statusz or /metrics\n".into())
 }
 
-fn respond(status: StatusCode, format: &'static str, body: String) -> Response<String> {
+fn text(status: StatusCode, body: String) -> Response<Body> {
+    respond(status, TEXT, Body::Left(body))
+}
+
+fn respond(status: StatusCode, format: &'static str, body: Body) -> Response<Body> {
     let mut response = Response::new(body);
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(format));
@@ -190,7 +212,8 @@ mod tests {
 
     async fn livez(board: &Board) -> (u16, String) {
         let response = board.answer(&Method::GET, &Uri::from_static("/livez/self")).await;
-        (response.status().as_u16(), response.into_body())
+        let (head, Body::Left(body)) = response.into_parts() else { panic!("a probe answers with a short text") };
+        (head.status.as_u16(), body)
     }
 
     #[tokio::test]

@@ -8,7 +8,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::status::Status;
+use super::{logging, status::Status};
 use crate::judge::watches::Phase;
 
 pub const FORMAT: &str = prometheus_text::CONTENT_TYPE;
@@ -108,6 +108,10 @@ pub fn render(status: &Status) -> String {
         requests.get_or_create(&vec![("outcome", outcome.clone())]).inc_by(*count);
     }
     scrape.registry.register("api_requests", "Requests to the API server", requests);
+
+    let dropped = Counter::<u64>::default();
+    dropped.inc_by(logging::dropped_lines());
+    scrape.registry.register("log_lines_dropped", "Log lines that standard error did not take", dropped);
 
     let mut page = String::new();
     // Writing to a string cannot fail.

@@ -1,10 +1,15 @@
 //! The port: bare HTTP/1.1 with bounds on everything that a client controls.
 
+mod descriptors;
+
 use std::{
     collections::VecDeque,
     convert::Infallible,
+    future::poll_fn,
+    io,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
     sync::Arc,
+    task::Poll,
     time::Duration,
 };
 
@@ -13,6 +18,7 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::{Domain, Socket, Type};
 use tokio::{
+    net::TcpStream,
     task::JoinHandle,
     time::{Instant, sleep, sleep_until, timeout},
 };
@@ -26,16 +32,21 @@ const SHORTEST_STAY: Duration = Duration::from_millis(50);
 const HEADER_DEADLINE: Duration = Duration::from_secs(5);
 /// hyper's minimum, and so the limit on a request's head.
 const BUFFER_SIZE: usize = 8192;
+/// The kernel would keep up to 4 MiB for each client that does not read, and count it towards the container's memory.
+const SEND_BUFFER_SIZE: usize = 64 << 10;
 const BACKLOG: i32 = 4096;
 
 /// With no address, every address: IPv6 and IPv4 where the kernel has both.
+///
+/// Also raises the limit on open files, and sets some aside for the port.
 pub fn listen(address: Option<SocketAddr>, port: u16) -> Result<TcpListener> {
+    descriptors::raise_limit().context("cannot raise the limit on open files")?;
     let open = |address: SocketAddr| {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         if address.is_ipv6() {
             socket.set_only_v6(false)?;
         }
-        std::io::Result::Ok((socket, address))
+        io::Result::Ok((socket, address))
     };
     let bind = || {
         let every =
@@ -43,9 +54,10 @@ pub fn listen(address: Option<SocketAddr>, port: u16) -> Result<TcpListener> {
         let (socket, address) = address.map_or_else(every, open)?;
         socket.set_reuse_address(true)?;
         socket.set_nonblocking(true)?;
+        socket.set_send_buffer_size(SEND_BUFFER_SIZE)?;
         socket.bind(&address.into())?;
         socket.listen(BACKLOG)?;
-        std::io::Result::Ok(socket.into())
+        io::Result::Ok(socket.into())
     };
     bind().with_context(|| format!("cannot listen on {}", address.map_or(format!("port {port}"), |at| at.to_string())))
 }
@@ -53,9 +65,9 @@ pub fn listen(address: Option<SocketAddr>, port: u16) -> Result<TcpListener> {
 pub async fn serve(listener: tokio::net::TcpListener, board: Arc<Board>) {
     let mut connections = VecDeque::<(Instant, JoinHandle<()>)>::new();
     loop {
-        let accepted = listener.accept().await;
+        let accepted = accept(&listener).await;
         connections.retain(|(_, connection)| !connection.is_finished());
-        // Accepting fails when descriptors run out, and then too the oldest must go.
+        // Accepting fails when the reserved descriptors run out as well, and then too the oldest must go.
         if (accepted.is_err() || connections.len() >= MOST_CONNECTIONS)
             && let Some((since, oldest)) = connections.pop_front()
         {
@@ -69,7 +81,17 @@ pub async fn serve(listener: tokio::net::TcpListener, board: Arc<Board>) {
     }
 }
 
-async fn converse(stream: tokio::net::TcpStream, board: Arc<Board>) {
+async fn accept(listener: &tokio::net::TcpListener) -> io::Result<(TcpStream, SocketAddr)> {
+    poll_fn(|context| match listener.poll_accept(context) {
+        Poll::Ready(Err(error)) if descriptors::ran_out(&error) => {
+            descriptors::with_reserve(|| listener.poll_accept(context))?
+        }
+        accepted => accepted,
+    })
+    .await
+}
+
+async fn converse(stream: TcpStream, board: Arc<Board>) {
     // A client that sends nothing is given no buffers.
     if timeout(HEADER_DEADLINE, stream.readable()).await.is_err() {
         return;

@@ -29,9 +29,13 @@ impl Vitals {
     pub fn guard_this_thread(&self, name: &'static str) {
         let (vitals, guarded, report) = (self.clone(), std::thread::current().id(), std::panic::take_hook());
         std::panic::set_hook(Box::new(move |panic| {
-            report(panic);
-            if std::thread::current().id() == guarded {
+            let is_guarded = std::thread::current().id() == guarded;
+            // The check fails first, because reporting may have to wait for standard error.
+            if is_guarded {
                 vitals.loops().insert(name, None);
+            }
+            report(panic);
+            if is_guarded {
                 // Returning would abort the process.
                 while cfg!(panic = "abort") {
                     std::thread::park();

@@ -98,7 +98,7 @@ pub fn timed(work: impl FnOnce()) -> Duration {
 }
 
 pub fn peak_resident(process: &Process) -> Figure {
-    kibibytes(&proc_field(&format!("/proc/{}/status", process.pid()), "VmHWM").unwrap())
+    Figure::bytes(1024 * process.peak_resident_kib())
 }
 
 pub fn cpu(process: &Process) -> Duration {

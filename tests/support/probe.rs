@@ -11,14 +11,17 @@ use serde_json::Value;
 use super::{Outcome, Port, Process, Report, Sidecar, scratch};
 
 #[must_use]
-pub struct Probe(Command);
+pub struct Probe {
+    command: Command,
+    stderr: Option<Stdio>,
+}
 
 impl Probe {
     /// `probe` with these space-separated arguments and no way to any cluster.
     pub fn new(arguments: &str) -> Self {
         let mut command = Process::command(Self::binary());
         command.args(arguments.split_whitespace());
-        Self(command)
+        Self { command, stderr: None }
     }
 
     /// `$TEST_PROBE_BINARY` where set, to try a release build or an installed one; else this checkout's.
@@ -31,22 +34,36 @@ impl Probe {
     }
 
     pub fn flag(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.0.arg(name).arg(value);
+        self.command.arg(name).arg(value);
         self
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.0.env(name, value);
+        self.command.env(name, value);
         self
     }
 
     pub fn stdin(mut self, input: impl AsRef<[u8]>) -> Self {
-        self.0.stdin(File::open(scratch::file("stdin", input)).unwrap());
+        self.command.stdin(File::open(scratch::file("stdin", input)).unwrap());
         self
     }
 
+    /// Sends standard error there, and not to a file.
+    pub fn stderr(self, destination: impl Into<Stdio>) -> Self {
+        Self { stderr: Some(destination.into()), ..self }
+    }
+
+    /// Starts it with these limits on open files. Call this before [`Self::stdin`].
+    pub fn open_file_limits(self, soft: u64, hard: u64) -> Self {
+        let mut shell = Process::command("sh");
+        shell.arg("-c").arg(format!(r#"ulimit -Sn {soft} && ulimit -Hn {hard} && exec "$0" "$@""#));
+        shell.arg(self.command.get_program()).args(self.command.get_args());
+        shell.envs(self.command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        Self { command: shell, ..self }
+    }
+
     pub fn spawn(mut self) -> Process {
-        Process::spawn(&mut self.0)
+        Process::spawn_with_stderr(&mut self.command, self.stderr)
     }
 
     #[track_caller]
@@ -64,7 +81,7 @@ impl Probe {
     pub fn sidecar(self) -> Sidecar {
         let quick = [("--interval", "200ms"), ("--grace", "2s"), ("--review-rate", "100")];
         let unless_given = |probe: Self, (name, value)| {
-            if probe.0.get_args().any(|argument| argument == name) { probe } else { probe.flag(name, value) }
+            if probe.command.get_args().any(|argument| argument == name) { probe } else { probe.flag(name, value) }
         };
         quick.into_iter().fold(self, unless_given).sidecar_with_default_timings()
     }

@@ -51,17 +51,30 @@ impl Process {
     }
 
     pub fn spawn(command: &mut Command) -> Self {
+        Self::spawn_with_stderr(command, None)
+    }
+
+    /// Where `stderr` is given, [`Self::stderr`] stays empty.
+    pub fn spawn_with_stderr(command: &mut Command, stderr: Option<Stdio>) -> Self {
         let output = scratch::dir();
+        let stderr_file = File::create(output.join("stderr")).unwrap();
         let child = command
             .process_group(janitor().shell.id().try_into().unwrap())
             .stdout(File::create(output.join("stdout")).unwrap())
-            .stderr(File::create(output.join("stderr")).unwrap())
+            .stderr(stderr.unwrap_or(stderr_file.into()))
             .spawn();
         Self { child: child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}")), output }
     }
 
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    /// The most memory that it has had resident, in KiB. Linux only.
+    pub fn peak_resident_kib(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse().unwrap()
     }
 
     pub fn stdout(&self) -> String {

@@ -28,6 +28,12 @@ impl Sidecar {
         self.process.stderr()
     }
 
+    /// Waits for these words in the log, which is written a moment after the port shows a change. Returns the log.
+    #[track_caller]
+    pub fn until_logged(&self, words: &str) -> String {
+        eventually(&format!("{words:?} in the log"), || require(self.logs(), |logs| logs.contains(words)))
+    }
+
     #[track_caller]
     pub fn get(&self, path: &str) -> Reply {
         http::get(self.address(), path).unwrap()

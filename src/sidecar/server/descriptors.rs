@@ -1,0 +1,40 @@
+//! The limit on open files, of which each watch takes one.
+//!
+//! The soft limit is kept a little under the hard one, and only the port goes past it. Spare descriptors that the
+//! port closes when it needs one would not do: once closed they are free for all, and the watches would take them.
+
+use std::{io, sync::Once};
+
+use rlimit::Resource;
+
+/// How many descriptors are left for the port when the watches have taken all the others.
+const RESERVED_FOR_PORT: u64 = 64;
+/// "Too many open files", on Linux and macOS. It has no `io::ErrorKind`.
+const EMFILE: i32 = 24;
+
+/// Raises the soft limit as far as it goes, less the port's reserve. containerd 2 starts us with only 1,024.
+pub fn raise_limit() -> io::Result<()> {
+    let highest = rlimit::increase_nofile_limit(u64::MAX)?;
+    let reserve = RESERVED_FOR_PORT.min(highest / 4);
+    Resource::NOFILE.set(highest - reserve, Resource::NOFILE.get_hard()?)
+}
+
+pub fn ran_out(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(EMFILE)
+}
+
+/// Lets `open` use the port's reserve. It must not wait, because the limit is raised for every thread meanwhile.
+pub fn with_reserve<T>(open: impl FnOnce() -> T) -> io::Result<T> {
+    static LOGGED: Once = Once::new();
+    let (soft, hard) = Resource::NOFILE.get()?;
+    LOGGED.call_once(|| {
+        tracing::error!(
+            fix = "raise the container runtime's hard limit on open files (LimitNOFILE), or watch fewer namespaces",
+            "out of file descriptors, so watches and checks may fail: the hard limit is {hard}, and each watch takes one"
+        );
+    });
+    Resource::NOFILE.set(hard.min(soft + RESERVED_FOR_PORT), hard)?;
+    let opened = open();
+    Resource::NOFILE.set(soft, hard)?;
+    Ok(opened)
+}
