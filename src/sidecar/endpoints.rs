@@ -217,11 +217,20 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_task_that_panics_fails_livez() {
+    async fn a_task_that_panics_fails_livez_even_if_the_panic_cannot_be_written() {
         let (board, _) = Board::new();
         assert_eq!(livez(&board).await, (200, "ok".into()));
         let vitals = board.vitals.clone();
+        let (_until_the_end, test_ended) = std::sync::mpsc::channel::<()>();
         std::thread::spawn(move || {
+            let (blocked, report) = (std::thread::current().id(), std::panic::take_hook());
+            let test_ended = std::sync::Mutex::new(test_ended);
+            std::panic::set_hook(Box::new(move |panic| {
+                if std::thread::current().id() == blocked {
+                    test_ended.lock().unwrap().recv().unwrap_err();
+                }
+                report(panic);
+            }));
             vitals.guard_this_thread("gathering");
             crate::block_on(async { Ok(tokio::task::spawn_local(async { panic!("on purpose") }).await.is_ok()) })
         });

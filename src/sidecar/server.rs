@@ -33,7 +33,7 @@ const HEADER_DEADLINE: Duration = Duration::from_secs(5);
 /// hyper's minimum, and so the limit on a request's head.
 const BUFFER_SIZE: usize = 8192;
 /// The kernel would keep up to 4 MiB for each client that does not read, and count it towards the container's memory.
-const SEND_BUFFER_SIZE: usize = 64 << 10;
+const SEND_BUFFER_SIZE: usize = 32 << 10;
 const BACKLOG: i32 = 4096;
 
 /// With no address, every address: IPv6 and IPv4 where the kernel has both.

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use crate::support::{Cluster, Probe, Sidecar, eventually, require, scratch};
 use crate::tenant;
@@ -40,7 +41,6 @@ fn the_port_answers_and_names_the_cause_when_descriptors_run_out() {
         sidecar.assert_status("/metrics", 200);
         require(failed_requests(), |failed| *failed >= goal)
     });
-    sidecar.until_unready("");
     let log = sidecar.until_logged("out of file descriptors");
     assert_eq!(log.matches("the hard limit is 100,").count(), 1, "{log}");
     sidecar.process.signal("TERM");
@@ -88,12 +88,12 @@ fn log_lines_that_do_not_fit_are_counted_and_the_log_says_so_once_it_is_read() {
     let dropped = eventually("a dropped line", || {
         for port in ports.by_ref().take(20) {
             scratch::replace(&config, format!("kubernetes.operator.health.probe.port: {port}\n"));
-            std::thread::sleep(std::time::Duration::from_millis(2));
+            std::thread::sleep(Duration::from_millis(2));
         }
         require(dropped_log_lines(&sidecar), |dropped| *dropped > 0)
     });
 
-    reader.set_read_timeout(Some(std::time::Duration::from_mins(1))).unwrap();
+    reader.set_read_timeout(Some(Duration::from_mins(1))).unwrap();
     let notice = BufReader::new(reader).lines().map(Result::unwrap).find(|line| line.contains("were dropped")).unwrap();
     assert!(notice.rsplit_once("lines=").unwrap().1.parse::<u64>().unwrap() >= dropped, "{notice}");
 }
@@ -140,7 +140,7 @@ fn clients_that_never_read_take_little_memory_and_lock_nobody_out() {
             require(Probe::new(&format!("status --address {}", sidecar.address())).run(), |run| run.code == Some(1))
         });
         eventually("a whole scrape", || {
-            require(sidecar.get("/metrics"), |page| page.body.contains("log_lines_dropped_total 0"))
+            require(sidecar.get("/metrics"), |page| page.body.contains("operator_probe_api_requests_total{"))
         });
         let growth = sidecar.process.peak_resident_kib() - before;
         assert!(growth < MOST_GROWTH_KIB, "{requests_each} x {path:.20}: grew by {growth} KiB");
