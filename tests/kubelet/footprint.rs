@@ -10,14 +10,11 @@ use crate::release::{Release, find, namespace_object};
 
 const SPAN: Duration = Duration::from_mins(1);
 
-#[test]
-#[ignore = "a benchmark: cargo test --test kubelet -- --ignored --nocapture"]
-fn footprint() {
-    let Some((node, _api_server)) = Node::start() else { return };
+pub fn footprint(node: &Node) {
     for count in [2, 100, 500] {
         let tenants: Vec<_> = (0..count).map(|index| format!("tenant-{count}-{index}")).collect();
         node.apply("default", &tenants.iter().map(|name| namespace_object(name)).collect::<Vec<_>>());
-        let release = Release::prepare(&node);
+        let release = Release::prepare(node);
         release.install(
             Helm::V4,
             &format!("--set webhook.create=false,watchNamespaces={{{}}}", tenants.join(",")),

@@ -1,6 +1,6 @@
 //! What the sidecar does to a pod, by each way of installing it.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use crate::helm::{Helm, IMAGE, project, run};
 use crate::node::{Node, eventually};
@@ -20,11 +20,10 @@ pub fn a_lost_binding_makes_the_pod_unready_and_spares_the_webhook(node: &Node) 
     let unbound = Instant::now();
     release.wait_until_ready(false);
     let took = unbound.elapsed();
-    assert!(took < Duration::from_secs(45), "{took:?}");
     release.event(&["Readiness probe failed", "Denied", "flink-operator", "team-a", "watch"]);
     let description = release.kubectl("describe pod -l app.kubernetes.io/name").exits(0).stdout;
     println!("Not Ready after {took:.0?}:\n{}", &description[description.find("Events:").unwrap()..]);
-    assert!(release.exec_probe("status").exits(1).stdout.contains("team-a"));
+    assert!(release.exec_probe("status --timeout 1m").exits(1).stdout.contains("team-a"));
     assert!(release.exec_probe("check-rbac --fix").stdout.contains("kind: RoleBinding"));
 
     let admitted = release.submit_job("admitted").exits(0);

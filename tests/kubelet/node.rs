@@ -4,12 +4,13 @@ use std::ffi::OsStr;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::helm::{path_with_kubectl, project, run};
-use crate::support::{self, Outcome, Process, eventually_within, flink, require, scratch, tools};
+use crate::support::{Outcome, Process, eventually_within, flink, require, scratch, tools};
 
 /// Waits for a condition without asking so often that the cluster starves.
 #[track_caller]
@@ -23,16 +24,12 @@ pub struct Node {
     dir: PathBuf,
     /// The first process of the cluster's PID namespace ends with this one, and everything else with that.
     unshare: Process,
+    api_server: Mutex<Option<Process>>,
 }
 
 impl Node {
-    /// Builds the images and starts the node and its API server, or says why this machine cannot.
-    pub fn start() -> Option<(Self, Process)> {
-        if let Some(lack) = lack() {
-            assert!(std::env::var_os("REQUIRE_KUBELET").is_none(), "the kubelet suite needs {lack}");
-            support::skipped(&format!("the kubelet suite needs {lack}"));
-            return None;
-        }
+    /// Builds the images and starts the node and its API server.
+    pub fn start() -> Self {
         let dir = scratch::dir();
         let mut images = Command::new(project("tests/kubelet/images.sh"));
         images.arg(&dir).arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("image"));
@@ -41,28 +38,32 @@ impl Node {
         let mut unshare = Process::command("unshare");
         unshare.args(["--net", "--uts", "--pid", "--mount-proc", "--kill-child"]);
         let unshare = Process::spawn(script(&mut unshare, &dir, "node"));
-        let mut node = Self { dir, unshare };
+        let mut node = Self { dir, unshare, api_server: Mutex::default() };
         eventually("the node's network", || {
             node.unshare.assert_running();
             require(node.unshare.stdout(), |said| said.contains("ready for the API server"))
         });
-        let api_server = node.start_api_server();
+        node.start_api_server();
         eventually("the node", || {
             node.unshare.assert_running();
             require(node.get("/api/v1/nodes/node")?, |node| node["spec"]["taints"].is_null())
         });
         node.apply("default", &flink::crds());
         node.kubectl("wait --for condition=Established crd --all").exits(0);
-        Some((node, api_server))
+        node
     }
 
-    pub fn start_api_server(&self) -> Process {
+    pub fn start_api_server(&self) {
         let mut server = Process::spawn(script(&mut self.command("bash"), &self.dir, "api-server"));
         eventually("the API server", || {
             server.assert_running();
             require(self.kubectl("get --raw /readyz"), |outcome| outcome.code == Some(0))
         });
-        server
+        *self.api_server.lock().unwrap() = Some(server);
+    }
+
+    pub fn stop_api_server(&self) {
+        *self.api_server.lock().unwrap() = None;
     }
 
     /// A command on the cluster's network, as its administrator.
@@ -110,7 +111,8 @@ fn script<'a>(command: &'a mut Command, dir: &Path, part: &str) -> &'a mut Comma
     command.env("KUBECONFIG", dir.join("kubeconfig")).current_dir(dir).arg(project("tests/kubelet/node.sh")).arg(part)
 }
 
-fn lack() -> Option<String> {
+/// What this machine lacks to run a node.
+pub fn lack() -> Option<String> {
     let succeeds = |script: &str| run(Process::command("sh").args(["-c", script])).code == Some(0);
     if !succeeds("unshare --net --pid --fork --mount-proc true") {
         return Some("root on Linux".into());

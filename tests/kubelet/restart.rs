@@ -5,7 +5,7 @@ use std::time::Instant;
 use crate::helm::Helm;
 use crate::node::{Node, eventually};
 use crate::release::{OPERATOR, Release};
-use crate::support::{Process, require};
+use crate::support::require;
 
 /// Twice as many liveness probes as a restart takes.
 const AMPLE: u64 = 8;
@@ -56,8 +56,8 @@ pub fn a_restart_waits_until_the_operator_would_survive_it(node: &Node) {
     assert_eq!(release.restarts(), (1, 0));
 }
 
-/// Runs alone, as it ends the API server. Returns the next one.
-pub fn an_api_outage_restarts_nothing(node: &Node, api_server: Process) -> Process {
+/// Runs alone, as it ends the API server.
+pub fn an_api_outage_restarts_nothing(node: &Node) {
     let releases = [(); 2].map(|()| {
         let release = Release::prepare(node);
         release.install(Helm::V4, "--set webhook.create=false", &["restart", "PROBE_GRACE=5s"]);
@@ -68,7 +68,7 @@ pub fn an_api_outage_restarts_nothing(node: &Node, api_server: Process) -> Proce
     frozen.wait_until_ready(true);
     let (sidecars, frozen_port) = (releases.each_ref().map(|release| release.url(8086)), frozen.url(8085));
 
-    drop(api_server);
+    node.stop_api_server();
     for sidecar in &sidecars {
         wait_for_finding(node, sidecar, "Unreachable");
     }
@@ -77,12 +77,11 @@ pub fn an_api_outage_restarts_nothing(node: &Node, api_server: Process) -> Proce
     frozen.outlive_probes(AMPLE);
     assert!(node.fetch(&format!("{}/readyz/operator", sidecars[1])).is_err(), "it was restarted in the outage");
 
-    let api_server = node.start_api_server();
+    node.start_api_server();
     frozen.wait_for_restart();
     eventually("readiness", || node.fetch(&format!("{}/readyz", sidecars[0])));
     healthy.wait_until_ready(true);
     assert_eq!((healthy.restarts(), frozen.restarts()), ((0, 0), (1, 0)));
-    api_server
 }
 
 #[track_caller]
