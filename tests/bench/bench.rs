@@ -13,6 +13,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../faults/crowds/clients.rs"]
+mod clients;
 mod commands;
 mod delay;
 mod detection;
@@ -38,6 +40,7 @@ const TIMED: &[Part] = &[
     ("latency", commands::round_trips),
     ("commands", commands::others),
     ("port", sidecar::port),
+    ("crowds", sidecar::crowds),
     ("workloads", workloads::from_cluster),
     ("memory", sidecar::memory),
     ("rbac-watch", detection::with_rbac_watch),

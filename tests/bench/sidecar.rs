@@ -3,6 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::clients::{Client, probe_is_answered};
 use crate::fleet::{Fleet, KINDS, in_tenants, serve, tenants};
 use crate::measure::{Run, children_cpu, cpu, peak_resident, percentile, timed};
 use crate::peers;
@@ -76,6 +77,27 @@ pub fn port() {
     let before = children_cpu();
     row("`status --probe readyz`, median", percentile(50, (0..EXECS).map(|_| status.time()))).print();
     row("`status --probe readyz`, CPU", children_cpu().saturating_sub(before) / EXECS).print();
+}
+
+pub fn crowds() {
+    /// The default of a probe's `timeoutSeconds`.
+    const KUBELET_TIMEOUT: Duration = Duration::from_secs(1);
+    rlimit::increase_nofile_limit(4096).unwrap();
+    let account = Fleet::shared().operator(2);
+    let sidecar = serve(&account, &in_tenants(2));
+    sidecar.until_watching(2 * KINDS);
+
+    let (mut slowest, mut unanswered) = (Duration::ZERO, 0);
+    for client in Client::ALL {
+        client.crowd(sidecar.address(), |path| {
+            let took = timed(|| unanswered += u32::from(!probe_is_answered(sidecar.address(), path)));
+            slowest = slowest.max(took);
+        });
+    }
+    row("a probe among 1,000 bad clients, slowest", slowest).at_most(KUBELET_TIMEOUT).print();
+    row("probes among 1,000 bad clients, unanswered", Figure::Count(unanswered.into()))
+        .at_most(Figure::Count(0.0))
+        .print();
 }
 
 pub fn at_rest() {

@@ -70,8 +70,6 @@ fn it_stores_nothing_reads_no_secret_and_names_itself() {
 fn many_denied_namespaces_are_one_line_in_the_log() {
     let names: Vec<_> = (0..60).map(|number| format!("unbound-{number}")).collect();
     let sidecar = crate::tenant().0.probe(&format!("serve -n {}", names.join(","))).sidecar();
-    let logs = crate::support::eventually("the finding", || {
-        crate::support::require(sidecar.logs(), |logs| logs.contains("and 57 more"))
-    });
+    let logs = sidecar.until_logged("and 57 more");
     assert_eq!(logs.matches(" ERROR ").count(), 1, "{logs}");
 }

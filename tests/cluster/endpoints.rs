@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::Sidecar;
+use crate::support::{Sidecar, eventually, require};
 use crate::tenant;
 
 fn healthy() -> Sidecar {
@@ -17,6 +17,8 @@ fn denied() -> Sidecar {
     let (account, team) = tenant();
     let sidecar = account.probe(&format!("serve -n {team} --require get:pods")).sidecar();
     sidecar.until_unready("Denied");
+    // The denial can show before the first pass is over, and until then the other checks fail too.
+    eventually("the first pass", || require(sidecar.get("/readyz?exclude=rbac"), |reply| reply.status == 200));
     sidecar
 }
 

@@ -50,7 +50,7 @@ fn the_log_names_the_port_that_it_picked() {
 fn json_logs_record_changes_and_not_ticks() {
     let (account, team) = tenant();
     let sidecar = account.probe(&format!("serve -n {team} --require get:pods --log-format json")).sidecar();
-    sidecar.until_unready("Denied");
+    sidecar.until_logged("Denied");
     let let_passes_go_by = || {
         let before = account.requests().len();
         eventually("more passes", || require(account.requests().len(), |now| *now >= before + 6));
@@ -60,7 +60,6 @@ fn json_logs_record_changes_and_not_ticks() {
     let_passes_go_by();
 
     assert_eq!(sidecar.logs(), logs);
-    assert!(logs.contains("Denied"), "{logs}");
     assert!(logs.lines().all(|line| serde_json::from_str::<Value>(line).is_ok_and(|line| line.is_object())), "{logs}");
     assert_eq!(sidecar.process.stdout(), "");
 }

@@ -66,7 +66,8 @@ impl Prometheus {
         let relabelings = relabelings.replace("targetLabel", "target_label").replace("sourceLabels", "source_labels");
         let labels = json!({"__meta_kubernetes_namespace": "flink-system", "namespace": "flink-system", "pod": "one"});
         let config = json!({
-            "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
+            // The interval is also the longest that a scrape may take.
+            "global": {"scrape_interval": "5s", "evaluation_interval": "500ms"},
             "rule_files": ["rules.json"],
             "scrape_configs": [{
                 "job_name": "podMonitor/flink-system/operator-probe/0",
@@ -193,8 +194,9 @@ fn a_stock_chart_is_selected_and_gives_nothing_to_alert_on() {
         cluster.apply(&[read("crds.yaml"), objects].concat());
         let sidecar = account.probe(&format!("serve -n team-a,team-b --operator-health http://{operator}/")).sidecar();
         sidecar.until_ready();
-        let page = sidecar.get("/metrics").body;
-        assert!(page.contains("\noperator_probe_restart_safe 1\n"), "{version}: {page}");
+        let page = eventually(&format!("a restart of {version} to be safe"), || {
+            require(sidecar.get("/metrics").body, |page| page.contains("\noperator_probe_restart_safe 1\n"))
+        });
         assert!(page.contains(r#"operator_probe_namespaces{state="unhealthy"} 0"#), "{version}: {page}");
         assert!(!page.contains(r#"severity="error""#), "{version}: {page}");
     }
