@@ -6,6 +6,8 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use socket2::{Domain, Socket, Type};
+
 use crate::support::{Cluster, Probe, Sidecar, eventually, require, scratch};
 use crate::tenant;
 
@@ -109,6 +111,15 @@ fn the_last_lines_are_written_before_the_exit() {
     assert!(outcome.stderr.contains("shutting down"), "{outcome}");
 }
 
+/// With loopback's own large segments, the kernel's buffers would take a whole page off the sidecar's hands.
+fn connect_as_from_another_pod(sidecar: &Sidecar) -> TcpStream {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    socket.set_tcp_mss(1400).unwrap();
+    socket.set_recv_buffer_size(4096).unwrap();
+    socket.connect(&sidecar.address().into()).unwrap();
+    socket.into()
+}
+
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn clients_that_never_read_take_little_memory_and_lock_nobody_out() {
@@ -127,7 +138,7 @@ fn clients_that_never_read_take_little_memory_and_lock_nobody_out() {
     for (path, requests_each) in [("/statusz", 1), ("/statusz", 40), ("/metrics", 40), (&long_query, 10)] {
         let requests = format!("GET {path} HTTP/1.1\r\nhost: probe\r\n\r\n").repeat(requests_each);
         let ask = |_| {
-            let mut client = TcpStream::connect(sidecar.address()).unwrap();
+            let mut client = connect_as_from_another_pod(&sidecar);
             client.write_all(requests.as_bytes()).unwrap();
             // Waiting for the answer to begin keeps the clients from all sharing one rendering.
             client.peek(&mut [0]).unwrap();
