@@ -1,8 +1,10 @@
-//! Bad input gets exit 2 and a message that names the cause.
+//! Bad input gets exit 2 and a message that names the cause. A bad operator config is a finding instead.
 
 use std::net::{Ipv4Addr, TcpListener};
 
-use crate::support::{Cluster, Probe, scratch};
+use serde_json::json;
+
+use crate::support::{Account, Cluster, Probe, flink, scratch};
 
 /// Connected to a working cluster, so that only the input is wrong.
 fn probe(arguments: &str) -> Probe {
@@ -106,3 +108,54 @@ fn serve_does_not_guess_a_namespace() {
 fn with_no_kubeconfig_the_message_asks_for_one() {
     assert_refused(Probe::new("check-rbac -n default"), &["kubeconfig"]);
 }
+
+#[test]
+fn a_value_that_stops_the_operator_is_invalid_and_makes_a_restart_unsafe() {
+    // `doctor` looks at the whole cluster, so this test has its own.
+    let cluster = Cluster::start();
+    cluster.apply(&flink::crds());
+    let account = Account::create(&cluster, "flink", "flink-operator");
+    account.grant_everywhere(flink::OPERATOR_RULES);
+    cluster.apply_yaml(OPERATOR_DEPLOYMENT);
+
+    for (timeout, is_valid) in [("5 min", true), ("5 mins", false)] {
+        let config = format!("kubernetes.operator.termination.timeout: {timeout}\n");
+        cluster.apply(&[json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"namespace": "flink", "name": "config"},
+            "data": {"flink-conf.yaml": config},
+        })]);
+        let file = scratch::file("flink-conf.yaml", config);
+        let check_rbac = account.probe("check-rbac -o json").flag("--operator-config", file.parent().unwrap()).run();
+        let doctor = cluster.admin().probe("doctor -o json").run();
+
+        assert_eq!(check_rbac.json()["restart"]["safe"], is_valid, "{check_rbac}");
+        assert_eq!(doctor.json()["operators"][0]["restart"]["safe"], is_valid, "{doctor}");
+        for outcome in [check_rbac, doctor] {
+            for mention in ["ConfigInvalid", "line 1: kubernetes.operator.termination.timeout is not a duration"] {
+                assert_eq!(outcome.stdout.contains(mention), !is_valid, "{mention}: {outcome}");
+            }
+            assert!(is_valid || outcome.code == Some(1), "{outcome}");
+        }
+    }
+}
+
+const OPERATOR_DEPLOYMENT: &str = "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {namespace: flink, name: flink-kubernetes-operator}
+spec:
+  selector: {matchLabels: {app.kubernetes.io/name: flink-kubernetes-operator}}
+  template:
+    metadata: {labels: {app.kubernetes.io/name: flink-kubernetes-operator}}
+    spec:
+      serviceAccountName: flink-operator
+      containers:
+        - name: flink-kubernetes-operator
+          image: flink-kubernetes-operator:1.15.0
+          command: [/docker-entrypoint.sh, operator]
+          env: [{name: FLINK_CONF_DIR, value: /opt/flink/conf}]
+          volumeMounts: [{name: config, mountPath: /opt/flink/conf}]
+      volumes: [{name: config, configMap: {name: config}}]
+";

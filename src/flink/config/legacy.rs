@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{LEGACY_FILE, Parsed, Value, options};
+use super::{LEGACY_FILE, Parsed, Value, options, values::trim};
 use crate::requirements::settings::Fault;
 
 pub fn parse(text: &str) -> Parsed {
@@ -16,14 +16,14 @@ pub fn parse(text: &str) -> Parsed {
     let lines: Vec<_> = (1..).zip(uncommented).filter(|(_, line)| !trim(line).is_empty()).collect();
 
     let mut values = BTreeMap::new();
-    let mut lost = BTreeMap::new();
+    let mut ignored = BTreeMap::new();
     let mut parents: Vec<(usize, &str)> = Vec::new();
     for (position, (number, line)) in lines.iter().enumerate() {
         let origin = format!("{LEGACY_FILE} line {number}");
         let pair = trim(line).split_once(": ").map(|(key, value)| (trim(key), trim(value)));
         if let Some((key, value)) = pair.filter(|(key, value)| !key.is_empty() && !value.is_empty()) {
-            lost.remove(key);
-            values.insert(key.to_owned(), Value { text: value.into(), origin: origin.clone() });
+            ignored.remove(key);
+            values.insert(key.to_owned(), Value { text: value.into(), origin: origin.clone(), keeps_quotes: true });
         }
 
         // The rest finds what the author meant, as a YAML reader would.
@@ -43,18 +43,13 @@ pub fn parse(text: &str) -> Parsed {
         };
         if let Some(cause) = cause.filter(|_| options::matters(&meant)) {
             let summary = format!("{origin}: the operator will ignore {meant}, because {cause}");
-            lost.insert(meant.clone(), Fault { summary, fix: format!("write it on one line, as `{meant}: VALUE`") });
+            ignored.insert(meant.clone(), Fault { summary, fix: format!("write it on one line, as `{meant}: VALUE`") });
         }
         if trim(value).is_empty() {
             parents.push((depth, key));
         }
     }
-    Parsed { values, faults: lost.into_values().collect() }
-}
-
-/// Java's `trim`.
-fn trim(text: &str) -> &str {
-    text.trim_matches(|c| c <= ' ')
+    Parsed { values, ignored, ..Parsed::default() }
 }
 
 fn is_decoration(c: char) -> bool {

@@ -1,10 +1,14 @@
 //! The operator's configuration, read exactly as the operator reads it, mistakes included.
 
+mod keys;
+mod lease;
 mod legacy;
 mod options;
 mod standard;
+mod startup;
 #[cfg(test)]
 mod tests;
+mod values;
 
 use std::{
     collections::BTreeMap,
@@ -19,6 +23,7 @@ use crate::{
         names::{Namespace, Version},
         settings::{Fault, Reading},
     },
+    text::one_line,
 };
 
 pub const LEGACY_FILE: &str = "flink-conf.yaml";
@@ -56,12 +61,31 @@ struct Value {
     text: String,
     /// `flink-conf.yaml line 12`
     origin: String,
+    /// Quotes around it are part of `text`, as in the legacy file.
+    keeps_quotes: bool,
+}
+
+impl Value {
+    /// Advice for the usual mistakes with quotes and lists, or else `otherwise`.
+    fn fix(&self, otherwise: &str) -> String {
+        match self.text.chars().next() {
+            Some('"' | '\'') if self.keeps_quotes => {
+                format!("remove the quotes: in {LEGACY_FILE} they are part of the value")
+            }
+            Some('[') => "the operator does not read a YAML list here: write the items with commas, as a,b".into(),
+            _ => otherwise.into(),
+        }
+    }
 }
 
 #[derive(Default)]
 struct Parsed {
     values: BTreeMap<String, Value>,
     faults: Vec<Fault>,
+    /// Lines that the operator skips, by the key that their author meant to set.
+    ignored: BTreeMap<String, Fault>,
+    /// The main file is `config.yaml`.
+    is_yaml: bool,
 }
 
 pub fn read(directory: &Path, environment: &Environment) -> Result<Reading> {
@@ -74,9 +98,10 @@ pub fn read(directory: &Path, environment: &Environment) -> Result<Reading> {
 
 /// Later files override earlier ones, key by key.
 pub fn interpret(files: &[File], environment: &Environment) -> Result<Reading> {
-    let mut merged = Parsed::default();
+    let is_yaml = files.first().is_some_and(|file| file.name == STANDARD_FILE);
+    let mut merged = Parsed { is_yaml, ..Parsed::default() };
     for file in files {
-        let Parsed { values, faults } = match (file.name, environment.version) {
+        let Parsed { values, faults, ignored, .. } = match (file.name, environment.version) {
             (LEGACY_FILE, _) => legacy::parse(&file.text),
             (_, Some(version)) if version < FIRST_WITH_STANDARD_FILE => refused(
                 format!("operator {version} does not read {STANDARD_FILE}"),
@@ -84,6 +109,8 @@ pub fn interpret(files: &[File], environment: &Environment) -> Result<Reading> {
             ),
             _ => standard::parse(&file.text),
         };
+        merged.ignored.retain(|key, _| !values.contains_key(key));
+        merged.ignored.extend(ignored);
         merged.values.extend(values);
         merged.faults.extend(faults);
     }
@@ -105,7 +132,20 @@ fn read_file(directory: &Path) -> Result<File> {
 }
 
 fn refusal(cause: &str, fix: impl Into<String>) -> Fault {
-    Fault { summary: format!("{cause}, so the operator will refuse to start"), fix: fix.into() }
+    refusal_by("the operator", cause, fix)
+}
+
+fn refusal_by(operator: &str, cause: &str, fix: impl Into<String>) -> Fault {
+    Fault { summary: format!("{cause}, so {operator} will refuse to start"), fix: fix.into() }
+}
+
+/// A key or a namespace from the file, for a message. It ends at the first `:` or `=`, because a lost space or line
+/// break can join another setting to it, and that may be a password.
+fn excerpt(text: &str) -> String {
+    match text.split_once([':', '=']) {
+        Some((start, _)) => format!("{}...", one_line(start, 100)),
+        None => one_line(text, 100),
+    }
 }
 
 fn refused(cause: impl AsRef<str>, fix: impl Into<String>) -> Parsed {

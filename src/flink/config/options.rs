@@ -4,17 +4,21 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result};
 
-use super::{Environment, LEGACY_FILE, Parsed, Value, refusal};
+use super::{
+    Environment, Parsed, Value, excerpt,
+    keys::{DYNAMIC_CONFIG, HEALTH_PROBE, PREFIX, Switch},
+    lease, startup, values,
+};
 use crate::{
+    input::LONGEST_DURATION,
     requirements::{
         names::{Namespace, Scope},
         selector,
         settings::{Fault, Reading, Settings},
     },
-    text::{one_line, some_of},
+    text::some_of,
 };
 
-const PREFIX: &str = "kubernetes.operator.";
 const ALL_NAMESPACES: &str = "JOSDK_ALL_NAMESPACES";
 const OWN_NAMESPACE: &str = "JOSDK_WATCH_CURRENT";
 
@@ -31,18 +35,6 @@ const FOLLOWED: [&str; 10] = [
     "startup.stop-on-informer-error",
     "dynamic.namespaces.enabled",
 ];
-/// Keys that mean nothing to us, but whose bad value stops the operator.
-const OTHER_DURATIONS: [&str; 8] = [
-    "reconcile.interval",
-    "observer.progress-check.interval",
-    "retry.initial.interval",
-    "retry.max.interval",
-    "rate-limiter.refresh-period",
-    "resource.cleanup.timeout",
-    "flink.client.timeout",
-    "flink.client.cancel.timeout",
-];
-const OTHER_INTEGERS: [&str; 3] = ["reconcile.parallelism", "retry.max.attempts", "rate-limiter.limit"];
 
 pub fn matters(key: &str) -> bool {
     key.strip_prefix(PREFIX).is_some_and(|key| FOLLOWED.contains(&key))
@@ -51,97 +43,76 @@ pub fn matters(key: &str) -> bool {
 pub fn interpret(mut parsed: Parsed, environment: &Environment) -> Result<Reading> {
     let key = format!("{PREFIX}watched.namespaces");
     if let Some(text) = environment.watch_namespaces.clone() {
-        parsed.faults.retain(|fault| !fault.summary.contains(&format!("will ignore {key}")));
-        parsed.values.insert(key, Value { text, origin: "WATCH_NAMESPACES".into() });
+        parsed.ignored.remove(&key);
+        parsed.values.insert(key, Value { text, origin: "WATCH_NAMESPACES".into(), keeps_quotes: false });
+    }
+    for (key, fault) in std::mem::take(&mut parsed.ignored) {
+        if !environment.version.is_some_and(|version| startup::is_unknown_to(version, &key)) {
+            parsed.faults.push(fault);
+        }
     }
     // A file that the operator refuses outright names no namespaces, which must not read as "all".
     let readable = parsed.faults.is_empty() || !parsed.values.is_empty();
-    let mut options = Options(parsed);
-    let own_only = options.value("watched.namespaces").is_some_and(|value| value.text.contains(OWN_NAMESPACE));
-    for key in OTHER_DURATIONS {
-        options.duration(key);
-    }
-    for key in OTHER_INTEGERS {
-        options.typed(key, "a whole number", |text| text.parse::<i32>().ok());
-    }
+    parsed.faults.extend(startup::faults(&parsed, environment.version));
+    let lease = lease::read(&mut parsed);
+    let scope = if readable { parsed.scope(environment)? } else { Scope::Named(BTreeSet::new()) };
 
-    let port = options.typed("health.probe.port", "a port number", |text| text.parse::<u16>().ok()).unwrap_or(8085);
-    let reload = options.duration("dynamic.config.check.interval").unwrap_or(Duration::from_mins(5));
-    let lease = options.lease();
+    let own_only = parsed.value("watched.namespaces").is_some_and(|value| value.text.contains(OWN_NAMESPACE));
+    let port = parsed.value("health.probe.port").and_then(|value| value.text.parse::<u16>().ok()).unwrap_or(8085);
+    let reload = parsed.duration("dynamic.config.check.interval").unwrap_or(Duration::from_mins(5));
     let switches = [
-        ("snapshots", options.flag("snapshot.resource.enabled", true)),
-        ("ingress", options.flag("ingress.manage", true)),
-        ("resource-view", options.duration("cluster.resource-view.refresh-interval").is_some()),
+        ("snapshots", parsed.flag("snapshot.resource.enabled", true)),
+        ("ingress", parsed.flag("ingress.manage", true)),
+        ("resource-view", parsed.duration("cluster.resource-view.refresh-interval").is_some()),
     ];
     let settings = Settings {
-        scope: Some(if readable { options.scope(environment)? } else { Scope::Named(BTreeSet::new()) }),
-        selector: options.selector(),
-        lease_duration: lease.as_ref().and_then(|_| options.duration("leader-election.lease-duration")),
+        scope: Some(scope),
+        selector: parsed.selector(),
+        lease_duration: lease.as_ref().and_then(|_| parsed.duration("leader-election.lease-duration")),
         lease,
-        health_url: options.flag("health.probe.enabled", true).then(|| format!("http://127.0.0.1:{port}/")),
+        health_url: parsed.is_on(HEALTH_PROBE).then(|| format!("http://127.0.0.1:{port}/")),
         switches: switches.into_iter().map(|(name, on)| (name.to_owned(), on)).collect(),
-        reloads_every: options.flag("dynamic.config.enabled", true).then_some(reload),
-        dynamic_scope: options.flag("dynamic.namespaces.enabled", false) && !own_only,
+        reloads_every: parsed.is_on(DYNAMIC_CONFIG).then_some(reload),
+        dynamic_scope: parsed.flag("dynamic.namespaces.enabled", false) && !own_only,
         partly_unchecked: false,
-        starts_partially: !options.flag("startup.stop-on-informer-error", true),
+        starts_partially: !parsed.flag("startup.stop-on-informer-error", true),
     };
-    Ok(Reading { settings, faults: options.0.faults })
+    Ok(Reading { settings, faults: parsed.faults })
 }
 
-struct Options(Parsed);
-
-impl Options {
-    fn value(&self, key: &str) -> Option<Value> {
-        self.0.values.get(&format!("{PREFIX}{key}")).cloned()
+/// A bad value counts as unset here. `startup::faults` reports it, if the operator reads it.
+impl Parsed {
+    /// `key` is without the operator's prefix.
+    pub(super) fn value(&self, key: &str) -> Option<&Value> {
+        self.values.get(&format!("{PREFIX}{key}"))
     }
 
-    fn typed<T>(&mut self, key: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
-        let value = self.value(key)?;
-        let parsed = parse(&value.text);
-        if parsed.is_none() {
-            let cause = format!("{}: {PREFIX}{key} is `{}`, not {expected}", value.origin, one_line(&value.text, 60));
-            self.0.faults.push(refusal(&cause, value.fix(&format!("write {expected}"))));
-        }
-        parsed
+    pub(super) fn is_on(&self, switch: Switch) -> bool {
+        self.flag(switch.name, switch.default)
     }
 
-    fn flag(&mut self, key: &str, default: bool) -> bool {
-        self.typed(key, "true or false", |text| text.to_lowercase().parse().ok()).unwrap_or(default)
+    fn flag(&self, key: &str, default: bool) -> bool {
+        self.value(key).and_then(|value| values::boolean(&value.text)).unwrap_or(default)
     }
 
-    fn duration(&mut self, key: &str) -> Option<Duration> {
-        self.typed(key, "a duration such as 30 s or 5 min", flink_duration)
+    fn duration(&self, key: &str) -> Option<Duration> {
+        Some(values::duration(&self.value(key)?.text)?.min(LONGEST_DURATION))
     }
 
-    fn selector(&mut self) -> Option<String> {
-        let selector =
-            self.typed("label.selector", "a label selector", |text| selector::is_valid(text).then(|| text.to_owned()));
-        selector.filter(|selector| !selector.trim().is_empty())
-    }
-
-    fn lease(&mut self) -> Option<String> {
-        if !self.flag("leader-election.enabled", false) {
-            return None;
-        }
-        self.duration("leader-election.renew-deadline");
-        self.duration("leader-election.retry-period");
-        if self.value("leader-election.lease-name").is_none() {
-            let fix = format!("set {PREFIX}leader-election.lease-name");
-            self.0.faults.push(refusal("leader election is on but its Lease has no name", fix));
-        }
-        let name = |text: &str| crate::requirements::names::object_name(text).ok();
-        self.typed("leader-election.lease-name", "a lower-case object name", name)
+    fn selector(&self) -> Option<String> {
+        let text = &self.value("label.selector")?.text;
+        (selector::is_valid(text) && !text.trim().is_empty()).then(|| text.clone())
     }
 
     fn scope(&mut self, environment: &Environment) -> Result<Scope> {
-        let Some(value) = self.value("watched.namespaces") else { return Ok(Scope::All) };
+        let Some(value) = self.value("watched.namespaces").cloned() else { return Ok(Scope::All) };
         // Java's split drops empty items at the end, but keeps the one item of an empty text.
         let listed = value.text.trim_end_matches([',', ' ', '\t']);
         let items: BTreeSet<_> = listed.split(',').map(|item| item.trim_matches([' ', '\t', '\n'])).collect();
         let (names, invalid): (Vec<_>, Vec<_>) = items.iter().partition(|item| is_namespace(item));
         let names: BTreeSet<_> = names.into_iter().filter_map(|name: &str| name.parse().ok()).collect();
         let mut misread = |what: &str, fix: String| {
-            self.0.faults.push(Fault { summary: format!("{}: the operator will {what}", value.origin), fix });
+            self.faults.push(Fault { summary: format!("{}: the operator will {what}", value.origin), fix });
         };
         match invalid.as_slice() {
             [] => {}
@@ -162,7 +133,7 @@ impl Options {
                 return Ok(Scope::All);
             }
             _ => {
-                let odd = some_of(invalid.iter().map(|item| format!("`{}`", one_line(item, 60))), 4);
+                let odd = some_of(invalid.iter().map(|item| format!("`{}`", excerpt(item))), 4);
                 let fix = value.fix("write lower-case names with commas between them, such as team-a,team-b");
                 misread(&format!("look for namespaces literally named {odd}"), fix);
             }
@@ -174,34 +145,4 @@ impl Options {
 /// Unlike a flag, a name here is not trimmed of unusual spaces.
 fn is_namespace(item: &str) -> bool {
     item.parse::<Namespace>().is_ok_and(|namespace| namespace.as_str() == item)
-}
-
-impl Value {
-    fn fix(&self, otherwise: &str) -> String {
-        match self.text.chars().next() {
-            Some('"' | '\'') if self.origin.starts_with(LEGACY_FILE) => {
-                format!("remove the quotes: in {LEGACY_FILE} they are part of the value")
-            }
-            Some('[') => "the operator does not read a YAML list here: write the items with commas, as a,b".into(),
-            _ => otherwise.into(),
-        }
-    }
-}
-
-/// Digits, then one optional unit. There are no fractions or compounds, and `mins`, `hr` and `us` are not units.
-pub fn flink_duration(text: &str) -> Option<Duration> {
-    let text = text.trim();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let unit = match unit.trim().to_lowercase().as_str() {
-        "d" | "day" | "days" => Duration::from_hours(24),
-        "h" | "hour" | "hours" => Duration::from_hours(1),
-        "m" | "min" | "minute" | "minutes" => Duration::from_mins(1),
-        "s" | "sec" | "secs" | "second" | "seconds" => Duration::from_secs(1),
-        "" | "ms" | "milli" | "millis" | "millisecond" | "milliseconds" => Duration::from_millis(1),
-        "µs" | "micro" | "micros" | "microsecond" | "microseconds" => Duration::from_micros(1),
-        "ns" | "nano" | "nanos" | "nanosecond" | "nanoseconds" => Duration::from_nanos(1),
-        _ => return None,
-    };
-    let count = u32::try_from(number.parse::<u64>().ok()?).unwrap_or(u32::MAX);
-    Some(unit.saturating_mul(count).min(crate::input::LONGEST_DURATION))
 }
