@@ -49,7 +49,7 @@ const CLIENT_METRICS: Switch = Switch { name: "kubernetes.client.metrics.enabled
 const RESOURCE_METRICS: Switch = Switch { name: "resource.metrics.enabled", default: true };
 const LIFECYCLE_METRICS: Switch = Switch { name: "resource.lifecycle.metrics.enabled", default: true };
 
-/// One rule for one key. A key has a second row where a stricter rule holds only at times.
+/// One rule for one key. A key has another row where a stricter rule holds only at times.
 #[derive(Clone, Copy, Debug)]
 pub struct Key {
     pub prefix: &'static str,
@@ -57,8 +57,9 @@ pub struct Key {
     /// An older name with the same prefix, which the operator reads only if `name` is not set.
     pub alias: Option<&'static str>,
     pub accepts: Type,
-    /// The first operator version that reads the key, as the N of 1.N. `None` if all do.
+    /// The first and last operator version with this rule, as the N of 1.N. `None` is no limit.
     pub since: Option<u32>,
+    pub until: Option<u32>,
     /// The rule holds only if all of these are on.
     pub only_if: &'static [Switch],
 }
@@ -122,6 +123,8 @@ pub const KEYS: &[Key] = &[
     key("kubernetes.client.metrics.slow.request.threshold", Duration).since(11),
     key("metrics.histogram.sample.size", ANY_INTEGER),
     key("metrics.histogram.sample.size", at_least(0)).only_if(&[CLIENT_METRICS]),
+    // An empty histogram makes every API request fail there.
+    key("metrics.histogram.sample.size", at_least(1)).only_if(&[CLIENT_METRICS]).until(9),
     key(RESOURCE_METRICS.name, Boolean),
     key(LIFECYCLE_METRICS.name, Boolean).only_if(&[RESOURCE_METRICS]),
     key("resource.lifecycle.namespace.histograms.enabled", Boolean).only_if(&[RESOURCE_METRICS, LIFECYCLE_METRICS]),
@@ -132,7 +135,7 @@ pub const KEYS: &[Key] = &[
 ];
 
 const fn key(name: &'static str, accepts: Type) -> Key {
-    Key { prefix: PREFIX, name, alias: None, accepts, since: None, only_if: &[] }
+    Key { prefix: PREFIX, name, alias: None, accepts, since: None, until: None, only_if: &[] }
 }
 
 const fn flink_key(name: &'static str, accepts: Type) -> Key {
@@ -146,6 +149,10 @@ impl Key {
 
     const fn since(self, minor: u32) -> Self {
         Self { since: Some(minor), ..self }
+    }
+
+    const fn until(self, minor: u32) -> Self {
+        Self { until: Some(minor), ..self }
     }
 
     const fn only_if(self, only_if: &'static [Switch]) -> Self {

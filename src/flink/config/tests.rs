@@ -33,6 +33,7 @@ fn sound_files_give_the_namespaces_that_the_operator_watches() {
         (LEGACY_FILE, "KEY: JOSDK_ALL_NAMESPACES", "all"),
         (LEGACY_FILE, "KEY: JOSDK_WATCH_CURRENT", "own"),
         (STANDARD_FILE, "# nothing", "all"),
+        (STANDARD_FILE, "OP.metrics.histogram.sample.size: 0", "all"),
         (STANDARD_FILE, "KEY: \"a,b\" # c", "a, b"),
         (STANDARD_FILE, "commit: 12e4567\nKEY: a", "a"),
         (STANDARD_FILE, "KEY: yes", "yes"),
@@ -120,6 +121,7 @@ fn a_bad_value_that_the_operator_never_reads_is_no_fault() {
     for (version, text) in [
         (Some("1.12"), "OP.ingress.manage: yes"),
         (Some("1.12"), "OP.ingress.manage:false"),
+        (Some("1.10"), "OP.metrics.histogram.sample.size: 0"),
         (None, "OP.leader-election.lease-duration: 1 s"),
         (None, "OP.health.probe.enabled: false\nOP.health.probe.port: none"),
         (None, "OP.reconciler.reschedule.interval: 5 mins\nOP.reconcile.interval: 5 min"),
@@ -132,6 +134,7 @@ fn a_bad_value_that_the_operator_never_reads_is_no_fault() {
 fn with_no_version_a_fault_names_the_versions_that_it_stops() {
     for (version, text, who) in [
         (None, "OP.ingress.manage: yes", "operator 1.13 and later"),
+        (None, "OP.metrics.histogram.sample.size: 0", "operator 1.9 and earlier"),
         (None, "OP.reconcile.parallelism: -1", "the operator"),
         (Some("1.16"), "OP.ingress.manage: yes", "the operator"),
     ] {
