@@ -56,7 +56,7 @@ spec:
           for: 15m
           labels: {severity: warning}
           annotations:
-            summary: The operator in {{ $labels.operator_namespace }} would not come back from a restart
+            summary: The operator in {{ $labels.operator_namespace }} may not come back from a restart
             description: Do not restart, upgrade or evict it. `probe status` says what to mend first.
             runbook: docs/metrics.md#operatorproberestartunsafe
 

@@ -26,7 +26,7 @@ pub use self::status::{Status, from_error_body, refusal, without_server_text};
 use self::throttle::Throttle;
 use super::{client::CachedClient, connection::Connection};
 use crate::{
-    judge::trouble::Trouble,
+    judge::trouble::{Cause, Trouble, is_out_of_descriptors},
     text::{one_line, span},
 };
 
@@ -241,7 +241,9 @@ pub(super) fn unexpected_answer() -> Trouble {
 
 pub fn broken(error: &(dyn Error + 'static)) -> Trouble {
     let root = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
-    Trouble::new(one_line(&root.to_string(), 300))
+    let cause =
+        if root.downcast_ref().is_some_and(is_out_of_descriptors) { Cause::OutOfDescriptors } else { Cause::Other };
+    Trouble { cause, ..Trouble::new(one_line(&root.to_string(), 300)) }
 }
 
 async fn collect(body: Body, limit: usize) -> Result<Bytes, Trouble> {

@@ -118,7 +118,7 @@ pub async fn hold(
 async fn rehearse(api: &Api, path: &str, mut object: Value, write: &MarkWrite<'_>) -> Result<Testimony, Trouble> {
     let name = object["metadata"]["name"].as_str().unwrap_or_default();
     let path = joined(&format!("{path}/{name}"), "/", write.subresource);
-    let patch = match write.mark {
+    let change = match write.mark {
         Mark::Finalizer(finalizer) => {
             let mut finalizers = object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
             finalizers.push(finalizer.as_str().into());
@@ -131,7 +131,7 @@ async fn rehearse(api: &Api, path: &str, mut object: Value, write: &MarkWrite<'_
         }
     };
     for verb in &write.verbs {
-        let (method, body) = if *verb == "patch" { (Method::PATCH, &patch) } else { (Method::PUT, &object) };
+        let (method, body) = if *verb == "patch" { (Method::PATCH, &change) } else { (Method::PUT, &object) };
         match api.fetch_once(&Call::send(method, &path, body).query("dryRun", "All")).await {
             Ok(_) => return Ok(Testimony::Accepted),
             Err(trouble) if trouble.is(403) && trouble.message.contains(&format!("cannot {verb} resource")) => {}

@@ -145,6 +145,7 @@ impl<'a> Survey<'a> {
             None => self.inquiries.borrow_mut().remove(place),
         };
 
+        standing.check_for_split_rule(&rules);
         standing.complete = rules.complete;
         standing.reviewed = Some(Instant::now());
         self.facts.borrow_mut().ledger.record(place, standing);

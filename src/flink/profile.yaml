@@ -121,6 +121,15 @@ requirements:
     startup: true
     why: *election
     without: *leaderless
+  - verbs: [get, create, update]
+    resources: [leases.coordination.k8s.io]
+    names: [$lease]
+    scope: own
+    until: "1.9"
+    when: [leader-election]
+    inOneRule: true
+    why: looks at start for one rule that names leases and holds all three verbs
+    without: it cannot start
 
   # Snapshots.
   - verbs: [list]

@@ -27,6 +27,7 @@ pub fn findings(ledger: &Ledger, groups: &[Group], user: &str, policy: &Policy) 
         // The same lost ClusterRoleBinding shows in the operator's own namespace too.
         findings.retain(Finding::is_error);
     }
+    findings.extend(groups.iter().filter_map(split_rule));
     findings.extend(not_served(&scales, groups));
     findings.extend(absent(ledger));
     let unsure = ledger.places.values().filter_map(|standing| standing.unsure.as_ref()).min_by_key(|run| run.since);
@@ -73,6 +74,15 @@ fn denied(ledger: &Ledger, scales: &Scales, group: &Group, user: &str) -> Option
     details.extend((!standing.hint.is_empty()).then(|| escaped(format!("the authorizer says: {}", standing.hint))));
     let finding = Finding::new(Reason::Denied, Severity::error_if(worst == Level::Required), summary, fix);
     Some(Finding { namespaces: namespaces.clone(), details, ..finding })
+}
+
+fn split_rule(group: &Group) -> Option<Finding> {
+    let needs: Vec<_> = group.standing.split_needs().collect();
+    let severity = Severity::error_if(needs.first()?.level == Level::Required);
+    let what = some_joined(phrases(needs.iter().map(|need| &need.permission)), 3, "; ");
+    let summary = format!("no single rule {} grants {what}", located(&group.namespaces));
+    let finding = Finding::new(Reason::RuleSplit, severity, summary, format!("add one: {GRANT}"));
+    Some(Finding { details: explained(&needs), ..finding })
 }
 
 /// One line for each entry of the profile: what it is for, and what breaks without it.

@@ -22,7 +22,10 @@ pub struct Config {
     pub disk: Settings,
     /// We take it that the operator read what was on disk when we started, or when its port last opened.
     pub running: Settings,
+    /// We started beside a file that no operator runs with, so the next one is our best guess at `running`.
+    running_is_unknown: bool,
     pub faults: Vec<Fault>,
+    fingerprint: u64,
     /// What an operator that started now would make of the file, faults and all.
     as_written: Settings,
     pub unreadable: Option<String>,
@@ -38,8 +41,16 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn new(Reading { settings, faults }: Reading) -> Self {
-        Self { disk: settings.clone(), running: settings.clone(), as_written: settings, faults, ..Self::default() }
+    pub fn new(Reading { settings, faults, is_refused, fingerprint }: Reading) -> Self {
+        Self {
+            disk: settings.clone(),
+            running: settings.clone(),
+            running_is_unknown: is_refused,
+            as_written: settings,
+            faults,
+            fingerprint,
+            ..Self::default()
+        }
     }
 
     /// For a config that cannot be read at start. `settings` are what the flags and the profile say.
@@ -56,15 +67,13 @@ impl Config {
     pub fn update(&mut self, reading: Result<Reading, String>, now: Instant) -> bool {
         self.unreadable = reading.as_ref().err().cloned();
         let Ok(reading) = reading else { return false };
-        // No operator runs with a file that gives no settings at all, so the first one that does is our best guess.
-        let named_nothing = self.running.scope.as_ref().is_some_and(|scope| scope.places().is_empty());
-        if self.never_read || named_nothing && reading.faults.is_empty() {
+        if self.never_read || self.running_is_unknown && !reading.is_refused {
             let confirmed_health_url = self.confirmed_health_url.take();
             *self = Self { confirmed_health_url, changes: self.changes + 1, ..Self::new(reading) };
             return true;
         }
-        let Reading { settings, faults } = reading;
-        self.changes += u64::from(settings != self.as_written);
+        let Reading { settings, faults, fingerprint, .. } = reading;
+        self.changes += u64::from(std::mem::replace(&mut self.fingerprint, fingerprint) != fingerprint);
         (self.faults, self.as_written) = (faults, settings.clone());
         if !self.faults.is_empty() || settings == self.disk {
             return false;

@@ -141,5 +141,5 @@ fn odd_holder(facts: &Facts, policy: &Policy, now: Instant) -> Option<Finding> {
         one_line(&policy.pod, 100)
     );
     let fix = "set HOSTNAME on the sidecar to the name under which this pod's operator holds the Lease";
-    Some(Finding::new(Reason::NoLeader, Severity::Warning, summary, fix))
+    Some(Finding::new(Reason::LeaderUnknown, Severity::Warning, summary, fix))
 }

@@ -12,6 +12,7 @@ use crate::{
 pub enum Reason {
     ConfigInvalid,
     Denied,
+    RuleSplit,
     ResourceNotServed,
     NamespaceMissing,
     ConfigDrift,
@@ -24,13 +25,14 @@ pub enum Reason {
     WatchFailing,
     NamespaceTerminating,
     ConfigUnreadable,
+    LeaderUnknown,
 }
 
 impl Reason {
     /// The named check that a finding fails.
     pub fn check(self) -> &'static str {
         match self {
-            Self::Denied | Self::Unauthenticated | Self::Throttled | Self::Unreachable => "rbac",
+            Self::Denied | Self::RuleSplit | Self::Unauthenticated | Self::Throttled | Self::Unreachable => "rbac",
             Self::NamespaceMissing | Self::NamespaceTerminating => "namespaces",
             Self::ResourceNotServed | Self::WatchFailing => "watches",
             _ => "operator",

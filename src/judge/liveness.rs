@@ -59,10 +59,10 @@ impl Liveness {
     /// Notes the restarts that have happened, and whether they helped. Returns whether a wait has just ended.
     pub fn update(&mut self, facts: &mut Facts, policy: &Policy, now: Instant) -> bool {
         let changes = facts.ledger.changes + facts.config.changes + facts.objects.fixed;
-        let changed = std::mem::replace(&mut self.changes, changes) != changes;
+        let has_changed = std::mem::replace(&mut self.changes, changes) != changes;
         let mut wait_is_over = false;
         for attempts in [&mut self.for_port, &mut self.for_stall] {
-            wait_is_over |= attempts.last.take_if(|last| changed || now >= last.at + last.wait).is_some();
+            wait_is_over |= attempts.last.take_if(|last| has_changed || now >= last.at + last.wait).is_some();
         }
 
         let restarted = std::mem::replace(&mut self.starts_seen, facts.port.starts_seen) != facts.port.starts_seen;

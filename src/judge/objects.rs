@@ -7,11 +7,13 @@ use crate::requirements::names::Namespace;
 
 /// Finds the objects of one kind that an operator cannot read.
 pub struct ObjectCheck {
-    /// Takes an object as JSON, and names the field at fault. Its words hold nothing from the object.
-    pub unreadable_field: Box<dyn Fn(&str) -> Option<String> + Send>,
+    pub unreadable_field: FindField,
     /// The operator reads every object of this kind, also those outside its label selector.
     pub ignores_selector: bool,
 }
+
+/// Takes an object as JSON, and names the field at fault. Its words hold nothing from the object.
+type FindField = Box<dyn Fn(&str) -> Option<String> + Send>;
 
 /// By resource, such as `deployments.apps`.
 pub type ObjectChecks = BTreeMap<String, ObjectCheck>;

@@ -153,7 +153,7 @@ impl Judge {
         for (attempts, finding, would_see) in requests {
             match finding {
                 Some(finding) if attempts.request(is_safe, would_see, now) => {
-                    cause = cause.or(Some(finding.headline()))
+                    cause = cause.or(Some(finding.headline()));
                 }
                 Some(_) => {}
                 None => attempts.withdraw(),

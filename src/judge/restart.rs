@@ -155,6 +155,12 @@ fn faults(facts: &Facts, start: &SeenStart) -> Vec<String> {
     let mut groups = facts.ledger.groups();
     groups.retain(|group| group.standing.is_answered());
     faults.extend(unmet_at_start(facts, start, &groups));
+    for group in &groups {
+        if let Some(need) = group.standing.split_needs().next() {
+            let what = some_of(phrases(group.standing.split_needs().map(|need| &need.permission)), 2);
+            faults.push(format!("grant {what} in one rule{}", condition(need)));
+        }
+    }
     faults
 }
 
@@ -203,7 +209,10 @@ fn unmet_at_start(facts: &Facts, start: &SeenStart, groups: &[Group]) -> Vec<Str
 
     let kinds = unmet.iter().flat_map(|(_, needs)| needs).filter(|(need, _)| need.lacks_its_kind());
     let kinds: BTreeMap<_, _> = kinds.map(|(need, _)| (need.permission.kind(), need)).collect();
-    let install = kinds.into_iter().map(|(kind, need)| (need, format!("install the CRD {kind}")));
+    let install = kinds.into_iter().map(|(kind, need)| match &need.down_api {
+        Some(api) => (need, format!("bring back the aggregated API {api}")),
+        None => (need, format!("install the CRD {kind}")),
+    });
     let grant = unmet.iter().filter_map(|(group, needs)| {
         let refused: Vec<_> =
             needs.iter().filter(|(_, verdict)| *verdict != Verdict::Allowed).map(|(need, _)| need).collect();
@@ -235,7 +244,7 @@ pub fn surely_lacks(facts: &Facts) -> bool {
         need.certain
             && need.source.startup
             && scales.applies(need)
-            && (verdict == Verdict::Denied || need.lacks_its_kind())
+            && (verdict == Verdict::Denied || need.lacks_its_kind() && need.down_api.is_none())
     })
 }
 

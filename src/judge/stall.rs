@@ -177,14 +177,13 @@ impl Stalls {
         self.queues.iter().filter(|(_, queue)| queue.stalled().is_some())
     }
 
-    /// Up to `most` of the reads that are due, which count as under way until their results are heard.
+    /// Up to `most` of the reads that are due, the most overdue first. They count as under way until their results are heard.
     /// A working operator touches an object before any is due.
     pub fn start_inquests(&mut self, most: usize, stall_after: Duration, now: Instant) -> Vec<Inquest> {
         let due =
             self.queues.iter_mut().filter_map(|(id, queue)| Some((queue.due_inquest(id, stall_after, now)?, queue)));
         let mut due: Vec<_> = due.collect();
-        // Reads that can confirm a stall come first, then the most overdue.
-        due.sort_by_key(|(inquest, queue)| (inquest.object.is_none(), queue.next_inquest));
+        due.sort_by_key(|(_, queue)| queue.next_inquest);
         let mut started = Vec::new();
         for (inquest, queue) in due.into_iter().take(most) {
             queue.is_being_read = true;

@@ -42,7 +42,7 @@ const STALL_AFTER: Duration = Duration::from_mins(2);
 const RESTART_AFTER: Duration = Duration::from_mins(15);
 const PROFILE: &str = "
 watches: [{resource: pods, finalizer: x}]
-requirements: [{verbs: [patch], resources: [pods]}, {verbs: [get], resources: [pods], level: optional}]";
+requirements: [{verbs: [patch], resources: [pods], startup: false}, {verbs: [get], resources: [pods], level: optional}]";
 const VERBS: [&str; 4] = ["list", "watch", "patch", "get"];
 
 fn place(index: usize) -> Place {

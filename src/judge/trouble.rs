@@ -1,7 +1,7 @@
 //! Requests that fail, which say nothing about permissions.
 
 use std::{
-    fmt,
+    fmt, io,
     time::{Duration, Instant},
 };
 
@@ -13,8 +13,24 @@ pub struct Trouble {
     pub status: Option<u16>,
     pub message: String,
     pub retry_after: Option<Duration>,
+    pub cause: Cause,
+}
+
+/// Why a request got no answer, where that calls for a fix of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Cause {
+    #[default]
+    Other,
     /// The request was not sent, because we have no credentials to send with it.
-    pub lacks_credentials: bool,
+    NoCredentials,
+    OutOfDescriptors,
+}
+
+/// "Too many open files", on Linux and macOS. It has no `io::ErrorKind`.
+const EMFILE: i32 = 24;
+
+pub fn is_out_of_descriptors(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(EMFILE)
 }
 
 impl Trouble {
@@ -23,7 +39,7 @@ impl Trouble {
     }
 
     pub fn no_credentials(message: impl Into<String>) -> Self {
-        Self { lacks_credentials: true, ..Self::new(message) }
+        Self { cause: Cause::NoCredentials, ..Self::new(message) }
     }
 
     pub fn is(&self, status: u16) -> bool {
@@ -37,7 +53,12 @@ impl Trouble {
 
     pub fn finding(&self, severity: Severity) -> Finding {
         let (reason, summary, fix) = match self.status {
-            None if self.lacks_credentials => (
+            None if self.cause == Cause::OutOfDescriptors => (
+                Reason::Unreachable,
+                "we have run out of file descriptors, of which each watch takes one",
+                "raise the container runtime's hard limit on open files (LimitNOFILE), or watch fewer namespaces",
+            ),
+            None if self.cause == Cause::NoCredentials => (
                 Reason::Unauthenticated,
                 "the kubeconfig gives no usable credentials",
                 "run any kubectl command with this kubeconfig: it logs in again, or shows why it cannot",

@@ -34,7 +34,8 @@ impl Intent {
     }
 
     /// Flags beat the operator's configuration, which beats the profile.
-    pub fn settle(&self, Reading { settings: read, faults }: Reading) -> Reading {
+    pub fn settle(&self, reading: Reading) -> Reading {
+        let read = reading.settings;
         let profile = &self.profile;
         let listed = (!profile.namespaces.is_empty()).then(|| Scope::Named(profile.namespaces.clone()));
         let lease = read.lease.or(profile.operator.lease.clone());
@@ -54,7 +55,7 @@ impl Intent {
             partly_unchecked,
             ..read
         };
-        Reading { settings, faults }
+        Reading { settings, ..reading }
     }
 
     /// `settings` come from [`Self::settle`].

@@ -89,6 +89,8 @@ pub struct Requirement {
     pub startup: bool,
     pub since: Option<Version>,
     pub until: Option<Version>,
+    /// The operator looks through its own rules for one that holds all of these verbs.
+    pub in_one_rule: bool,
     /// Switches that must all be on.
     pub when: Vec<String>,
     /// Entries with the same label do one job in different versions.

@@ -123,6 +123,17 @@ impl Rules {
     pub fn grant(&self, asked: &Permission) -> bool {
         self.rules.iter().any(|rule| rule.grants(asked))
     }
+
+    /// Whether a single rule holds the verbs of all that is `asked`, and names the group and the resource outright.
+    /// That is how older versions of the Java Operator SDK look for their rights on a Lease.
+    pub fn hold_in_one_rule(&self, asked: &[&Permission]) -> bool {
+        let holds = |rule: &Rule, asked: &Permission| {
+            rule.api_groups.contains(&asked.group)
+                && rule.resources.contains(&asked.rule_resource())
+                && rule.verbs.iter().any(|verb| verb == "*" || *verb == asked.verb)
+        };
+        asked.is_empty() || self.rules.iter().any(|rule| asked.iter().all(|asked| holds(rule, asked)))
+    }
 }
 
 /// The namespace and name in a ServiceAccount's user name.

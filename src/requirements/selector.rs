@@ -9,11 +9,11 @@ pub struct Selector(Vec<Term>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Term {
     key: String,
-    test: Test,
+    condition: Condition,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Test {
+enum Condition {
     Exists,
     DoesNotExist,
     In(Vec<String>),
@@ -41,7 +41,7 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.0.iter().all(|term| term.test.accepts(labels.get(&term.key)))
+        self.0.iter().all(|term| term.condition.accepts(labels.get(&term.key)))
     }
 }
 
@@ -50,31 +50,32 @@ impl Term {
         let text = text.trim();
         let value = |text: &str| is_value(text).then(|| text.trim().to_owned());
         let mut comparisons = ["!=", "==", "=", "<", ">"].into_iter();
-        let (key, test) = if let Some((head, list)) = text.strip_suffix(')').and_then(|text| text.split_once('(')) {
+        let (key, condition) = if let Some((head, list)) = text.strip_suffix(')').and_then(|text| text.split_once('('))
+        {
             let values = list.split(',').map(value).collect::<Option<_>>()?;
             match head.split_whitespace().collect::<Vec<_>>()[..] {
-                [key, "in"] => (key, Test::In(values)),
-                [key, "notin"] => (key, Test::NotIn(values)),
+                [key, "in"] => (key, Condition::In(values)),
+                [key, "notin"] => (key, Condition::NotIn(values)),
                 _ => return None,
             }
         } else if let Some((sign, (key, operand))) = comparisons.find_map(|sign| Some((sign, text.split_once(sign)?))) {
             let operand = value(operand)?;
             match sign {
-                "!=" => (key, Test::NotIn(vec![operand])),
-                "<" => (key, Test::LessThan(operand.parse().ok()?)),
-                ">" => (key, Test::GreaterThan(operand.parse().ok()?)),
-                _ => (key, Test::In(vec![operand])),
+                "!=" => (key, Condition::NotIn(vec![operand])),
+                "<" => (key, Condition::LessThan(operand.parse().ok()?)),
+                ">" => (key, Condition::GreaterThan(operand.parse().ok()?)),
+                _ => (key, Condition::In(vec![operand])),
             }
         } else if let Some(key) = text.strip_prefix('!') {
-            (key, Test::DoesNotExist)
+            (key, Condition::DoesNotExist)
         } else {
-            (text, Test::Exists)
+            (text, Condition::Exists)
         };
-        is_key(key).then(|| Self { key: key.trim().into(), test })
+        is_key(key).then(|| Self { key: key.trim().into(), condition })
     }
 }
 
-impl Test {
+impl Condition {
     /// `value` is `None` for a label that is not set.
     fn accepts(&self, value: Option<&String>) -> bool {
         let number = || value.and_then(|value| value.parse::<i64>().ok());

@@ -37,6 +37,10 @@ pub struct Reading {
     /// As near as can be to what the operator makes of it, faults included.
     pub settings: Settings,
     pub faults: Vec<Fault>,
+    /// The operator refuses the file whole, so `settings` hold nothing from it.
+    pub is_refused: bool,
+    /// Changes when the files do, also in keys that `settings` leave out.
+    pub fingerprint: u64,
 }
 
 /// Something that the operator will refuse or misread.

@@ -167,6 +167,9 @@ impl Board {
         if !headlines.is_empty() {
             return Some(headlines);
         }
+        if probe == Probe::Ready && check == "operator" && report.operator_is_starting {
+            return Some("Starting: the operator's own health port has not answered yet".into());
+        }
         // A startup probe that has not latched must fail somewhere, even with nothing to blame.
         let blameless =
             probe == Probe::Startup && check == "watches" && !report.errors().any(|f| f.reason.holds_up_startup());

@@ -16,7 +16,7 @@ use crate::{
     judge::{
         election::{Election, LEASE_POLL},
         operator::Sample,
-        trouble::{Failing, Trouble},
+        trouble::{Failing, Trouble, is_out_of_descriptors},
     },
     requirements::names::Place,
 };
@@ -67,6 +67,8 @@ async fn sample_port(sidecar: &Rc<Sidecar>) {
         Some(Ok(url)) => match timeout(PORT_DEADLINE, http_client::get(&url)).await {
             Err(_) => Sample::Slow,
             Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => Sample::Closed,
+            // That is our own trouble, and says nothing about the operator.
+            Ok(Err(error)) if is_out_of_descriptors(&error) => return,
             // The kubelet's rule.
             Ok(Ok(response)) if response.status().as_u16() < 400 => Sample::Up,
             Ok(_) => Sample::Failing,

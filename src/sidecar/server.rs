@@ -24,6 +24,7 @@ use tokio::{
 };
 
 use super::endpoints::Board;
+use crate::judge::trouble::is_out_of_descriptors;
 
 /// Past this, the oldest connection makes room, so that idle clients cannot keep the kubelet out.
 const MOST_CONNECTIONS: usize = 256;
@@ -83,7 +84,7 @@ pub async fn serve(listener: tokio::net::TcpListener, board: Arc<Board>) {
 
 async fn accept(listener: &tokio::net::TcpListener) -> io::Result<(TcpStream, SocketAddr)> {
     poll_fn(|context| match listener.poll_accept(context) {
-        Poll::Ready(Err(error)) if descriptors::ran_out(&error) => {
+        Poll::Ready(Err(error)) if is_out_of_descriptors(&error) => {
             descriptors::with_reserve(|| listener.poll_accept(context))?
         }
         accepted => accepted,

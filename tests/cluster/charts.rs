@@ -12,7 +12,7 @@ fn read(path: &Path) -> Vec<Value> {
 }
 
 fn stock_chart_passes_until_its_binding_goes(version: &str) {
-    let Some(chart) = flink::chart(version) else { return };
+    let chart = flink::chart(version);
     let cluster = Cluster::start();
     let account = Account::create(&cluster, "flink-system", "flink-operator");
     cluster.create_namespace("team-a");
@@ -64,16 +64,19 @@ fn stock_chart_passes_until_its_binding_goes(version: &str) {
 }
 
 #[test]
+#[ignore = "needs FLINK_CHARTS"]
 fn chart_1_10() {
     stock_chart_passes_until_its_binding_goes("1.10.0");
 }
 
 #[test]
+#[ignore = "needs FLINK_CHARTS"]
 fn chart_1_12() {
     stock_chart_passes_until_its_binding_goes("1.12.1");
 }
 
 #[test]
+#[ignore = "needs FLINK_CHARTS"]
 fn chart_1_15() {
     stock_chart_passes_until_its_binding_goes("1.15.0");
 }

@@ -362,7 +362,7 @@ fn a_cluster_that_does_not_answer_is_undetermined() {
 }
 
 fn stock_chart(version: &str, exit_as_1_15: i32) {
-    let Some(chart) = flink::chart(version) else { return };
+    let chart = flink::chart(version);
     let read = |file| documents(&fs::read_to_string(chart.join(file)).unwrap());
     let cluster = Cluster::start();
     let admin = cluster.admin();
@@ -393,16 +393,19 @@ fn stock_chart(version: &str, exit_as_1_15: i32) {
 }
 
 #[test]
+#[ignore = "needs FLINK_CHARTS"]
 fn chart_1_10() {
     stock_chart("1.10.0", 1);
 }
 
 #[test]
+#[ignore = "needs FLINK_CHARTS"]
 fn chart_1_12() {
     stock_chart("1.12.1", 1);
 }
 
 #[test]
+#[ignore = "needs FLINK_CHARTS"]
 fn chart_1_15() {
     stock_chart("1.15.0", 0);
 }

@@ -175,12 +175,13 @@ fn prometheus_names_the_tenant_and_answers_every_dashboard_query() {
     }
 }
 
-/// The sidecar is not told the version and did not see the operator start, which gives the most warnings.
+/// The sidecar did not see the operator start, so it must be told a version that does without blue/green deployments.
 #[test]
+#[ignore = "needs FLINK_CHARTS"]
 fn a_stock_chart_is_selected_and_gives_nothing_to_alert_on() {
     let operator = http::serve(|_| http::Reply { status: 200, body: String::new() });
     for version in ["1.10.0", "1.12.1", "1.15.0"] {
-        let Some(chart) = flink::chart(version) else { return };
+        let chart = flink::chart(version);
         let read = |file| documents(&fs::read_to_string(chart.join(file)).unwrap());
         let mut objects = read("namespaced.yaml");
         let deployment = objects.iter().find(|object| object["kind"] == "Deployment").unwrap();
@@ -192,7 +193,9 @@ fn a_stock_chart_is_selected_and_gives_nothing_to_alert_on() {
         cluster.create_namespace("team-b");
         objects.retain(|object| object["apiVersion"] == rbac::API_VERSION);
         cluster.apply(&[read("crds.yaml"), objects].concat());
-        let sidecar = account.probe(&format!("serve -n team-a,team-b --operator-health http://{operator}/")).sidecar();
+        let told = if version == "1.15.0" { String::new() } else { format!("--operator-version {version}") };
+        let sidecar =
+            account.probe(&format!("serve -n team-a,team-b --operator-health http://{operator}/ {told}")).sidecar();
         sidecar.until_ready();
         let page = eventually(&format!("a restart of {version} to be safe"), || {
             require(sidecar.get("/metrics").body, |page| page.contains("\noperator_probe_restart_safe 1\n"))

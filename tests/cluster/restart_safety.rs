@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use serde_json::{Value, json};
 
 use crate::operator_config::{Mount, NO_PORT, bound_tenant};
-use crate::support::{Cluster, ConfigVolume, Port, Report, Sidecar, eventually, http, require};
+use crate::support::{Cluster, ConfigVolume, Port, Report, Sidecar, eventually, flink, http, require};
 
 fn port_setting(port: SocketAddr) -> String {
     format!("kubernetes.operator.health.probe.port: {}", port.port())
@@ -121,4 +121,28 @@ fn an_unreadable_object_is_named_even_outside_the_selector() {
 
     Cluster::shared().delete(&deployment);
     until_safe(&sidecar);
+}
+
+#[test]
+fn lease_verbs_that_are_split_over_two_rules_stop_only_the_oldest_operators() {
+    let (account, namespace) = bound_tenant();
+    let leases = |verbs| format!("{verbs}:leases.coordination.k8s.io");
+    account.grant(&account.namespace, &[flink::OWN_NAMESPACE_RULES[0], &leases("create"), &leases("get,update,patch")]);
+    let election =
+        "kubernetes.operator.leader-election.enabled: true\nkubernetes.operator.leader-election.lease-name: lock";
+    let mount = Mount::new(&namespace, election);
+    let check = |flags: &str| mount.probe(&account, &format!("check-rbac {flags}"));
+    let outcome =
+        |report: Report| (report.errors().join(","), report.warnings().join(","), report["restart"]["safe"] == true);
+
+    assert_eq!(outcome(check("--operator-version 1.10").report(0)), (String::new(), String::new(), true));
+    assert_eq!(outcome(check("").report(0)), (String::new(), "RuleSplit".into(), false));
+    assert_eq!(outcome(check("--operator-version 1.9").report(1)), ("RuleSplit".into(), String::new(), false));
+    Cluster::shared().apply_yaml(&check("--operator-version 1.9 --fix").run().exits(1).stdout);
+    assert_eq!(outcome(check("--operator-version 1.9").report(0)), (String::new(), String::new(), true));
+
+    let fresh = Cluster::shared().account();
+    Cluster::shared().apply_yaml(&mount.probe(&fresh, "gen-rbac --service-account operator").run().exits(0).stdout);
+    let generated = mount.probe(&fresh, "check-rbac --operator-version 1.8").report(0);
+    assert_eq!(outcome(generated), (String::new(), String::new(), true));
 }

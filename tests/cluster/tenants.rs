@@ -53,7 +53,7 @@ fn a_webhook_that_hangs_in_one_namespace_stops_no_review() {
     cluster.apply(&[json!({"apiVersion": ADMISSION, "kind": kind, "metadata": {"name": slow}, "webhooks": [webhook]})]);
     let create = format!("/api/v1/namespaces/{slow}/configmaps?dryRun=All&timeout=1s");
     eventually("the webhook to take effect", || {
-        require(cluster.send("POST", &create, "application/json", &json!({})), |reply| reply.status >= 500)
+        require(cluster.send("POST", &create, "application/json", &json!({})), |reply| reply.status != 422)
     });
 
     let flags = format!("-n {slow},{other} --require create:configmaps --request-timeout 5s");

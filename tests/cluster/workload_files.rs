@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::support::{Probe, scratch, skipped};
+use crate::support::{Probe, scratch};
 
 fn job(name: &str, status: &Value) -> Value {
     json!({"apiVersion": "flink.apache.org/v1beta1", "kind": "FlinkSessionJob", "metadata": {"name": name}, "status": status})
@@ -141,10 +141,8 @@ fn statuses_that_the_real_operator_wrote_get_their_verdict_then_and_a_day_later(
 
 /// Each row of `expected.tsv`, with the judgement of the file that it names.
 fn outside_cases(name: &str) -> Vec<(Vec<String>, Value)> {
-    let Some(root) = std::env::var_os("FLINK_CASES").filter(|root| !root.is_empty()) else {
-        skipped("FLINK_CASES does not name a folder with argocd, karmada and field cases");
-        return Vec::new();
-    };
+    let root =
+        std::env::var_os("FLINK_CASES").expect("set FLINK_CASES to a folder with argocd, karmada and field cases");
     let (folder, now) = (PathBuf::from(root).join(name), "2026-09-01T12:00:00Z");
     let table = std::fs::read_to_string(folder.join("expected.tsv")).unwrap();
     let case = |line: &str| {
@@ -159,6 +157,7 @@ fn outside_cases(name: &str) -> Vec<(Vec<String>, Value)> {
 }
 
 #[test]
+#[ignore = "needs FLINK_CASES"]
 fn it_agrees_with_karmada() {
     for (row, item) in outside_cases("karmada") {
         assert_eq!(item["karmada"], row[1] == "Healthy", "{row:?}");
@@ -166,6 +165,7 @@ fn it_agrees_with_karmada() {
 }
 
 #[test]
+#[ignore = "needs FLINK_CASES"]
 fn it_agrees_with_argo_cd_except_on_suspension() {
     for (row, item) in outside_cases("argocd") {
         let expected = match &row[0] {
@@ -178,6 +178,7 @@ fn it_agrees_with_argo_cd_except_on_suspension() {
 }
 
 #[test]
+#[ignore = "needs FLINK_CASES"]
 fn cases_from_the_field_get_their_verdict_and_cause() {
     for (row, item) in outside_cases("field") {
         assert_eq!([&item["verdict"], &item["cause"]], [&row[1], &row[2]], "{row:?}");

@@ -11,7 +11,7 @@ use crate::support::eventually;
 /// What the sidecar gives every connection before it may close it to make room.
 const SHORTEST_STAY: Duration = Duration::from_millis(50);
 
-pub fn no_crowd_delays_the_probe() {
+pub fn no_crowd_keeps_the_probe_out() {
     let mut scene = Scene::start();
     let address = scene.sidecar.address();
     #[cfg(target_os = "linux")]

@@ -58,7 +58,7 @@ fn main() -> std::process::ExitCode {
         watches::a_5xx_inside_a_watch_is_failing,
         watches::garbage_inside_a_watch_is_failing,
         watches::an_event_with_no_end_is_cut_off,
-        crowds::no_crowd_delays_the_probe,
+        crowds::no_crowd_keeps_the_probe_out,
     ];
     if rlimit::increase_nofile_limit(DESCRIPTORS).unwrap() < DESCRIPTORS {
         trials = trials.into_iter().map(|trial| trial.with_ignored_flag(true)).collect();

@@ -34,11 +34,7 @@ pub fn crds() -> [Value; 4] {
 
 /// `$FLINK_CHARTS/VERSION`, which holds `crds.yaml` and the chart rendered for the namespace `flink-system`:
 /// `cluster-wide.yaml` with the defaults, `namespaced.yaml` with `watchNamespaces: [team-a, team-b]`.
-/// Without the variable, it reports the test as skipped.
-pub fn chart(version: &str) -> Option<PathBuf> {
-    let charts = std::env::var_os("FLINK_CHARTS").filter(|charts| !charts.is_empty());
-    if charts.is_none() {
-        super::skipped("FLINK_CHARTS does not name a folder of rendered charts");
-    }
-    charts.map(|charts| PathBuf::from(charts).join(version))
+pub fn chart(version: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("FLINK_CHARTS").expect("set FLINK_CHARTS to a folder of rendered charts"))
+        .join(version)
 }

@@ -24,8 +24,6 @@ mod sidecar;
 pub mod tools;
 mod wait;
 
-use std::io::Write;
-
 pub use account::{Account, Kubeconfig};
 pub use api::{Api, crd, documents};
 pub use audit::AuditEvent;
@@ -39,10 +37,3 @@ pub use proxy::Proxy;
 pub use report::Report;
 pub use sidecar::Sidecar;
 pub use wait::{eventually, eventually_within, require};
-
-/// Says that the current test was skipped. `eprintln!` would be captured and never seen.
-pub fn skipped(why: &str) {
-    let thread = std::thread::current();
-    let line = format!("SKIPPED {}: {why}\n", thread.name().unwrap_or("a test"));
-    std::io::stderr().write_all(line.as_bytes()).unwrap();
-}

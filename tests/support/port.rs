@@ -1,8 +1,10 @@
 //! Loopback ports that stay ours while their server is down.
 
 use std::fs::File;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::Range;
+
+use socket2::{Domain, Socket, Type};
 
 /// Below the ephemeral range, so that the kernel never hands one to another socket.
 const CANDIDATES: Range<u16> = 20_000..30_000;
@@ -20,7 +22,12 @@ impl Port {
         let reserve = |number: u16| {
             let lock = File::create(locks.join(number.to_string())).ok()?;
             lock.try_lock().ok()?;
-            let address = TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?.local_addr().ok()?;
+            let address = SocketAddr::from((Ipv4Addr::LOCALHOST, number));
+            // It never listens: a child that another thread is starting holds a copy of it for a moment, and a
+            // listening copy would keep the port's server out.
+            let trial = Socket::new(Domain::IPV4, Type::STREAM, None).ok()?;
+            trial.set_reuse_address(true).ok()?;
+            trial.bind(&address.into()).ok()?;
             Some(Self { address, _lock: lock })
         };
         CANDIDATES.into_iter().find_map(reserve).unwrap_or_else(|| panic!("no port to lock in {}", locks.display()))

@@ -20,16 +20,17 @@ watches:
 requirements:
   - verbs: [get, update]
     resources: [widgets.example.com, widgets.example.com/status]
+    startup: false
     why: adds its finalizer and records the status
     without: Widgets are never reconciled, and deletions hang
   - verbs: [create, update, delete]
     resources: [deployments.apps]
+    startup: false
     why: runs each Widget
     without: nothing is deployed
   - verbs: [get, create, update]
     resources: [leases.coordination.k8s.io]
     scope: own
-    startup: true
     why: elects a leader
     without: every replica stays a standby
   - verbs: [create, patch]

@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     cluster::{api::Api, connection::Connection, pass},
+    flink,
     input::duration,
     judge::{
         Facts,
@@ -66,6 +67,10 @@ pub async fn run(args: Args) -> Result<Outcome> {
 
     let (facts, report) = loop {
         let mut facts = pass_with_progress(&api, &intent, args.needs.first_reading(&intent)?, trust).await?;
+        // Only the JSON says whether a restart is safe, and that takes a list of each kind in each namespace.
+        if args.output.format == Format::Json && !args.fix {
+            pass::check_objects(&api, &mut facts, &flink::object_checks()).await;
+        }
         let report = Judge::new(policy_of(&intent)).assess(&mut facts, Instant::now());
 
         let Some(headline) = report.errors().next().map(Finding::headline).filter(|_| !wait.is_over()) else {

@@ -12,6 +12,7 @@ mod values;
 
 use std::{
     collections::BTreeMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     path::{Path, PathBuf},
 };
 
@@ -114,7 +115,9 @@ pub fn interpret(files: &[File], environment: &Environment) -> Result<Reading> {
         merged.values.extend(values);
         merged.faults.extend(faults);
     }
-    options::interpret(merged, environment)
+    let texts: Vec<_> = files.iter().map(|file| &file.text).collect();
+    let fingerprint = BuildHasherDefault::<DefaultHasher>::default().hash_one(texts);
+    Ok(Reading { fingerprint, ..options::interpret(merged, environment)? })
 }
 
 /// The legacy file wins whenever it exists; the two are never merged.

@@ -77,7 +77,7 @@ pub fn interpret(mut parsed: Parsed, environment: &Environment) -> Result<Readin
         partly_unchecked: false,
         starts_partially: !parsed.flag("startup.stop-on-informer-error", true),
     };
-    Ok(Reading { settings, faults: parsed.faults })
+    Ok(Reading { settings, faults: parsed.faults, is_refused: !readable, ..Reading::default() })
 }
 
 /// A bad value counts as unset here. `startup::faults` reports it, if the operator reads it.

@@ -1,6 +1,6 @@
 //! The checks on one operator: its pod, its configuration, its account and its webhook.
 
-use std::time::Instant;
+use std::{collections::BTreeSet, time::Instant};
 
 use anyhow::Result;
 use futures_util::future::join_all;
@@ -157,6 +157,7 @@ impl Doctor<'_> {
         let reading = intent.settle(reading);
         let mut facts = pass::once(&api, intent, reading, Trust::IfComplete, &|_, _| ()).await?;
         facts.ensure_identity(&account)?;
+        pass::check_objects(&api, &mut facts, &flink::object_checks()).await;
 
         // The account cannot tell a missing binding from a missing namespace, but the caller may.
         let unsure = facts.ledger.places.iter_mut().filter(|(_, standing)| standing.is_unlocated());
@@ -302,7 +303,22 @@ fn verdicts(examined: &mut Examined) -> Vec<Check> {
             found => Check::of_findings(&title, found),
         });
     }
-    checks.extend(Check::of_findings(PERMISSIONS, about(&[Reason::Denied])));
+    checks.extend(Check::of_findings(PERMISSIONS, about(&[Reason::Denied, Reason::RuleSplit])));
+    checks.push(readable_objects(&examined.facts));
     examined.restart = Some(report.restart);
     checks
+}
+
+fn readable_objects(facts: &Facts) -> Check {
+    let title = "no Flink resource that it may list holds a value that stops it";
+    let unreadable = some_of(facts.objects.unreadable(), 10);
+    let unchecked: BTreeSet<_> = facts.objects.unchecked().map(|id| &id.resource).collect();
+    if !unreadable.is_empty() {
+        let detail = format!("it cannot read {unreadable}, and so serves no tenant");
+        Check::failed(title, detail, "correct that field, or delete the object")
+    } else if !unchecked.is_empty() {
+        Check::skipped(title, format!("cannot list {}", some_of(unchecked, 4))).essential()
+    } else {
+        Check::passed(title)
+    }
 }

@@ -50,7 +50,7 @@ impl Ledger {
     /// Stores a review's result. What has been noted of the place since that review began is kept.
     pub fn record(&mut self, place: &Place, reviewed: Standing) {
         let Some(standing) = self.places.get_mut(place) else { return };
-        if standing.answers != reviewed.answers {
+        if standing.answers != reviewed.answers || standing.has_split_rule != reviewed.has_split_rule {
             self.revision += 1;
             self.changes += 1;
         }
@@ -118,8 +118,13 @@ impl Ledger {
         scales.features.extend(tests.filter_map(|(need, _)| need.source.decides.as_deref()));
 
         let present = self.places.iter().filter(|(_, standing)| standing.presence != Presence::Missing);
-        let lacking = |standing| scales.refused(standing).into_iter().map(|(need, _)| &need.permission).collect();
-        present.map(|(place, standing)| (place.clone(), lacking(standing))).collect()
+        let mut missing = BTreeMap::new();
+        for (place, standing) in present {
+            let refused = scales.refused(standing).into_iter().map(|(need, _)| need);
+            let lacking = refused.chain(standing.needs_lacking_one_rule().map(|(need, _)| need));
+            missing.insert(place.clone(), lacking.map(|need| &need.permission).collect());
+        }
+        missing
     }
 
     fn own(&self) -> Option<&Standing> {

@@ -49,6 +49,7 @@ pub struct Answer {
 
 /// One place's answers, in the order of its demand's checks.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts, not a state")]
 pub struct Standing {
     pub demand: Arc<Demand>,
     pub answers: Vec<Answer>,
@@ -69,6 +70,8 @@ pub struct Standing {
     pub existence_is_stale: bool,
     /// Whether a RoleBinding there names us.
     pub bound: bool,
+    /// No single rule holds what the profile wants in one.
+    pub has_split_rule: bool,
 }
 
 impl Standing {
@@ -87,6 +90,7 @@ impl Standing {
                 located: None,
                 existence_is_stale: false,
                 bound: false,
+                has_split_rule: false,
             };
         };
         let answers: Vec<_> = demand.checks.iter().map(|check| earlier.answer(check)).collect();
@@ -114,6 +118,25 @@ impl Standing {
 
     pub fn needs(&self) -> impl Iterator<Item = (&Need, Verdict)> + Clone {
         self.demand.needs.iter().map(|(check, need)| (&**need, self.answers[*check].verdict))
+    }
+
+    /// Notes whether `rules` hold in one rule what each `inOneRule` entry asks for.
+    pub fn check_for_split_rule(&mut self, rules: &Rules) {
+        let needs: Vec<_> = self.needs().map(|(need, _)| need).filter(|need| need.source.in_one_rule).collect();
+        let is_held =
+            |entry: &[&Need]| rules.hold_in_one_rule(&entry.iter().map(|need| &need.permission).collect::<Vec<_>>());
+        self.has_split_rule = !needs.chunk_by(|a, b| Arc::ptr_eq(&a.source, &b.source)).all(is_held);
+    }
+
+    /// The needs that must be in one rule and are not.
+    pub fn needs_lacking_one_rule(&self) -> impl Iterator<Item = (&Need, Verdict)> {
+        self.needs().filter(|(need, _)| self.has_split_rule && need.source.in_one_rule)
+    }
+
+    /// The same, where all of them are allowed. Otherwise the denial is what to report.
+    pub fn split_needs(&self) -> impl Iterator<Item = &Need> {
+        let all_allowed = self.needs_lacking_one_rule().all(|(_, verdict)| verdict == Verdict::Allowed);
+        self.needs_lacking_one_rule().filter(move |_| all_allowed).map(|(need, _)| need)
     }
 
     /// The answers that `rules` imply, and the checks that only an access review can settle.

@@ -247,7 +247,7 @@ fn new_sidecar() -> (Facts, Judge) {
     let intent = Intent { profile, scope, health_url: Some("port".into()), ..Intent::default() };
     let reading = intent.settle(Reading::default());
     let kind = |plural: &str| Kind { plural: plural.into(), verbs: vec![(String::new(), vec![])], ..Kind::default() };
-    let catalog = Catalog { kinds: vec![kind("jobs"), kind("ingresses")], ..Catalog::default() };
+    let catalog = Catalog { kinds: vec![kind("jobs"), kind("ingresses")] };
     let plan = intent.plan(&reading.settings, &Identity::default(), &catalog).unwrap();
     let mut facts = Facts { config: Config::new(reading), ..Facts::default() };
     facts.config.confirmed_health_url = intent.health_url;

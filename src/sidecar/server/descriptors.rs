@@ -9,18 +9,12 @@ use rlimit::Resource;
 
 /// How many descriptors are left for the port when the watches have taken all the others.
 const RESERVED_FOR_PORT: u64 = 64;
-/// "Too many open files", on Linux and macOS. It has no `io::ErrorKind`.
-const EMFILE: i32 = 24;
 
 /// Raises the soft limit as far as it goes, less the port's reserve. containerd 2 starts us with only 1,024.
 pub fn raise_limit() -> io::Result<()> {
     let highest = rlimit::increase_nofile_limit(u64::MAX)?;
     let reserve = RESERVED_FOR_PORT.min(highest / 4);
     Resource::NOFILE.set(highest - reserve, Resource::NOFILE.get_hard()?)
-}
-
-pub fn ran_out(error: &io::Error) -> bool {
-    error.raw_os_error() == Some(EMFILE)
 }
 
 /// Lets `open` use the port's reserve. It must not wait, because the limit is raised for every thread meanwhile.
