@@ -40,6 +40,7 @@ const SIDE_BY_SIDE: &[Scenario] = &[
     named!(install::the_patch_that_opens_the_values_survives_an_upgrade),
     named!(restart::a_frozen_operator_is_restarted),
     named!(restart::an_operator_that_answers_and_reconciles_nothing_is_restarted_once),
+    named!(restart::a_slow_start_with_no_startup_probe_is_left_alone),
     named!(restart::a_restart_waits_until_the_operator_would_survive_it),
 ];
 

@@ -41,6 +41,16 @@ pub fn an_operator_that_answers_and_reconciles_nothing_is_restarted_once(node: &
     assert_eq!((release.restarts(), release.is_ready()), ((1, 0), false));
 }
 
+/// The start takes longer than the liveness probe's delay and all its tries.
+pub fn a_slow_start_with_no_startup_probe_is_left_alone(node: &Node) {
+    let release = Release::prepare(node);
+    let slow = "--set operatorPod.env[0].name=START_SECONDS --set-string operatorPod.env[0].value=70";
+    release.install(Helm::V4, &format!("--set webhook.create=false,operatorHealth=null {slow}"), &["restart"]);
+    release.wait_until_ready(true);
+    assert!(release.pod()["spec"]["containers"][0]["startupProbe"].is_null());
+    assert_eq!(release.restarts(), (0, 0));
+}
+
 pub fn a_restart_waits_until_the_operator_would_survive_it(node: &Node) {
     let release = Release::ready(node, &["restart"]);
     release.unbind();

@@ -5,13 +5,14 @@
 """
 
 import json
+import os
 import signal
 import ssl
 import sys
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-JVM_START_SECONDS = 3
+JVM_START_SECONDS = int(os.environ.get("START_SECONDS", "3"))
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -15,5 +15,6 @@ patches:
           periodSeconds: 4
           timeoutSeconds: 3
           failureThreshold: 4
-          # A stall fails the probe for 45 s at most, which is over before it could end a second container.
+          # The probe passes while the operator starts, so it needs no startup probe. A stall or a closed port fails
+          # it for 45 s at most, which is over before it could end a second container.
           initialDelaySeconds: 30

@@ -32,6 +32,7 @@ spec:
             - {name: health-port, containerPort: 8085}
           volumeMounts:
             - {name: usr, mountPath: /usr, readOnly: true}
+          {{- if .Values.operatorHealth }}
           livenessProbe:
             httpGet: {path: /, port: health-port}
             initialDelaySeconds: 30
@@ -40,6 +41,7 @@ spec:
             httpGet: {path: /, port: health-port}
             failureThreshold: 30
             periodSeconds: 10
+          {{- end }}
         {{- if .Values.webhook.create }}
         - name: flink-webhook
           image: localhost/stand-in:test
