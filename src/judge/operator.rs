@@ -125,6 +125,14 @@ impl Facts {
     pub fn operator_is_starting(&self) -> bool {
         !self.operator_is_up() && !self.port.is_down()
     }
+
+    /// Whether `/livez` may ask for a restart because of the port.
+    pub fn port_calls_for_restart(&self) -> bool {
+        // An operator that tolerates a forbidden namespace waits minutes for it at start, and would do so again.
+        let is_starting_slowly =
+            || self.port.is_closed() && self.config.disk.starts_partially && restart::surely_lacks(self);
+        self.port.is_stuck() && self.config.knows_health_port() && !is_starting_slowly()
+    }
 }
 
 /// Ends the time that a starting operator is given, once it has run out or cannot help.

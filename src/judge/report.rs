@@ -142,7 +142,7 @@ impl Judge {
         now: Instant,
     ) -> Option<String> {
         let error = |reason| findings.iter().find(|finding| finding.reason == reason && finding.is_error());
-        let down = error(Reason::OperatorDown).filter(|_| facts.port.is_stuck() && facts.config.knows_health_port());
+        let down = error(Reason::OperatorDown).filter(|_| facts.port_calls_for_restart());
         let stalled = error(Reason::OperatorStalled).filter(|_| stall_is_curable);
         // A restart shows as the port closing. One that is closed already cannot show it, and a stall may have no port.
         let requests = [

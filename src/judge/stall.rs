@@ -172,6 +172,13 @@ impl Stalls {
         });
     }
 
+    /// The objects that this watch has just listed were left waiting while a permission was lacking.
+    pub fn note_repair(&mut self, watch: &WatchId) {
+        for (_, queue) in self.queues.iter_mut().filter(|(id, _)| id.watch == *watch) {
+            queue.after_repair = true;
+        }
+    }
+
     /// The queues with a confirmed stall.
     pub fn stalled(&self) -> impl Iterator<Item = (&QueueId, &Queue)> {
         self.queues.iter().filter(|(_, queue)| queue.stalled().is_some())

@@ -40,7 +40,8 @@ pub enum Phase {
 pub struct WatchState {
     pub need: Arc<Need>,
     pub phase: Phase,
-
+    /// We closed it for lack of a permission or a CRD, and have not listed the kind since.
+    pub was_interrupted: bool,
     pub failing: Option<Failing>,
     pub last_error: Option<String>,
     pub last_sign_of_life: Option<Instant>,
@@ -48,7 +49,14 @@ pub struct WatchState {
 
 impl WatchState {
     pub fn new(need: Arc<Need>) -> Self {
-        Self { need, phase: Phase::Waiting, failing: None, last_error: None, last_sign_of_life: None }
+        Self {
+            need,
+            phase: Phase::Waiting,
+            was_interrupted: false,
+            failing: None,
+            last_error: None,
+            last_sign_of_life: None,
+        }
     }
 
     pub fn is_required(&self) -> bool {

@@ -77,6 +77,7 @@ impl Watches {
                 continue;
             }
             state.failing = None;
+            state.was_interrupted |= spec.is_none();
             state.phase = if spec.is_some() { Phase::Listing } else { Phase::Waiting };
             self.running.remove(&id);
             if let Some(spec) = spec {
@@ -183,6 +184,9 @@ impl Handler<'_> {
 
     fn end_list(&self, facts: &mut Facts) {
         facts.stalls.end_list(self.id);
+        if facts.watches.get_mut(self.id).is_some_and(|state| std::mem::take(&mut state.was_interrupted)) {
+            facts.stalls.note_repair(self.id);
+        }
         facts.objects.end_list(self.id);
         if let Some(workloads) = self.workloads {
             workloads.borrow_mut().end_list(self.id);

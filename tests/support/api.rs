@@ -80,6 +80,13 @@ impl Api {
             self.call("DELETE", &self.path_of(object), JSON, &Value::Null);
         }
         self.settle(objects, false);
+        // A CRD leaves discovery before it is gone, and one that is applied again in between goes with it.
+        for crd in objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition") {
+            let path = self.path_of(crd);
+            eventually("the CRD to go", || {
+                require(self.send("GET", &path, JSON, &Value::Null), |reply| reply.status == 404)
+            });
+        }
     }
 
     pub fn create_namespace(&self, name: &str) {
