@@ -97,7 +97,6 @@ impl<'a> Survey<'a> {
         }
         let changed = found.catalog != self.discovery.borrow().catalog;
         self.discovery.replace(found);
-        self.facts.borrow_mut().ledger.changes += u64::from(changed);
         Ok(changed)
     }
 

@@ -58,13 +58,6 @@ struct Attempt {
 impl Liveness {
     /// Notes the restarts that have happened, and whether they helped. Returns whether a wait has just ended.
     pub fn update(&mut self, facts: &mut Facts, policy: &Policy, now: Instant) -> bool {
-        let changes = facts.ledger.changes + facts.config.changes + facts.objects.fixed;
-        let has_changed = std::mem::replace(&mut self.changes, changes) != changes;
-        let mut wait_is_over = false;
-        for attempts in [&mut self.for_port, &mut self.for_stall] {
-            wait_is_over |= attempts.last.take_if(|last| has_changed || now >= last.at + last.wait).is_some();
-        }
-
         let restarted = std::mem::replace(&mut self.starts_seen, facts.port.starts_seen) != facts.port.starts_seen;
         if restarted && self.was_down {
             self.for_port.record(true, now);
@@ -73,13 +66,27 @@ impl Liveness {
             self.for_stall.record(true, now);
         }
 
+        let changes = facts.ledger.changes + facts.config.changes + facts.objects.fixed;
+        let has_changed = std::mem::replace(&mut self.changes, changes) != changes;
+        // A start during an outage fails for that reason, and says nothing about the next one.
+        if has_changed || facts.outage.is_some() && facts.port.is_closed() {
+            // Behind a closed port, a start may be under way, and it gets its time.
+            let shortest = if facts.port.is_closed() { policy.start_timeout } else { Duration::ZERO };
+            self.for_port.cut_wait_short(shortest);
+            self.for_stall.cut_wait_short(shortest);
+        }
         if facts.port.is_steady(policy, now) {
             self.for_port = Attempts::default();
         }
         let marked = std::mem::take(&mut facts.stalls.newly_marked);
         if !marked.is_disjoint(&self.stalled_namespaces) {
-            self.for_stall = Attempts::default();
+            self.for_stall.count = 0;
+            self.for_stall.cut_wait_short(Duration::ZERO);
             self.stalled_namespaces.clear();
+        }
+        let mut wait_is_over = false;
+        for attempts in [&mut self.for_port, &mut self.for_stall] {
+            wait_is_over |= attempts.last.take_if(|last| now >= last.at + last.wait).is_some();
         }
 
         let stalled: Vec<_> = facts.stalls.stalled().map(|(id, _)| id.namespace.clone()).collect();
@@ -103,6 +110,13 @@ impl Attempts {
         }
         self.requested_for = Duration::ZERO;
         self.requesting_at = None;
+    }
+
+    /// Ends the wait: at once after a restart that we saw, and else `unseen_wait` after our request.
+    fn cut_wait_short(&mut self, unseen_wait: Duration) {
+        if let Some(last) = &mut self.last {
+            last.wait = if last.seen { Duration::ZERO } else { last.wait.min(unseen_wait) };
+        }
     }
 
     /// Whether `/livez` fails now, given that a restart is `wanted` and safe.

@@ -55,25 +55,30 @@ pub struct RestartCheck {
 
 /// The reasons to restart the operator that hold now. Each new one has the answers renewed before it is acted on.
 #[derive(Clone, Copy, Default)]
-struct Reasons([bool; 5]);
+struct Reasons {
+    /// Those for which `/livez` asks for a restart.
+    requested: [bool; 2],
+    /// Those for which a finding only advises one.
+    advised: [bool; 3],
+}
 
 impl Reasons {
     fn of(facts: &Facts, policy: &Policy, now: Instant) -> Self {
-        Self([
-            facts.port.is_stuck(),
-            facts.stalls.stalled().next().is_some(),
-            facts.stalls.queues.values().any(|queue| queue.is_worth_a_restart(policy.restart_after, now)),
-            facts.config.has_drifted(),
-            election::leaderless_for(facts).is_some(),
-        ])
+        let is_long_stalled =
+            facts.stalls.queues.values().any(|queue| queue.is_worth_a_restart(policy.restart_after, now));
+        let is_stalled = facts.stalls.stalled().next().is_some();
+        Self {
+            requested: [facts.port.is_stuck(), is_long_stalled],
+            advised: [is_stalled, facts.config.has_drifted(), election::leaderless_for(facts).is_some()],
+        }
     }
 
-    fn any(self) -> bool {
-        self.0.contains(&true)
+    fn all(self) -> impl Iterator<Item = bool> {
+        self.requested.into_iter().chain(self.advised)
     }
 
     fn any_new_since(self, earlier: Self) -> bool {
-        self.0.into_iter().zip(earlier.0).any(|(holds, held)| holds && !held)
+        self.all().zip(earlier.all()).any(|(holds, held)| holds && !held)
     }
 }
 
@@ -85,8 +90,9 @@ impl RestartCheck {
         // A brief outage is common, and a burst of reviews after each would load a server that is struggling.
         let long_outage = facts.outage.as_ref().is_some_and(|outage| outage.outlasts(policy.grace));
         let reasons = Reasons::of(facts, policy, now);
-        self.review_due |= !faults.is_empty() || long_outage || wait_is_over && reasons.any();
-        self.review_due |= reasons.any_new_since(self.reasons) || reasons.any() && !doubts.is_empty();
+        self.review_due |= !faults.is_empty() || long_outage || wait_is_over && reasons.all().any(|holds| holds);
+        self.review_due |=
+            reasons.any_new_since(self.reasons) || reasons.requested.contains(&true) && !doubts.is_empty();
         self.reasons = reasons;
 
         let mut blockers = [faults, doubts].concat();

@@ -5,7 +5,10 @@ use std::net::SocketAddr;
 use serde_json::{Value, json};
 
 use crate::operator_config::{Mount, NO_PORT, bound_tenant};
-use crate::support::{Cluster, ConfigVolume, Port, Report, Sidecar, eventually, flink, http, require};
+use crate::support::{
+    Authorizer, Cluster, ConfigVolume, Decision, Options, Port, Question, Report, Sidecar, eventually, flink, http,
+    require,
+};
 
 fn port_setting(port: SocketAddr) -> String {
     format!("kubernetes.operator.health.probe.port: {}", port.port())
@@ -145,4 +148,24 @@ fn lease_verbs_that_are_split_over_two_rules_stop_only_the_oldest_operators() {
     Cluster::shared().apply_yaml(&mount.probe(&fresh, "gen-rbac --service-account operator").run().exits(0).stdout);
     let generated = mount.probe(&fresh, "check-rbac --operator-version 1.8").report(0);
     assert_eq!(outcome(generated), (String::new(), String::new(), true));
+}
+
+#[test]
+fn what_only_a_webhook_grants_is_asked_again_before_a_restart() {
+    let allow_in = |namespace: &'static str| {
+        move |question: &Question| match &*question.resource {
+            "pods" if question.namespace == namespace => Decision::Allow,
+            _ => Decision::NoOpinion,
+        }
+    };
+    let authorizer = Authorizer::start(allow_in("b"));
+    let cluster = Cluster::start_with(Options { authorizer: Some(&authorizer), ..Options::default() });
+    cluster.create_namespace("b");
+    let mount = Mount::new("a,b", NO_PORT);
+    let sidecar = mount.probe(&cluster.account(), "serve --require list:pods --review-rate 0.001").sidecar();
+    until_blocked_by(&sidecar, "add a binding in a");
+
+    authorizer.set_policy(allow_in("neither"));
+    mount.set("b", NO_PORT);
+    until_blocked_by(&sidecar, "add a binding in b");
 }

@@ -38,13 +38,21 @@ pub struct Ledger {
 impl Ledger {
     /// Keeps every answer that the new plan still asks for, so untouched namespaces see no blip.
     pub fn adopt(&mut self, plan: Plan) {
+        let missing_before = self.missing_kinds();
         let mut earlier = std::mem::take(&mut self.places);
         for (place, demand) in &plan.places {
             self.places.insert(place.clone(), Standing::new(demand.clone(), earlier.remove(place)));
         }
         self.plan = Some(plan);
         self.plan_is_stale = false;
+        self.changes += u64::from(self.missing_kinds() != missing_before);
         self.revision += 1;
+    }
+
+    /// The kinds in the plan that have no CRD.
+    fn missing_kinds(&self) -> BTreeSet<String> {
+        let needs = self.places.values().flat_map(Standing::needs).map(|(need, _)| need);
+        needs.filter(|need| !need.is_served() && need.down_api.is_none()).map(|need| need.permission.kind()).collect()
     }
 
     /// Stores a review's result. What has been noted of the place since that review began is kept.
@@ -69,7 +77,7 @@ impl Ledger {
     pub fn mark_all_stale(&mut self) {
         self.discovery_is_stale = true;
         for standing in self.places.values_mut() {
-            standing.mark_stale(Trust::Listed);
+            standing.mark_stale(Trust::ListedAtStart);
         }
     }
 

@@ -36,6 +36,8 @@ pub enum Presence {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trust {
     Listed,
+    /// As `Listed`, but what the operator needs to start and only a webhook grants is asked again.
+    ListedAtStart,
     IfComplete,
     Nothing,
 }
@@ -143,12 +145,17 @@ impl Standing {
     /// A check whose listing has not changed keeps its verdict, so a lasting denial costs nothing.
     pub fn reconcile(&self, rules: &Rules, trust: Trust) -> (Vec<Answer>, Vec<usize>) {
         let ask_all = trust == Trust::Nothing || trust == Trust::IfComplete && !rules.complete;
+        let rests_on_webhook = |index| {
+            let is_needed_to_start =
+                || self.demand.needs.iter().any(|(check, need)| *check == index && need.source.startup);
+            trust == Trust::ListedAtStart && !rules.complete && is_needed_to_start()
+        };
         let mut answers = self.answers.clone();
         let mut open = Vec::new();
         for (index, (check, answer)) in self.demand.checks.iter().zip(&mut answers).enumerate() {
             let listed = rules.grant(check);
             let changed = answer.listed.replace(listed) != Some(listed);
-            if ask_all || changed && !listed {
+            if ask_all || !listed && (changed || rests_on_webhook(index)) {
                 open.push(index);
             } else if changed {
                 answer.verdict = Verdict::Allowed;

@@ -81,6 +81,9 @@ fn livez_asks_only_for_a_restart_that_is_safe_and_may_help() {
         (&[Restart, Run(5 * MINUTE + 2)], true),
         (&[Restart, Run(6 * MINUTE)], false),
         (&[Restart, DoubtPort, Run(5 * MINUTE + 2)], false),
+        (&[Restart, Run(6 * MINUTE), Break(a), Review("a"), Fix(a), Review("a"), Run(2)], false),
+        (&[Restart, Run(6 * MINUTE), Break(a), Review("a"), Fix(a), Review("a"), Run(5 * MINUTE)], true),
+        (&[Api(false), Freeze, Run(12), Restart, Run(10 * MINUTE), Api(true), Run(4)], true),
         // After a restart that did not help, the next one takes an hour, and the one after that two.
         (&frozen_again, false),
         (&then(&frozen_again, &[Run(HOUR - MINUTE)]), false),
