@@ -36,6 +36,7 @@ fn fixing_one_namespace_has_the_others_reviewed_again() {
     let mount = Mount::new(&format!("{a},{b}"), NO_PORT);
     let sidecar = mount.probe(&account, &format!("serve {flags}")).sidecar();
     sidecar.until("the operator to be down", |status| status.errors() == ["Denied", "OperatorDown"]);
+    sidecar.until("the reviews to be over", |status| status["oldestReviewAgeSeconds"].as_u64() > Some(3));
 
     // The last blocker goes when `a` leaves the config, and by then the answer for `b` is old.
     account.revoke(&b);
