@@ -145,7 +145,7 @@ impl Api {
             self.await_rbac();
         }
         for crd in objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition") {
-            self.await_discovery(&crd["spec"], present);
+            self.await_discovery(crd, present);
         }
     }
 
@@ -167,8 +167,9 @@ impl Api {
         }
     }
 
-    fn await_discovery(&self, spec: &Value, present: bool) {
+    fn await_discovery(&self, crd: &Value, present: bool) {
         const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+        let spec = &crd["spec"];
         let (group, plural) = (text(&spec["group"]), &spec["names"]["plural"]);
         let fetch = |path: &str, media_type| {
             serde_json::from_str::<Value>(&self.send("GET", path, media_type, &Value::Null).body).unwrap_or_default()
@@ -179,7 +180,9 @@ impl Api {
             let all = fetch("/apis", AGGREGATED);
             let ours = all["items"].as_array().unwrap().iter().find(|item| item["metadata"]["name"] == group);
             let aggregated = ours.is_some_and(|ours| lists(&ours["versions"][0]["resources"], "resource"));
-            require(plain, |plain| lists(&plain["resources"], "name") == present && aggregated == present)
+            let served = (lists(&plain["resources"], "name"), aggregated);
+            let seen = json!({"served": served, "crd": fetch(&self.path_of(crd), JSON)});
+            require(seen, |_| served == (present, present))
         });
     }
 }
