@@ -99,7 +99,10 @@ fn a_policy_that_refuses_status_writes_is_no_stall() {
     }
     let admission =
         |kind, spec| json!({"apiVersion": ADMISSION, "kind": kind, "metadata": {"name": strict}, "spec": spec});
-    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["*/status"]});
+    // One group only: a namespace selector lets every cluster-scoped object through, other tests' CRDs among them.
+    let rule = json!({
+        "apiGroups": ["flink.apache.org"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["*/status"],
+    });
     let policy = json!({
         "matchConstraints": {"resourceRules": [rule], "namespaceSelector": in_namespace(&strict)},
         "validations": [{"expression": "false"}],
