@@ -69,7 +69,8 @@ fn it_stores_nothing_reads_no_secret_and_names_itself() {
 #[test]
 fn many_denied_namespaces_are_one_line_in_the_log() {
     let names: Vec<_> = (0..60).map(|number| format!("unbound-{number}")).collect();
-    let sidecar = crate::tenant().0.probe(&format!("serve -n {}", names.join(","))).sidecar();
+    let command = format!("serve -n {} --require get,list,watch,create,update,delete:pods", names.join(","));
+    let sidecar = crate::tenant().0.probe(&command).sidecar();
     let logs = sidecar.until_logged("and 57 more");
     assert_eq!(logs.matches(" ERROR ").count(), 1, "{logs}");
 }
