@@ -1,18 +1,24 @@
 //! A health sidecar for Kubernetes operators.
 //!
-//! `requirements` says what must hold, `cluster` and `sidecar` gather facts, and `judge` decides. `flink` holds all
-//! that is particular to one operator, and only `cli`, which wires the rest together, knows of it.
+//! `spec` says what must hold. `review` and `sidecar` observe the cluster through `k8s`, `state` keeps what they saw,
+//! and `health` turns that into a report. What is particular to one operator is in `operators`.
+//! docs/architecture.md has the whole picture.
 
-mod checklist;
+mod backoff;
 pub mod cli;
-mod cluster;
-mod flink;
+mod doctor;
+mod health;
 mod http_client;
+mod index;
 mod input;
-mod judge;
-mod requirements;
+mod k8s;
+mod operators;
+mod review;
 mod sidecar;
+mod spec;
+mod state;
 mod text;
+mod workloads;
 
 /// Runs `work` on this thread. The work is waiting, so more threads would only cost memory.
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {

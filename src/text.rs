@@ -7,11 +7,11 @@ use std::{
 };
 
 /// `a, b, c and 4 more`: at most `most` items by name.
-pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
-    some_joined(items, most, ", ")
+pub fn truncated_list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    truncated_join(items, most, ", ")
 }
 
-pub fn some_joined<T: Display>(items: impl IntoIterator<Item = T>, most: usize, separator: &str) -> String {
+pub fn truncated_join<T: Display>(items: impl IntoIterator<Item = T>, most: usize, separator: &str) -> String {
     let mut items = items.into_iter();
     let named = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(separator);
     match items.count() {
@@ -54,7 +54,7 @@ fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-pub fn span(duration: Duration) -> impl Display {
+pub fn format_duration(duration: Duration) -> impl Display {
     humantime::format_duration(duration)
 }
 
@@ -72,8 +72,8 @@ mod tests {
 
     #[test]
     fn a_long_list_is_cut_with_a_count() {
-        assert_eq!(some_of(["a", "b"], 2), "a, b");
-        assert_eq!(some_of(1..=500, 2), "1, 2 and 498 more");
+        assert_eq!(truncated_list(["a", "b"], 2), "a, b");
+        assert_eq!(truncated_list(1..=500, 2), "1, 2 and 498 more");
     }
 
     #[test]

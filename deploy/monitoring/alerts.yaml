@@ -57,7 +57,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: The operator in {{ $labels.operator_namespace }} may not come back from a restart
-            description: Do not restart, upgrade or evict it. `probe status` says what to mend first.
+            description: Do not restart, upgrade or evict it. `probe status` says what to fix first.
             runbook: docs/metrics.md#operatorproberestartunsafe
 
         # In turn: a sidecar does not answer; one operator has lost its sidecar; there is none at all.

@@ -5,14 +5,14 @@ use serde_json::json;
 
 use super::{
     check::print_fix,
-    print::{self, BAD, BOLD, DIM, Format, GOOD, Output, Page, WARN, paint, safe},
+    print::{self, BAD, BOLD, DIM, Format, GOOD, Output, TextOutput, WARN, paint, safe},
 };
 use crate::{
-    checklist::{self, Mark},
-    cluster::{api::Api, connection::Connection, pass},
-    flink::doctor::{Diagnosis, Doctor},
-    judge::finding::Outcome,
-    requirements::names::{Namespace, Version, object_name},
+    doctor::{Diagnosis, Doctor, checklist, checklist::CheckStatus},
+    health::finding::ExitStatus,
+    k8s::{api::Api, connection::Connection},
+    review::once as pass,
+    spec::names::{Namespace, Version, object_name},
 };
 
 #[derive(clap::Args)]
@@ -39,9 +39,9 @@ pub struct Args {
     connection: Connection,
 }
 
-pub async fn run(args: Args) -> Result<Outcome> {
+pub async fn run(args: Args) -> Result<ExitStatus> {
     let Args { namespace, deployment, operator_version: version, connection, .. } = args;
-    crate::flink::profile()?.ensure_knows(version)?;
+    crate::operators::flink::profile()?.ensure_knows(version)?;
     let located = connection.locate().await?;
     let api = Api::new(&connection, located.config, pass::REQUESTS_AT_ONCE)?;
     let doctor = Doctor {
@@ -56,16 +56,16 @@ pub async fn run(args: Args) -> Result<Outcome> {
     let diagnosis = Box::pin(doctor.examine()).await?;
     match args.output.format {
         format if args.fix => {
-            // The manifests mend permissions only, so the rest must not pass in silence.
+            // The manifests fix permissions only, so the rest must not pass in silence.
             for check in checklist::checks(&diagnosis.sections).filter(|check| check.is_in_the_way()) {
-                let word = if check.status == Mark::Failed { "failed" } else { "skipped" };
+                let word = if check.status == CheckStatus::Failed { "failed" } else { "skipped" };
                 print::note(format_args!(
                     "{word}: {}: {}",
                     check.title,
                     check.details.first().map_or("", String::as_str)
                 ));
             }
-            print_fix(diagnosis.operators.iter().map(|operator| &operator.facts), format)?;
+            print_fix(diagnosis.operators.iter().map(|operator| &operator.state), format)?;
         }
         Format::Text => text(&diagnosis).print()?,
         Format::Json => {
@@ -77,16 +77,16 @@ pub async fn run(args: Args) -> Result<Outcome> {
     Ok(checklist::outcome(&diagnosis.sections))
 }
 
-fn text(diagnosis: &Diagnosis) -> Page {
-    let mut page = Page::default();
+fn text(diagnosis: &Diagnosis) -> TextOutput {
+    let mut page = TextOutput::default();
     for section in &diagnosis.sections {
         page.line(paint(BOLD, safe(&section.title)));
         for check in &section.checks {
             let (style, mark, word) = match check.status {
-                Mark::Passed => (GOOD, '√', ""),
-                Mark::Warning => (WARN, '‼', "warning: "),
-                Mark::Failed => (BAD, '×', "failed: "),
-                Mark::Skipped => (DIM, '-', "skipped: "),
+                CheckStatus::Passed => (GOOD, '√', ""),
+                CheckStatus::Warning => (WARN, '‼', "warning: "),
+                CheckStatus::Failed => (BAD, '×', "failed: "),
+                CheckStatus::Skipped => (DIM, '-', "skipped: "),
             };
             page.line(format_args!("{}{}", paint(style, format_args!("{mark} {word}")), safe(&check.title)));
             page.explanation(&check.details, check.fix.as_deref());

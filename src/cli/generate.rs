@@ -7,21 +7,22 @@ use clap::builder::BoolishValueParser;
 use serde_json::json;
 
 use super::{
-    needs::Needs,
-    print::{self, Page},
+    print::{self, TextOutput},
+    spec_args::SpecArgs,
 };
 use crate::{
-    cluster::{api::Api, builtin, connection::Connection, discovery::Discovery},
-    judge::finding::Outcome,
-    requirements::{
-        catalog::Catalog,
-        grants::{self, Manifest, Purpose},
-        names::{Place, object_name},
-        plan::{Need, Plan},
+    health::finding::ExitStatus,
+    k8s::{api::Api, builtin, connection::Connection, discovery::Discovery},
+    spec::{
+        api_resources::ApiResources,
+        grants,
+        grants::{Manifest, Purpose},
+        names::{Target, object_name},
+        plan::{Plan, RequiredPermission},
         profile::{LEADER_ELECTION, Level},
         rules::{Identity, account_of, phrases},
     },
-    text::some_of,
+    text::truncated_list,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -45,41 +46,42 @@ pub struct Args {
     #[arg(short, long, default_value = "yaml")]
     output: Syntax,
     #[command(flatten)]
-    needs: Needs,
+    needs: SpecArgs,
     #[command(flatten)]
     connection: Connection,
 }
 
-pub async fn run(args: Args) -> Result<Outcome> {
-    let mut intent = args.needs.intent(args.connection.as_user.as_deref())?;
+pub async fn run(args: Args) -> Result<ExitStatus> {
+    let mut probe_spec = args.needs.probe_spec(args.connection.as_user.as_deref())?;
     let cluster = match args.connection.locate().await {
         Err(error) if args.connection.kubeconfig.is_some() || args.connection.context.is_some() => return Err(error),
         located => located.ok(),
     };
-    intent.home = cluster.as_ref().and_then(|cluster| cluster.home.clone());
-    let mut reading = args.needs.first_reading(&intent)?;
-    if let Some(fault) = reading.faults.first() {
+    probe_spec.home = cluster.as_ref().and_then(|cluster| cluster.home.clone());
+    let mut parsed = args.needs.first_config(&probe_spec)?;
+    if let Some(fault) = parsed.faults.first() {
         print::note(format_args!("ConfigInvalid: {}; {}", fault.summary, fault.fix));
-        return Ok(Outcome::Wrong);
+        return Ok(ExitStatus::Failure);
     }
     if args.needs.operator_config.is_none() && !args.required_only {
-        reading.settings.switches.insert(LEADER_ELECTION.into(), true);
+        parsed.settings.switches.insert(LEADER_ELECTION.into(), true);
     }
 
     let impersonated = args.connection.as_user.as_deref().and_then(account_of);
     let account = args.service_account.as_deref().or(impersonated.map(|(_, name)| name));
-    let account =
-        account.or(intent.profile.operator.service_account.as_deref()).context("name the --service-account to bind")?;
-    let own = intent.own().map_or_else(|| "default".parse(), Ok).map_err(anyhow::Error::msg)?;
-    if intent.own_namespace.is_none() {
+    let account = account
+        .or(probe_spec.profile.operator.service_account.as_deref())
+        .context("name the --service-account to bind")?;
+    let own = probe_spec.own().map_or_else(|| "default".parse(), Ok).map_err(anyhow::Error::msg)?;
+    if probe_spec.own_namespace.is_none() {
         print::note(format_args!(
             "binding the ServiceAccount {own}/{account}; --operator-namespace names another namespace"
         ));
     }
     let identity = Identity::of_account(&own, account);
 
-    let plan = |catalog: &Catalog| intent.plan(&reading.settings, &identity, catalog);
-    let mut planned = plan(&builtin::catalog())?;
+    let plan = |api_resources: &ApiResources| probe_spec.plan(&parsed.settings, &identity, api_resources);
+    let mut planned = plan(&builtin::api_resources())?;
     let unknown = unknown_names(&planned);
     if args.needs.has_own_requirements() && !unknown.is_empty() {
         let discover = async {
@@ -87,13 +89,13 @@ pub async fn run(args: Args) -> Result<Outcome> {
             Discovery::read(&api).await.ok()
         };
         if let Some(discovery) = discover.await {
-            planned = plan(&discovery.catalog)?;
+            planned = plan(&discovery.api_resources)?;
         } else if let Some(wildcard) = unknown.iter().find(|name| name.contains('*')) {
             bail!("it takes a cluster to expand {wildcard}, and none answers");
         } else {
             print::note(format_args!(
                 "no cluster answers, so these are taken as namespaced plurals: {}",
-                some_of(unknown, 5)
+                truncated_list(unknown, 5)
             ));
         }
     }
@@ -102,36 +104,37 @@ pub async fn run(args: Args) -> Result<Outcome> {
     ensure!(
         groupless.is_none(),
         "unknown resource {}: write it as PLURAL.GROUP",
-        some_of(groupless.map(|n| n.permission.kind()), 1)
+        truncated_list(groupless.map(|n| n.permission.kind()), 1)
     );
 
-    let cluster_needs = planned.places.get(&Place::Cluster).into_iter().flat_map(|demand| &demand.needs);
-    let left_out = cluster_needs.map(|(_, need)| need).filter(|need| !need.may_be_granted_at(&Place::Cluster));
+    let cluster_needs = planned.targets.get(&Target::Cluster).into_iter().flat_map(|check_set| &check_set.needs);
+    let left_out = cluster_needs.map(|(_, need)| need).filter(|need| !need.may_be_granted_at(&Target::Cluster));
     for phrase in phrases(left_out.map(|need| &need.permission)) {
         print::note(format_args!("a RoleBinding cannot grant what is cluster-scoped, so its {phrase} is left out"));
     }
 
-    let wanted =
-        |need: &Need| !args.required_only || need.source.level == Level::Required && need.source.provided.is_none();
+    let wanted = |need: &RequiredPermission| {
+        !args.required_only || need.source.level == Level::Required && need.source.provided.is_none()
+    };
     let mut granted = BTreeMap::<_, BTreeSet<_>>::new();
-    for (place, demand) in &planned.places {
-        let needs = demand.needs.iter().filter(|(_, need)| wanted(need) && need.may_be_granted_at(place));
-        granted.entry(place.clone()).or_default().extend(needs.map(|(_, need)| &need.permission));
+    for (target, check_set) in &planned.targets {
+        let needs = check_set.needs.iter().filter(|(_, need)| wanted(need) && need.may_be_granted_at(target));
+        granted.entry(target.clone()).or_default().extend(needs.map(|(_, need)| &need.permission));
     }
     print_manifests(&grants::manifests(&granted, &identity, Purpose::Whole), args.output)?;
-    Ok(Outcome::Well)
+    Ok(ExitStatus::Success)
 }
 
-fn needs(plan: &Plan) -> impl Iterator<Item = &Need> {
-    plan.places.values().flat_map(|demand| &demand.needs).map(|(_, need)| &**need)
+fn needs(plan: &Plan) -> impl Iterator<Item = &RequiredPermission> {
+    plan.targets.values().flat_map(|check_set| &check_set.needs).map(|(_, need)| &**need)
 }
 
 /// What Kubernetes' own kinds cannot settle.
 fn unknown_names(plan: &Plan) -> BTreeSet<String> {
-    let is_wildcard = |need: &Need| {
+    let is_wildcard = |need: &RequiredPermission| {
         need.source.resources.iter().any(|r| r.name == "*" || r.subresource == "*" || r.group.as_deref() == Some("*"))
     };
-    let name = |need: &Need| {
+    let name = |need: &RequiredPermission| {
         if is_wildcard(need) { Some("*".into()) } else { (!need.is_served()).then(|| need.permission.kind()) }
     };
     needs(plan).filter_map(name).collect()
@@ -141,7 +144,7 @@ pub fn print_manifests(manifests: &[Manifest], syntax: Syntax) -> Result<()> {
     if syntax == Syntax::Json {
         return print::json(&json!({"apiVersion": "v1", "kind": "List", "items": manifests}));
     }
-    let mut page = Page::default();
+    let mut page = TextOutput::default();
     for manifest in manifests {
         page.line("---");
         page.line(serde_saphyr::to_string(manifest)?);

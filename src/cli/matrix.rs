@@ -6,37 +6,38 @@ use std::{
     sync::Arc,
 };
 
-use super::print::{BAD, BOLD, DIM, GOOD, Page, WARN, paint, safe};
+use super::print::{BAD, BOLD, DIM, GOOD, TextOutput, WARN, paint, safe};
 use crate::{
-    judge::ledger::{Group, Ledger, Presence, Verdict},
-    requirements::{profile::Level, rules::verb_rank},
-    text::{counted, some_of},
+    spec::{profile::Level, rules::verb_rank},
+    state::access::{AccessDecision, AccessState, NamespaceGroup, NamespacePhase},
+    text::{counted, truncated_list},
 };
 
 const MOST_TABLES: usize = 8;
 
 #[derive(Default)]
 struct Row<'a> {
-    cells: BTreeMap<&'a str, (Verdict, Level)>,
+    cells: BTreeMap<&'a str, (AccessDecision, Level)>,
     /// Why discovery does not list it.
     unlisted: Option<&'static str>,
 }
 
 impl Row<'_> {
     fn is_granted(&self) -> bool {
-        self.cells.values().all(|(verdict, _)| *verdict == Verdict::Allowed)
+        self.cells.values().all(|(verdict, _)| *verdict == AccessDecision::Allowed)
     }
 }
 
-pub fn draw(page: &mut Page, ledger: &Ledger) {
-    let scales = ledger.scales();
-    let groups = ledger.groups().into_iter().filter(|group| group.standing.reviewed.is_some());
-    let mut tables: Vec<_> = groups.map(|group| (rows(&group, &scales.levels(group.standing)), group)).collect();
+pub fn draw(page: &mut TextOutput, access: &AccessState) {
+    let features = access.features();
+    let groups = access.groups().into_iter().filter(|group| group.namespace_access.reviewed.is_some());
+    let mut tables: Vec<_> =
+        groups.map(|group| (rows(&group, &features.levels(group.namespace_access)), group)).collect();
     tables.retain(|(rows, _)| !rows.is_empty());
     let failures = |rows: &BTreeMap<String, Row>| {
         rows.values()
             .flat_map(|row| row.cells.values())
-            .filter(|cell| **cell == (Verdict::Denied, Level::Required))
+            .filter(|cell| **cell == (AccessDecision::Denied, Level::Required))
             .count()
     };
     tables.sort_by_key(|(rows, group)| Reverse((failures(rows) > 0, rows.len(), group.namespaces.len())));
@@ -46,15 +47,17 @@ pub fn draw(page: &mut Page, ledger: &Ledger) {
     for (mut rows, group) in tables {
         page.line("");
         let title = paint(BOLD, title(&group));
-        let total = group.standing.answers.len();
-        if group.standing.presence == Presence::Missing {
+        let total = group.namespace_access.answers.len();
+        if group.namespace_access.presence == NamespacePhase::Missing {
             page.line(format_args!("{title}: {}", paint(BAD, "no such namespace")));
-        } else if total > 8 && group.standing.answers.iter().all(|answer| answer.verdict == Verdict::Denied) {
+        } else if total > 8
+            && group.namespace_access.answers.iter().all(|answer| answer.verdict == AccessDecision::Denied)
+        {
             page.line(format_args!(
                 "{title}: {}",
                 paint(BAD, format_args!("none of the {total} permissions is granted"))
             ));
-        } else if drawn.insert(Arc::as_ptr(&group.standing.demand)) {
+        } else if drawn.insert(Arc::as_ptr(&group.namespace_access.check_set)) {
             page.line(title);
             table(page, &rows);
         } else {
@@ -68,31 +71,35 @@ pub fn draw(page: &mut Page, ledger: &Ledger) {
         let namespaces = counted(left_out.iter().map(|(_, group)| group.namespaces.len()).sum(), "more namespace");
         page.line(format_args!("\n{namespaces} with other outcomes: -o json has every check"));
     }
-    if ledger.places.values().any(|s| s.reviewed.is_some() && s.answers.iter().any(|a| a.verdict != Verdict::Allowed)) {
+    if access
+        .targets
+        .values()
+        .any(|s| s.reviewed.is_some() && s.answers.iter().any(|a| a.verdict != AccessDecision::Allowed))
+    {
         page.line(paint(DIM, "\nNO: required and refused   no: optional and refused   ?: no answer"));
     }
 }
 
-fn title(group: &Group) -> String {
+fn title(group: &NamespaceGroup) -> String {
     match group.namespaces.as_slice() {
         [] => "Cluster-wide".into(),
         [one] => format!("Namespace {one}"),
-        several => format!("Namespaces {}", some_of(several, 6)),
+        several => format!("Namespaces {}", truncated_list(several, 6)),
     }
 }
 
-fn rows<'a>(group: &Group<'a>, levels: &[Level]) -> BTreeMap<String, Row<'a>> {
+fn rows<'a>(group: &NamespaceGroup<'a>, levels: &[Level]) -> BTreeMap<String, Row<'a>> {
     let mut rows = BTreeMap::<_, Row>::new();
-    for (check, need) in &group.standing.demand.needs {
+    for (check, need) in &group.namespace_access.check_set.needs {
         let row = rows.entry(safe(&need.permission.object())).or_default();
         let why = if need.down_api.is_some() { "an API is down" } else { "not served" };
         row.unlisted = (!need.is_served()).then_some(why);
-        row.cells.insert(&need.permission.verb, (group.standing.answers[*check].verdict, levels[*check]));
+        row.cells.insert(&need.permission.verb, (group.namespace_access.answers[*check].verdict, levels[*check]));
     }
     rows
 }
 
-fn table(page: &mut Page, rows: &BTreeMap<String, Row>) {
+fn table(page: &mut TextOutput, rows: &BTreeMap<String, Row>) {
     let Some(width) = rows.keys().map(|name| name.chars().count().max("RESOURCE".len())).max() else { return };
     let verbs: BTreeSet<_> = rows.values().flat_map(|row| row.cells.keys()).map(|verb| verb_rank(verb)).collect();
     let heads = verbs.iter().map(|(_, verb)| format!("  {:3}", safe(verb).to_uppercase()));
@@ -101,10 +108,10 @@ fn table(page: &mut Page, rows: &BTreeMap<String, Row>) {
         let cell = |(_, verb): &(usize, &str)| {
             let (style, word) = match row.cells.get(verb) {
                 None => return " ".repeat(verb.len().max(3) + 2),
-                Some((Verdict::Allowed, _)) => (GOOD, "yes"),
-                Some((Verdict::Denied, Level::Required)) => (BAD, "NO"),
-                Some((Verdict::Denied, _)) => (WARN, "no"),
-                Some((Verdict::Unknown, _)) => (WARN, "?"),
+                Some((AccessDecision::Allowed, _)) => (GOOD, "yes"),
+                Some((AccessDecision::Denied, Level::Required)) => (BAD, "NO"),
+                Some((AccessDecision::Denied, _)) => (WARN, "no"),
+                Some((AccessDecision::Unknown, _)) => (WARN, "?"),
             };
             format!("  {}{}", paint(style, word), " ".repeat(verb.len().max(3) - word.len()))
         };

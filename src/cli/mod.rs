@@ -4,9 +4,9 @@ mod check;
 mod doctor;
 mod generate;
 mod matrix;
-mod needs;
 mod print;
 mod serve;
+mod spec_args;
 mod status;
 mod variables;
 mod wait;
@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::{cluster::connection, judge::finding::Outcome};
+use crate::{health::finding::ExitStatus, k8s::connection};
 
 /// A health sidecar for Kubernetes operators: it fails their probes, and says why.
 #[derive(Parser)]
@@ -67,14 +67,14 @@ pub fn main() -> ExitCode {
     });
     let outcome = outcome.unwrap_or_else(|error| {
         print::error(&error);
-        Outcome::BadInput
+        ExitStatus::BadInput
     });
     ExitCode::from(outcome as u8)
 }
 
-fn completions(shell: clap_complete::Shell) -> anyhow::Result<Outcome> {
-    let (mut script, mut page) = (Vec::new(), print::Page::default());
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitStatus> {
+    let (mut script, mut page) = (Vec::new(), print::TextOutput::default());
     clap_complete::generate(shell, &mut Command::command(), "probe", &mut script);
     page.line(String::from_utf8(script)?);
-    page.print().map(|()| Outcome::Well)
+    page.print().map(|()| ExitStatus::Success)
 }

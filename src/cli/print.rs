@@ -7,8 +7,8 @@ use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 
 use crate::{
-    judge::{finding::Finding, restart::Restart},
-    text::{counted, one_line, some_joined},
+    health::{finding::Finding, restart::RestartSafety},
+    text::{counted, one_line, truncated_join},
 };
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
@@ -32,9 +32,9 @@ pub struct Output {
 
 /// Lines on their way to standard output.
 #[derive(Default)]
-pub struct Page(String);
+pub struct TextOutput(String);
 
-impl Page {
+impl TextOutput {
     pub fn line(&mut self, line: impl Display) {
         self.0.push_str(line.to_string().trim_end());
         self.0.push('\n');
@@ -92,11 +92,11 @@ pub fn tally(findings: &[Finding]) -> String {
     format!("{}, {}", counted(errors, "error"), counted(findings.len() - errors, "warning"))
 }
 
-pub fn restart(restart: &Restart) -> String {
+pub fn restart(restart: &RestartSafety) -> String {
     if restart.safe {
         "safe".into()
     } else {
-        format!("not safe: first {}", some_joined(&restart.blockers, 3, ", and "))
+        format!("not safe: first {}", truncated_join(&restart.blockers, 3, ", and "))
     }
 }
 

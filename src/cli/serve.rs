@@ -9,19 +9,17 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::builder::BoolishValueParser;
 
-use super::needs::{Needs, policy_of};
+use super::spec_args::{SpecArgs, policy_of};
 use crate::{
-    cluster::connection::Connection,
-    flink::{self, Kind, health::fleet::Fleet},
+    health::finding::ExitStatus,
     http_client,
     input::{duration, positive_duration},
-    judge::{Policy, config::Config, finding::Outcome, workloads::Workloads},
-    requirements::{intent::Intent, profile::Origin, settings::Reading},
-    sidecar::{
-        self, Options,
-        config_volume::is_unchanged_since_pod_start,
-        logging::{self, LogFormat},
-    },
+    k8s::connection::Connection,
+    operators::flink,
+    sidecar,
+    sidecar::{SidecarOptions, config_volume::is_unchanged_since_pod_start, logging, logging::LogFormat},
+    spec::{probe_spec::ProbeSpec, profile::Origin, settings::ParsedConfig},
+    state::{Policy, config::OperatorConfig},
 };
 
 #[derive(clap::Args)]
@@ -56,7 +54,7 @@ pub struct Args {
     /// Also judge the Flink resources that the watches see. Their health never fails a probe
     #[arg(long, env = "PROBE_WORKLOADS", value_parser = BoolishValueParser::new())]
     workloads: bool,
-    /// With --workloads: how long a resource may be on its way before it is Degraded
+    /// With --workloads: how long a resource may be in progress before it is Degraded
     #[arg(long, env = "PROBE_DEADLINE", value_name = "DURATION", default_value = "10m", value_parser = positive_duration)]
     deadline: Duration,
     #[arg(
@@ -68,12 +66,12 @@ pub struct Args {
     )]
     log_format: LogFormat,
     #[command(flatten)]
-    needs: Needs,
+    needs: SpecArgs,
     #[command(flatten)]
     connection: Connection,
 }
 
-pub async fn run(args: Args) -> Result<Outcome> {
+pub async fn run(args: Args) -> Result<ExitStatus> {
     let Args {
         listen: (address, port),
         interval,
@@ -85,35 +83,36 @@ pub async fn run(args: Args) -> Result<Outcome> {
         connection,
         ..
     } = args;
-    let mut intent = needs.intent(connection.as_user.as_deref())?;
-    intent.health_url = args.operator_health.map(|url| url.to_string());
-    let listed = intent.scope.is_some() || !intent.profile.namespaces.is_empty() || intent.manifests.give_scope();
+    let mut probe_spec = needs.probe_spec(connection.as_user.as_deref())?;
+    probe_spec.health_url = args.operator_health.map(|url| url.to_string());
+    let listed =
+        probe_spec.scope.is_some() || !probe_spec.profile.namespaces.is_empty() || probe_spec.manifests.give_scope();
     ensure!(
         listed || needs.operator_config.is_some(),
         "say where the operator works: --operator-config DIR, --namespace a,b or --all-namespaces"
     );
-    let watched = intent.profile.requirements.iter().filter(|entry| matches!(entry.origin, Origin::Watch(_)));
-    let watches_flink =
-        watched.flat_map(|entry| &entry.resources).any(|resource| Kind::named(&resource.name).is_some());
+    let watched = probe_spec.profile.requirements.iter().filter(|entry| matches!(entry.origin, Origin::Watch(_)));
+    let rules = crate::operators::ALL[0].workloads();
+    let watches_flink = watched.flat_map(|entry| &entry.resources).any(|resource| rules.judges(&resource.name));
     ensure!(watches_flink || !args.workloads, "--workloads needs a watch on a Flink kind: add --profile flink");
-    let workloads = args.workloads.then(|| Box::new(Fleet::new(args.deadline)) as Box<dyn Workloads>);
+    let workloads = args.workloads.then(|| rules.new_store(args.deadline));
     let listener = sidecar::listen(address, port)?;
     let located = connection.locate().await?;
-    intent.home = located.home;
-    let (operator_config, read_config) = (first_config(&needs, &intent), needs.config_reader(&intent));
+    probe_spec.home = located.home;
+    let (operator_config, read_config) = (first_config(&needs, &probe_spec), needs.config_reader(&probe_spec));
 
     let _log = logging::start(args.log_format);
     // The operator holds the Lease under this name, and containers of one pod share it.
     let pod = std::env::var("HOSTNAME").unwrap_or_default();
-    let policy = Policy { grace, start_timeout, stall_after, restart_after, pod, ..policy_of(&intent) };
+    let policy = Policy { grace, start_timeout, stall_after, restart_after, pod, ..policy_of(&probe_spec) };
     let tick = Duration::from_secs_f64(args.review_rate.recip());
     sidecar::run(
         listener,
         located.config,
         operator_config,
-        Options {
+        SidecarOptions {
             connection,
-            intent,
+            probe_spec,
             read_config,
             object_checks: flink::object_checks(),
             workloads: workloads.map(RefCell::new),
@@ -123,15 +122,15 @@ pub async fn run(args: Args) -> Result<Outcome> {
         },
     )
     .await?;
-    Ok(Outcome::Well)
+    Ok(ExitStatus::Success)
 }
 
 /// The operator's config at start. One that cannot be read is a finding: if we exited, a liveness probe that goes
 /// through us would restart an operator that could not start again.
-fn first_config(needs: &Needs, intent: &Intent) -> Config {
-    let mut config = match needs.first_reading(intent) {
-        Ok(reading) => Config::new(reading),
-        Err(error) => Config::unread(intent.settle(Reading::default()).settings, format!("{error:#}")),
+fn first_config(needs: &SpecArgs, probe_spec: &ProbeSpec) -> OperatorConfig {
+    let mut config = match needs.first_config(probe_spec) {
+        Ok(parsed) => OperatorConfig::new(parsed),
+        Err(error) => OperatorConfig::unread(probe_spec.settle(ParsedConfig::default()).settings, format!("{error:#}")),
     };
     let overrides = flink::config::Environment::new(|name| std::env::var(name).ok(), None, None).override_dir;
     let is_as_at_pod_start = needs.operator_config.as_deref().is_some_and(is_unchanged_since_pod_start)
@@ -139,7 +138,7 @@ fn first_config(needs: &Needs, intent: &Intent) -> Config {
     config.confirmed_health_url = if is_as_at_pod_start {
         config.running.health_url.clone()
     } else {
-        intent.health_url.clone().or(intent.profile.operator.health.clone())
+        probe_spec.health_url.clone().or(probe_spec.profile.operator.health.clone())
     };
     config
 }

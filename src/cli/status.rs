@@ -7,17 +7,17 @@ use bytes::Bytes;
 use clap::ValueEnum;
 use http::Response;
 
-use super::print::{self, BAD, BOLD, Format, GOOD, Output, Page, paint, safe};
-use super::workloads;
+use super::{
+    print::{self, BAD, BOLD, Format, GOOD, Output, TextOutput, paint, safe},
+    workloads,
+};
 use crate::{
+    health::finding::{ExitStatus, Finding},
     http_client,
     input::positive_duration,
-    judge::{
-        finding::{Finding, Outcome},
-        watches::Phase,
-    },
-    sidecar::status::Status,
-    text::{one_line, span},
+    sidecar::status::SidecarStatus,
+    state::watches::WatchPhase,
+    text::{format_duration, one_line},
 };
 
 /// An Event's note holds 1,024 bytes, and the kubelet's own words come first.
@@ -49,15 +49,15 @@ enum Probe {
     Livez,
 }
 
-pub async fn run(args: Args) -> Result<Outcome> {
+pub async fn run(args: Args) -> Result<ExitStatus> {
     let listen = std::env::var("PROBE_LISTEN").unwrap_or_default();
     let address = args.address.clone().unwrap_or_else(|| own_address(&listen));
     let authority =
         http_client::url(&address).context("--address")?.authority().map(ToString::to_string).unwrap_or_default();
     let asked = tokio::time::timeout(args.timeout, ask(&authority, &args)).await;
-    asked.with_context(|| format!("no answer within {}", span(args.timeout))).flatten().or_else(|error| {
+    asked.with_context(|| format!("no answer within {}", format_duration(args.timeout))).flatten().or_else(|error| {
         print::error(&error.context(format!("cannot ask the sidecar at {authority}")));
-        Ok(Outcome::Undetermined)
+        Ok(ExitStatus::Undetermined)
     })
 }
 
@@ -70,7 +70,7 @@ fn own_address(listen: &str) -> String {
     }
 }
 
-async fn ask(authority: &str, args: &Args) -> Result<Outcome> {
+async fn ask(authority: &str, args: &Args) -> Result<ExitStatus> {
     let get = async |path: &str| {
         Ok::<_, anyhow::Error>(http_client::get(&format!("http://{authority}/{path}").parse()?).await?)
     };
@@ -80,19 +80,19 @@ async fn ask(authority: &str, args: &Args) -> Result<Outcome> {
         None => None,
     };
     let passed = answer.as_ref().map(|answer| answer.status().is_success());
-    let mut page = Page::default();
+    let mut page = TextOutput::default();
     if passed == Some(true) && args.output.format == Format::Text {
         page.line("ok");
-        return page.print().map(|()| Outcome::Well);
+        return page.print().map(|()| ExitStatus::Success);
     }
 
     let response = get("statusz").await?;
     ensure!(response.status().is_success(), "/statusz answers {}", response.status());
-    let status: Status =
+    let status: SidecarStatus =
         serde_json::from_slice(response.body()).ok().context("it is not a probe sidecar of this version")?;
     let counts = |finding: &&Finding| match args.probe {
         Some(Probe::Livez) => false,
-        Some(Probe::Startupz) => finding.reason.holds_up_startup(),
+        Some(Probe::Startupz) => finding.reason.fails_startup(),
         _ => true,
     };
     let causes: Vec<_> = status.findings.iter().filter(|finding| finding.is_error()).filter(counts).cloned().collect();
@@ -101,17 +101,17 @@ async fn ask(authority: &str, args: &Args) -> Result<Outcome> {
         (Format::Text, Some(answer)) => event(&causes, answer).print()?,
         (Format::Text, None) => overview(&status).print()?,
     }
-    Ok(match Outcome::of(&causes) {
-        _ if passed.unwrap_or(status.ready) => Outcome::Well,
-        Outcome::Well if status.live => Outcome::Undetermined,
-        Outcome::Well => Outcome::Wrong,
+    Ok(match ExitStatus::of(&causes) {
+        _ if passed.unwrap_or(status.ready) => ExitStatus::Success,
+        ExitStatus::Success if status.live => ExitStatus::Undetermined,
+        ExitStatus::Success => ExitStatus::Failure,
         outcome => outcome,
     })
 }
 
 /// Holds no time or count that moves, so that the kubelet folds repeats into one Event.
-fn event(causes: &[Finding], answer: &Response<Bytes>) -> Page {
-    let mut page = Page::default();
+fn event(causes: &[Finding], answer: &Response<Bytes>) -> TextOutput {
+    let mut page = TextOutput::default();
     if let Some((first, rest)) = causes.split_first() {
         page.line(one_line(&first.headline(), EVENT_LINE));
         page.line(format_args!("fix: {}", one_line(&first.fix, EVENT_LINE / 2)));
@@ -127,8 +127,8 @@ fn event(causes: &[Finding], answer: &Response<Bytes>) -> Page {
     page
 }
 
-fn overview(status: &Status) -> Page {
-    let mut page = Page::default();
+fn overview(status: &SidecarStatus) -> TextOutput {
+    let mut page = TextOutput::default();
     let readiness = match (status.ready, status.findings.iter().any(Finding::is_error)) {
         (true, _) => paint(GOOD, "Ready"),
         (false, true) => paint(BAD, "Not ready"),
@@ -142,7 +142,7 @@ fn overview(status: &Status) -> Page {
         let healthy = status.namespaces.iter().filter(|namespace| namespace.healthy).count();
         field("Namespaces:", format!("{healthy} of {} healthy", status.namespaces.len()));
     }
-    let open = status.watches.iter().filter(|watch| watch.state == Phase::Open).count();
+    let open = status.watches.iter().filter(|watch| watch.state == WatchPhase::Open).count();
     field("Watches:", format!("{open} of {} open", status.watches.len()));
     field("Operator:", format!("health port {}; {}", status.operator.port, status.operator.role));
     let judged = status.workloads.iter().flat_map(|workloads| &workloads.items);

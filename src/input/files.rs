@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::Source;
-use crate::text::some_of;
+use crate::text::truncated_list;
 
 /// The name and help of a flag that takes manifests.
 pub trait PathFlag {
@@ -60,7 +60,7 @@ impl<F> Paths<F> {
                     found |= read(&Source::read(&file, limit)?)?;
                 }
             }
-            let names = some_of(group.iter().map(|path| Source::name_of(path)), 3);
+            let names = truncated_list(group.iter().map(|path| Source::name_of(path)), 3);
             let verb = if group.len() == 1 { "holds" } else { "hold" };
             let in_folder = group.iter().any(|path| path.is_dir());
             let hint = if in_folder { " (only .yaml, .yml and .json files are read, and no subfolder)" } else { "" };

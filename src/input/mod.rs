@@ -23,7 +23,7 @@ use serde_saphyr::{
 
 pub use self::{
     files::{PathFlag, Paths, has_manifest_extension},
-    objects::Object,
+    objects::RawObject,
 };
 
 pub const MIB: u64 = 1 << 20;

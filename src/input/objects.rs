@@ -16,7 +16,7 @@ use super::{Source, helm, parse_yaml};
 const OBJECTS_PER_THREAD: usize = 500;
 
 /// One object, not yet parsed, so that the caller builds only what it needs.
-pub struct Object<'a> {
+pub struct RawObject<'a> {
     body: Body<'a>,
     /// `Role` inside a `RoleList`, whose items need not repeat their kind.
     pub listed_as: &'a str,
@@ -28,7 +28,7 @@ enum Body<'a> {
     Yaml(&'a Value, u64),
 }
 
-impl<'a> Object<'a> {
+impl<'a> RawObject<'a> {
     pub fn json(text: &'a str, listed_as: &'a str) -> Self {
         Self { body: Body::Json(text), listed_as }
     }
@@ -84,7 +84,7 @@ fn item_kind(kind: &Value, has_items: bool) -> Option<&str> {
 
 impl Source {
     /// What `read` makes of each object, in order. Its error gains the file and the line.
-    pub fn read_objects<T: Send>(&self, read: impl Fn(&Object) -> Result<T> + Sync) -> Result<Vec<T>> {
+    pub fn read_objects<T: Send>(&self, read: impl Fn(&RawObject) -> Result<T> + Sync) -> Result<Vec<T>> {
         let yaml = match self.may_be_json().then(|| self.json_documents()) {
             Some(Ok(documents)) => {
                 return self.read_all(&documents.iter().flat_map(json_objects).collect::<Vec<_>>(), &read);
@@ -105,9 +105,13 @@ impl Source {
         self.text.lines().map(str::trim).any(|line| !matches!(line, "" | "---" | "null") && !line.starts_with('#'))
     }
 
-    fn read_all<T: Send>(&self, objects: &[Object], read: &(dyn Fn(&Object) -> Result<T> + Sync)) -> Result<Vec<T>> {
+    fn read_all<T: Send>(
+        &self,
+        objects: &[RawObject],
+        read: &(dyn Fn(&RawObject) -> Result<T> + Sync),
+    ) -> Result<Vec<T>> {
         let read_one = |object| read(object).with_context(|| format!("{}: line {}", self.name, self.line_of(object)));
-        let read_share = |share| <[Object]>::iter(share).map(read_one).collect::<Result<Vec<_>>>();
+        let read_share = |share| <[RawObject]>::iter(share).map(read_one).collect::<Result<Vec<_>>>();
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let mut shares = objects.chunks(objects.len().div_ceil(cores).max(OBJECTS_PER_THREAD));
         thread::scope(|scope| {
@@ -121,7 +125,7 @@ impl Source {
         })
     }
 
-    fn line_of(&self, object: &Object) -> u64 {
+    fn line_of(&self, object: &RawObject) -> u64 {
         match object.body {
             Body::Json(text) => {
                 self.text[..text.as_ptr().addr() - self.text.as_ptr().addr()].matches('\n').count() as u64 + 1
@@ -164,18 +168,18 @@ impl Source {
     }
 }
 
-fn json_objects<'a>((Envelope { kind, items }, whole): &'a (Envelope, &str)) -> Vec<Object<'a>> {
+fn json_objects<'a>((Envelope { kind, items }, whole): &'a (Envelope, &str)) -> Vec<RawObject<'a>> {
     match item_kind(kind, !items.is_empty()) {
-        Some(listed_as) => items.iter().map(|item| Object::json(item.get(), listed_as)).collect(),
-        None => vec![Object::json(whole, "")],
+        Some(listed_as) => items.iter().map(|item| RawObject::json(item.get(), listed_as)).collect(),
+        None => vec![RawObject::json(whole, "")],
     }
 }
 
-fn yaml_objects(Spanned { value, referenced, .. }: &Spanned<Value>) -> impl Iterator<Item = Object<'_>> {
+fn yaml_objects(Spanned { value, referenced, .. }: &Spanned<Value>) -> impl Iterator<Item = RawObject<'_>> {
     let items = value.as_array().or(value["items"].as_array()).map(Vec::as_slice);
     let (listed_as, items) = match item_kind(&value["kind"], items.is_some()) {
         Some(kind) => (kind, items.unwrap_or_default()),
         None => ("", std::slice::from_ref(value)),
     };
-    items.iter().map(move |item| Object { body: Body::Yaml(item, referenced.line()), listed_as })
+    items.iter().map(move |item| RawObject { body: Body::Yaml(item, referenced.line()), listed_as })
 }

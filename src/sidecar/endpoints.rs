@@ -16,10 +16,10 @@ use http_body_util::Either;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use self::page_cache::{PageBody, PageCache};
-use super::{Sidecar, metrics, status::Status, vitals::Vitals};
+use super::{Sidecar, metrics, status::SidecarStatus, watchdog::Watchdog};
 use crate::{
-    judge::{finding::Finding, report::Report},
-    text::{one_line, some_joined},
+    health::{finding::Finding, report::Report},
+    text::{one_line, truncated_join},
 };
 
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -42,7 +42,7 @@ pub type PageRequest = (Page, oneshot::Sender<String>);
 
 impl Page {
     pub(super) fn render(self, sidecar: &Sidecar, report: &Report) -> String {
-        let status = Status::of(sidecar, report);
+        let status = SidecarStatus::of(sidecar, report);
         match self {
             Self::Metrics => metrics::render(&status),
             Self::Status => serde_json::to_string(&status).unwrap_or_default() + "\n",
@@ -68,8 +68,8 @@ impl Probe {
 }
 
 /// All that the port knows.
-pub struct Board {
-    pub vitals: Vitals,
+pub struct HttpState {
+    pub watchdog: Watchdog,
     report: watch::Sender<Arc<Report>>,
     stopping: AtomicBool,
     pages: mpsc::Sender<PageRequest>,
@@ -77,11 +77,11 @@ pub struct Board {
     metrics_cache: PageCache,
 }
 
-impl Board {
+impl HttpState {
     pub fn new() -> (Arc<Self>, mpsc::Receiver<PageRequest>) {
         let (pages, requests) = mpsc::channel(PAGE_QUEUE);
-        let (vitals, report, stopping, status_cache, metrics_cache) = Default::default();
-        (Arc::new(Self { vitals, report, stopping, pages, status_cache, metrics_cache }), requests)
+        let (watchdog, report, stopping, status_cache, metrics_cache) = Default::default();
+        (Arc::new(Self { watchdog, report, stopping, pages, status_cache, metrics_cache }), requests)
     }
 
     pub fn publish(&self, report: Arc<Report>) {
@@ -150,7 +150,7 @@ impl Board {
     fn failure(&self, probe: Probe, check: &str, report: &Report) -> Option<String> {
         if check == "self" {
             let stopping = probe == Probe::Ready && self.stopping.load(Ordering::Relaxed);
-            return self.vitals.failure().or(stopping.then(|| "ShuttingDown: a signal came".into()));
+            return self.watchdog.failure().or(stopping.then(|| "ShuttingDown: a signal came".into()));
         }
         let waiting = match probe {
             Probe::Live => return report.restart_for.clone(),
@@ -159,11 +159,11 @@ impl Board {
         };
         let counts = |finding: &&Finding| match probe {
             _ if finding.check != check => false,
-            Probe::Startup if !finding.reason.holds_up_startup() => false,
+            Probe::Startup if !finding.reason.fails_startup() => false,
             // Before the first pass, trouble within the grace is the reason for the wait.
             _ => finding.is_error() || waiting && finding.reason.is_inconclusive(),
         };
-        let headlines = some_joined(report.findings.iter().filter(counts).map(Finding::headline), 3, " | ");
+        let headlines = truncated_join(report.findings.iter().filter(counts).map(Finding::headline), 3, " | ");
         if !headlines.is_empty() {
             return Some(headlines);
         }
@@ -172,7 +172,7 @@ impl Board {
         }
         // A startup probe that has not latched must fail somewhere, even with nothing to blame.
         let blameless =
-            probe == Probe::Startup && check == "watches" && !report.errors().any(|f| f.reason.holds_up_startup());
+            probe == Probe::Startup && check == "watches" && !report.errors().any(|f| f.reason.fails_startup());
         (waiting && check != "operator" || blameless).then(|| "Starting: the first full pass is not over".into())
     }
 
@@ -213,17 +213,17 @@ fn respond(status: StatusCode, format: &'static str, body: Body) -> Response<Bod
 mod tests {
     use super::*;
 
-    async fn livez(board: &Board) -> (u16, String) {
-        let response = board.answer(&Method::GET, &Uri::from_static("/livez/self")).await;
+    async fn livez(http: &HttpState) -> (u16, String) {
+        let response = http.answer(&Method::GET, &Uri::from_static("/livez/self")).await;
         let (head, Body::Left(body)) = response.into_parts() else { panic!("a probe answers with a short text") };
         (head.status.as_u16(), body)
     }
 
     #[tokio::test]
     async fn a_task_that_panics_fails_livez_even_if_the_panic_cannot_be_written() {
-        let (board, _) = Board::new();
-        assert_eq!(livez(&board).await, (200, "ok".into()));
-        let vitals = board.vitals.clone();
+        let (http, _) = HttpState::new();
+        assert_eq!(livez(&http).await, (200, "ok".into()));
+        let watchdog = http.watchdog.clone();
         let (_until_the_end, test_ended) = std::sync::mpsc::channel::<()>();
         std::thread::spawn(move || {
             let (blocked, report) = (std::thread::current().id(), std::panic::take_hook());
@@ -234,28 +234,28 @@ mod tests {
                 }
                 report(panic);
             }));
-            vitals.guard_this_thread("gathering");
+            watchdog.guard_this_thread("gathering");
             crate::block_on(async { Ok(tokio::task::spawn_local(async { panic!("on purpose") }).await.is_ok()) })
         });
         let failed = async {
-            while livez(&board).await.0 == 200 {
+            while livez(&http).await.0 == 200 {
                 tokio::task::yield_now().await;
             }
         };
         tokio::time::timeout(Duration::from_mins(1), failed).await.unwrap();
-        assert!(livez(&board).await.1.contains("the gathering loop has panicked"));
+        assert!(livez(&http).await.1.contains("the gathering loop has panicked"));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_loop_that_hangs_fails_livez_until_it_is_heard_from() {
-        let (board, _) = Board::new();
-        let pulse = board.vitals.pulse("reviews");
-        pulse.beat(Duration::from_secs(10));
+        let (http, _) = HttpState::new();
+        let heartbeat = http.watchdog.heartbeat("reviews");
+        heartbeat.beat(Duration::from_secs(10));
         tokio::time::advance(Duration::from_secs(40)).await;
-        assert_eq!(livez(&board).await.0, 200);
+        assert_eq!(livez(&http).await.0, 200);
         tokio::time::advance(Duration::from_secs(1)).await;
-        assert!(matches!(livez(&board).await, (500, body) if body.contains("the reviews loop is stuck")));
-        pulse.beat(Duration::ZERO);
-        assert_eq!(livez(&board).await.0, 200);
+        assert!(matches!(livez(&http).await, (500, body) if body.contains("the reviews loop is stuck")));
+        heartbeat.beat(Duration::ZERO);
+        assert_eq!(livez(&http).await.0, 200);
     }
 }

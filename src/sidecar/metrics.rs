@@ -8,8 +8,8 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{logging, status::Status};
-use crate::judge::watches::Phase;
+use super::{logging, status::SidecarStatus};
+use crate::state::watches::WatchPhase;
 
 pub const FORMAT: &str = prometheus_text::CONTENT_TYPE;
 /// Under `-A`, tenants choose the names. Namespaces past this many share one label value.
@@ -46,7 +46,7 @@ impl<'a> Scrape<'a> {
     }
 }
 
-pub fn render(status: &Status) -> String {
+pub fn render(status: &SidecarStatus) -> String {
     let mut scrape = Scrape { registry: Registry::with_prefix("operator_probe"), namespaces: BTreeSet::new() };
     scrape.gauge("version", "The sidecar's version", [(vec![("version", status.version.clone())], 1)]);
     scrape.single("ready", "1 while /readyz passes", status.ready);
@@ -62,7 +62,7 @@ pub fn render(status: &Status) -> String {
 
     let mut findings = BTreeSet::new();
     for finding in &status.findings {
-        let named = finding.namespaces.iter().map(crate::requirements::names::Namespace::as_str);
+        let named = finding.namespaces.iter().map(crate::spec::names::Namespace::as_str);
         for namespace in named.chain(finding.namespaces.is_empty().then_some("")) {
             let (reason, severity) = (format!("{:?}", finding.reason), finding.severity.as_str().into());
             findings.insert(vec![scrape.namespace(namespace), ("reason", reason), ("severity", severity)]);
@@ -85,7 +85,8 @@ pub fn render(status: &Status) -> String {
         "1 for each watched namespace that is not served",
         lost.into_iter().map(|labels| (labels, 1)),
     );
-    let none = [Phase::Waiting, Phase::Listing, Phase::Open, Phase::Failing].map(|phase| (phase, 0));
+    let none =
+        [WatchPhase::Waiting, WatchPhase::Listing, WatchPhase::Open, WatchPhase::Failing].map(|phase| (phase, 0));
     let phases = status.watches.iter().map(|watch| (watch.state, 1)).chain(none);
     scrape.gauge("watches", "Our own watches", phases.map(|(phase, count)| (state(&format!("{phase:?}")), count)));
 

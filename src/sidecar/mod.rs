@@ -13,7 +13,7 @@ mod server;
 mod stalls;
 pub mod status;
 mod triggers;
-mod vitals;
+mod watchdog;
 mod watching;
 
 use std::{
@@ -35,22 +35,20 @@ use tracing::{info, warn};
 
 pub use self::server::listen;
 use self::{
-    endpoints::{Board, PageRequest},
+    endpoints::{HttpState, PageRequest},
     triggers::Triggers,
-    vitals::Pulse,
+    watchdog::Heartbeat,
     watching::Watches,
 };
 use crate::{
-    cluster::{api::Api, connection::Connection, watch::Traffic},
-    judge::{
-        Facts, Policy,
-        config::Config,
+    health::{
         finding::Finding,
-        objects::ObjectChecks,
         report::{Judge, Report},
-        workloads::Workloads,
     },
-    requirements::{intent::Intent, settings::ReadConfig},
+    k8s::{api::Api, connection::Connection, watch::WatchLimiter},
+    spec::{probe_spec::ProbeSpec, settings::ReadConfig},
+    state::{Policy, State, config::OperatorConfig, objects::ObjectChecks},
+    workloads::WorkloadStore,
 };
 
 /// Long enough to fail a probe that is under way, and well within the promised second.
@@ -61,12 +59,12 @@ const JUDGE_PERIOD: Duration = Duration::from_secs(1);
 const JUDGE_SPACING: Duration = Duration::from_millis(25);
 const REQUESTS_AT_ONCE: usize = 8;
 
-pub struct Options {
+pub struct SidecarOptions {
     pub connection: Connection,
-    pub intent: Intent,
+    pub probe_spec: ProbeSpec,
     pub read_config: Option<ReadConfig>,
     pub object_checks: ObjectChecks,
-    pub workloads: Option<RefCell<Box<dyn Workloads>>>,
+    pub workloads: Option<RefCell<Box<dyn WorkloadStore>>>,
     pub policy: Policy,
     pub interval: Duration,
     /// The time between two reviews in steady state.
@@ -75,11 +73,11 @@ pub struct Options {
 
 /// What the gathering tasks share. They all run on one thread.
 struct Sidecar {
-    options: Options,
+    options: SidecarOptions,
     api: Api,
-    facts: RefCell<Facts>,
-    traffic: Traffic,
-    board: Arc<Board>,
+    state: RefCell<State>,
+    limiter: WatchLimiter,
+    http: Arc<HttpState>,
     /// Facts have changed in a way that a probe should show at once.
     changed: Notify,
     /// Something has been marked stale.
@@ -91,23 +89,28 @@ struct Sidecar {
 }
 
 impl Sidecar {
-    fn replan(&self, facts: &mut Facts) {
-        facts.ledger.plan_is_stale = true;
+    fn replan(&self, state: &mut State) {
+        state.access.plan_is_stale = true;
         self.review_now.notify_one();
     }
 }
 
 /// Serves until a signal comes. Only bad input is an error. `operator_config` is the operator's config at start.
-pub async fn run(listener: TcpListener, config: kube::Config, operator_config: Config, options: Options) -> Result<()> {
+pub async fn run(
+    listener: TcpListener,
+    config: kube::Config,
+    operator_config: OperatorConfig,
+    options: SidecarOptions,
+) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut stop = async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
-    let (board, pages) = Board::new();
+    let (http, pages) = HttpState::new();
     let (refuse, refused) = oneshot::channel();
     let gather = {
-        let (board, pulse) = (board.clone(), board.vitals.pulse("judge"));
+        let (http, heartbeat) = (http.clone(), http.watchdog.heartbeat("judge"));
         move || {
-            board.vitals.guard_this_thread("gathering");
-            refuse.send(crate::block_on(gather(config, operator_config, options, board, pulse, pages)))
+            http.watchdog.guard_this_thread("gathering");
+            refuse.send(crate::block_on(gather(config, operator_config, options, http, heartbeat, pages)))
         }
     };
     std::thread::Builder::new()
@@ -117,62 +120,62 @@ pub async fn run(listener: TcpListener, config: kube::Config, operator_config: C
         .context("cannot start a thread")?;
 
     info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
-    tokio::spawn(server::serve(tokio::net::TcpListener::from_std(listener)?, board.clone()));
+    tokio::spawn(server::serve(tokio::net::TcpListener::from_std(listener)?, http.clone()));
     tokio::select! {
         Ok(Err(bad_input)) = refused => return Err(bad_input),
         () = stop() => info!("shutting down"),
     }
-    board.begin_shutdown();
+    http.begin_shutdown();
     tokio::select! { () = sleep(DRAIN) => (), () = stop() => () }
     Ok(())
 }
 
 async fn gather(
     config: kube::Config,
-    operator_config: Config,
-    options: Options,
-    board: Arc<Board>,
-    pulse: Pulse,
+    operator_config: OperatorConfig,
+    options: SidecarOptions,
+    http: Arc<HttpState>,
+    heartbeat: Heartbeat,
     pages: mpsc::Receiver<PageRequest>,
 ) -> Result<()> {
     let api = Api::new(&options.connection, config, REQUESTS_AT_ONCE)?;
     let sidecar = Rc::new(Sidecar {
         options,
         api,
-        facts: RefCell::new(Facts { config: operator_config, ..Facts::default() }),
-        traffic: Traffic::default(),
-        board,
+        state: RefCell::new(State { config: operator_config, ..State::default() }),
+        limiter: WatchLimiter::default(),
+        http,
         changed: Notify::new(),
         review_now: Notify::new(),
         look_now: Notify::new(),
         rbac_watches: RefCell::default(),
     });
     observing::start(&sidecar);
-    tokio::task::spawn_local(judge(sidecar.clone(), pulse, pages));
+    tokio::task::spawn_local(judge(sidecar.clone(), heartbeat, pages));
     reviewing::run(sidecar).await
 }
 
 /// Turns facts into the published report, and renders the pages that need more than the report.
-async fn judge(sidecar: Rc<Sidecar>, pulse: Pulse, mut pages: mpsc::Receiver<PageRequest>) {
+async fn judge(sidecar: Rc<Sidecar>, heartbeat: Heartbeat, mut pages: mpsc::Receiver<PageRequest>) {
     let sidecar = &sidecar;
     let mut judge = Judge::new(sidecar.options.policy.clone());
     let (mut watches, mut triggers) = (Watches::default(), Triggers::default());
     let mut requested: Option<PageRequest> = None;
     let mut logged = Arc::<Report>::default();
     loop {
-        pulse.beat(JUDGE_PERIOD);
+        heartbeat.beat(JUDGE_PERIOD);
         watches.reconcile(sidecar);
         triggers.reconcile(sidecar);
-        let report = Arc::new(judge.assess(&mut sidecar.facts.borrow_mut(), Instant::now()));
-        let is_reviewing = sidecar.facts.borrow().ledger.has_stale_answers();
+        let report = Arc::new(judge.assess(&mut sidecar.state.borrow_mut(), Instant::now()));
+        let is_reviewing = sidecar.state.borrow().access.has_stale_answers();
         if is_reviewing {
             sidecar.review_now.notify_one();
         }
-        sidecar.board.publish(report.clone());
+        sidecar.http.publish(report.clone());
         // A finding grows with each namespace of a burst, and only where it ends is news.
         let is_held_up = {
-            let facts = sidecar.facts.borrow();
-            facts.outage.is_some() || facts.config.never_read
+            let state = sidecar.state.borrow();
+            state.outage.is_some() || state.config.never_read
         };
         if !is_reviewing || is_held_up {
             log_changes(&logged, &report);
@@ -197,7 +200,7 @@ fn log_changes(before: &Report, now: &Report) {
         (a.reason, a.severity) == (b.reason, b.severity) && (a.reason.is_inconclusive() || a.summary == b.summary)
     };
     for gone in before.findings.iter().filter(|old| !now.findings.iter().any(|new| old.is_continued_by(new))) {
-        info!(reason = ?gone.reason, namespaces = %crate::text::some_of(&gone.namespaces, 5), "resolved");
+        info!(reason = ?gone.reason, namespaces = %crate::text::truncated_list(&gone.namespaces, 5), "resolved");
     }
     for new in now.findings.iter().filter(|new| !before.findings.iter().any(|old| same(old, new))) {
         let Finding { reason, summary, fix, details, .. } = new;

@@ -23,8 +23,8 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::endpoints::Board;
-use crate::judge::trouble::is_out_of_descriptors;
+use super::endpoints::HttpState;
+use crate::k8s::error::is_out_of_descriptors;
 
 /// Past this, the oldest connection makes room, so that idle clients cannot keep the kubelet out.
 const MOST_CONNECTIONS: usize = 256;
@@ -63,7 +63,7 @@ pub fn listen(address: Option<SocketAddr>, port: u16) -> Result<TcpListener> {
     bind().with_context(|| format!("cannot listen on {}", address.map_or(format!("port {port}"), |at| at.to_string())))
 }
 
-pub async fn serve(listener: tokio::net::TcpListener, board: Arc<Board>) {
+pub async fn serve(listener: tokio::net::TcpListener, http: Arc<HttpState>) {
     let mut connections = VecDeque::<(Instant, JoinHandle<()>)>::new();
     loop {
         let accepted = accept(&listener).await;
@@ -76,7 +76,9 @@ pub async fn serve(listener: tokio::net::TcpListener, board: Arc<Board>) {
             oldest.abort();
         }
         match accepted {
-            Ok((stream, _)) => connections.push_back((Instant::now(), tokio::spawn(converse(stream, board.clone())))),
+            Ok((stream, _)) => {
+                connections.push_back((Instant::now(), tokio::spawn(serve_connection(stream, http.clone()))))
+            }
             Err(_) => sleep(Duration::from_millis(10)).await,
         }
     }
@@ -92,15 +94,15 @@ async fn accept(listener: &tokio::net::TcpListener) -> io::Result<(TcpStream, So
     .await
 }
 
-async fn converse(stream: TcpStream, board: Arc<Board>) {
+async fn serve_connection(stream: TcpStream, http: Arc<HttpState>) {
     // A client that sends nothing is given no buffers.
     if timeout(HEADER_DEADLINE, stream.readable()).await.is_err() {
         return;
     }
     drop(stream.set_nodelay(true));
-    let board = &board;
+    let http = &http;
     let service = service_fn(|request: http::Request<_>| async move {
-        Ok::<_, Infallible>(board.answer(request.method(), request.uri()).await)
+        Ok::<_, Infallible>(http.answer(request.method(), request.uri()).await)
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(BUFFER_SIZE).half_close(true);

@@ -6,29 +6,31 @@ use serde::{Deserialize, Serialize};
 
 use super::{Sidecar, endpoints::Probe};
 use crate::{
-    judge::{
-        election::Leader,
+    health::{
         finding::Finding,
-        ledger::Presence,
         report::{Report, Rollup},
-        restart::Restart,
-        watches::{Phase, WatchId, WatchState},
-        workloads::{Verdict, Workload},
+        restart::RestartSafety,
     },
-    requirements::names::Namespace,
+    spec::names::Namespace,
+    state::{
+        access::NamespacePhase,
+        election::Leader,
+        watches::{WatchId, WatchPhase, WatchState},
+    },
     text::timestamp,
+    workloads::{Verdict, Workload},
 };
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Status {
+pub struct SidecarStatus {
     pub version: String,
     pub identity: Option<String>,
     pub ready: bool,
     pub live: bool,
     pub started: bool,
     pub rollup: Rollup,
-    pub restart: Restart,
+    pub restart: RestartSafety,
     pub operator: OperatorStatus,
     pub findings: Vec<Finding>,
     pub namespaces: Vec<NamespaceStatus>,
@@ -62,7 +64,7 @@ pub struct OperatorStatus {
 pub struct NamespaceStatus {
     pub name: Namespace,
     pub healthy: bool,
-    pub presence: Presence,
+    pub presence: NamespacePhase,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -70,63 +72,63 @@ pub struct NamespaceStatus {
 pub struct WatchStatus {
     pub resource: String,
     pub namespace: String,
-    pub state: Phase,
+    pub state: WatchPhase,
     pub failing_since: Option<String>,
     pub last_error: Option<String>,
     pub last_sign_of_life: Option<String>,
 }
 
-impl Status {
+impl SidecarStatus {
     pub(super) fn of(sidecar: &Sidecar, report: &Report) -> Self {
-        let facts = sidecar.facts.borrow();
-        let namespaces = facts.ledger.places.iter().filter_map(|(place, standing)| {
-            let name = place.namespace().filter(|namespace| facts.ledger.is_tenant(namespace))?.clone();
-            let healthy = standing.reviewed.is_some() && !report.unhealthy.contains(&name);
-            Some(NamespaceStatus { name, healthy, presence: standing.presence })
+        let state = sidecar.state.borrow();
+        let namespaces = state.access.targets.iter().filter_map(|(target, namespace_access)| {
+            let name = target.namespace().filter(|namespace| state.access.is_tenant(namespace))?.clone();
+            let healthy = namespace_access.reviewed.is_some() && !report.unhealthy.contains(&name);
+            Some(NamespaceStatus { name, healthy, presence: namespace_access.presence })
         });
-        let watches = facts.watches.iter().map(|(id, watch)| WatchStatus {
+        let watches = state.watches.iter().map(|(id, watch)| WatchStatus {
             resource: id.resource.clone(),
-            namespace: id.place.as_str().into(),
+            namespace: id.target.as_str().into(),
             state: watch.phase,
             failing_since: watch.failing.as_ref().map(|run| timestamp(run.since)),
             last_error: watch.last_error.clone(),
             last_sign_of_life: watch.last_sign_of_life.map(timestamp),
         });
-        let oldest_review = facts.ledger.visited().into_iter().filter_map(|(_, standing)| standing.reviewed).min();
+        let oldest_review =
+            state.access.visited().into_iter().filter_map(|(_, namespace_access)| namespace_access.reviewed).min();
         let workloads = sidecar.options.workloads.as_ref().map(|workloads| {
             let is_fresh = |id: &WatchId| {
                 let within_grace = |watch: &WatchState| {
                     watch.failing.as_ref().is_none_or(|run| run.since.elapsed() < sidecar.options.policy.grace)
                 };
-                facts
-                    .watches
-                    .get(id)
-                    .is_some_and(|watch| matches!(watch.phase, Phase::Open | Phase::Failing) && within_grace(watch))
+                state.watches.get(id).is_some_and(|watch| {
+                    matches!(watch.phase, WatchPhase::Open | WatchPhase::Failing) && within_grace(watch)
+                })
             };
-            let mut items = workloads.borrow().verdicts(&is_fresh, facts.config.selectors().next().is_none());
+            let mut items = workloads.borrow().verdicts(&is_fresh, state.config.selectors().next().is_none());
             items.sort_by_key(|item| item.verdict);
             WorkloadsStatus { rollup: Verdict::roll_up(items.iter().map(|item| item.verdict)), items }
         });
-        let port = match facts.config.running.health_url {
+        let port = match state.config.running.health_url {
             None => "not checked",
-            Some(_) if facts.port.is_up() => "up",
-            Some(_) if facts.port.is_down() => "down",
+            Some(_) if state.port.is_up() => "up",
+            Some(_) if state.port.is_down() => "down",
             Some(_) => "starting",
         };
-        let role = match facts.config.running.lease {
+        let role = match state.config.running.lease {
             None => "no election",
-            Some(_) if facts.leader(&sidecar.options.policy.pod, std::time::Instant::now()) == Leader::ThisPod => {
+            Some(_) if state.leader(&sidecar.options.policy.pod, std::time::Instant::now()) == Leader::ThisPod => {
                 "leader"
             }
             Some(_) => "standby",
         };
         let leader =
-            facts.election.as_ref().map(|election| election.lease.holder.clone()).filter(|name| !name.is_empty());
+            state.election.as_ref().map(|election| election.lease.holder.clone()).filter(|name| !name.is_empty());
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
-            identity: facts.identity.as_ref().map(|identity| identity.user.clone()),
-            ready: sidecar.board.verdict(Probe::Ready, report).is_none(),
-            live: sidecar.board.verdict(Probe::Live, report).is_none(),
+            identity: state.identity.as_ref().map(|identity| identity.user.clone()),
+            ready: sidecar.http.verdict(Probe::Ready, report).is_none(),
+            live: sidecar.http.verdict(Probe::Live, report).is_none(),
             started: report.started,
             rollup: report.rollup,
             restart: report.restart.clone(),

@@ -6,12 +6,12 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
 use super::{Sidecar, watching::Task};
 use crate::{
-    cluster::{
+    k8s::{
         list::Collection,
-        watch::{Signal, Watch},
+        watch::{Watch, WatchEvent},
     },
-    judge::bindings::Bindings,
-    requirements::{names::Place, rules::Permission},
+    spec::{names::Target, rules::Permission},
+    state::bindings::Bindings,
 };
 
 const GROUP: &str = "rbac.authorization.k8s.io";
@@ -32,7 +32,7 @@ pub struct Triggers {
 
 impl Triggers {
     pub(super) fn reconcile(&mut self, sidecar: &Rc<Sidecar>) {
-        let rules = &sidecar.facts.borrow().ledger.cluster_rules;
+        let rules = &sidecar.state.borrow().access.cluster_rules;
         for (kind, plural) in KINDS {
             if ["list", "watch"].iter().all(|verb| rules.grant(&Permission::new(verb, GROUP, plural))) {
                 self.tasks.entry(kind).or_insert_with(|| {
@@ -47,36 +47,36 @@ impl Triggers {
 
 async fn follow(sidecar: Rc<Sidecar>, bindings: Rc<RefCell<Bindings>>, kind: &'static str, plural: &str) {
     let mut listing = false;
-    let mut signal = |signal: Signal| match signal {
-        Signal::Listing => {
+    let mut signal = |signal: WatchEvent| match signal {
+        WatchEvent::Listing => {
             listing = true;
             bindings.borrow_mut().forget(kind);
         }
-        Signal::Listed => listing = false,
-        Signal::Alive => drop(sidecar.rbac_watches.borrow_mut().insert(kind)),
-        Signal::Failed(_) => drop(sidecar.rbac_watches.borrow_mut().remove(kind)),
-        Signal::Applied(json) | Signal::Deleted(json) => {
-            let facts = sidecar.facts.borrow();
-            let Some((object, identity)) = serde_json::from_str(json).ok().zip(facts.identity.as_ref()) else { return };
-            let places = bindings.borrow_mut().see(kind, object, matches!(signal, Signal::Deleted(_)), identity);
-            if !listing && places.iter().any(|place| facts.ledger.places.contains_key(place)) {
-                tokio::task::spawn_local(review(sidecar.clone(), places));
+        WatchEvent::Listed => listing = false,
+        WatchEvent::Alive => drop(sidecar.rbac_watches.borrow_mut().insert(kind)),
+        WatchEvent::Failed(_) => drop(sidecar.rbac_watches.borrow_mut().remove(kind)),
+        WatchEvent::Applied(json) | WatchEvent::Deleted(json) => {
+            let state = sidecar.state.borrow();
+            let Some((object, identity)) = serde_json::from_str(json).ok().zip(state.identity.as_ref()) else { return };
+            let targets = bindings.borrow_mut().see(kind, object, matches!(signal, WatchEvent::Deleted(_)), identity);
+            if !listing && targets.iter().any(|target| state.access.targets.contains_key(target)) {
+                tokio::task::spawn_local(review(sidecar.clone(), targets));
             }
         }
     };
-    let everything = Collection::of(&format!("{GROUP}/v1"), plural, &Place::Cluster);
+    let everything = Collection::of(&format!("{GROUP}/v1"), plural, &Target::Cluster);
     let collection =
         Collection { metadata_only: !kind.ends_with("Binding"), page_size: super::watching::PAGE_SIZE, ..everything };
-    let (api, traffic) = (&sidecar.api, &sidecar.traffic);
-    Watch { api, traffic, collection: &collection, wants_objects: true, signal: &mut signal }.run().await;
+    let (api, limiter) = (&sidecar.api, &sidecar.limiter);
+    Watch { api, limiter, collection: &collection, wants_objects: true, signal: &mut signal }.run().await;
 }
 
-async fn review(sidecar: Rc<Sidecar>, places: Vec<Place>) {
+async fn review(sidecar: Rc<Sidecar>, targets: Vec<Target>) {
     for delay in LOOKS_AFTER {
         tokio::time::sleep(delay).await;
-        let ledger = &mut sidecar.facts.borrow_mut().ledger;
-        for place in &places {
-            ledger.mark_stale(place);
+        let access = &mut sidecar.state.borrow_mut().access;
+        for target in &targets {
+            access.mark_stale(target);
         }
         sidecar.review_now.notify_one();
     }

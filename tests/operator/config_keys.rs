@@ -15,7 +15,7 @@ use crate::subject::Subject;
 use crate::support::{Probe, Process, scratch};
 
 #[allow(dead_code, reason = "the test needs only part of each row")]
-#[path = "../../src/flink/config/keys.rs"]
+#[path = "../../src/operators/flink/config/keys.rs"]
 mod keys;
 
 use keys::{KEYS, Key, LEADER_ELECTION, PREFIX, Type};

@@ -12,23 +12,26 @@ use serde::Serialize;
 pub use self::fix::print_fix;
 use super::{
     matrix,
-    needs::{Needs, policy_of},
-    print::{self, BAD, BOLD, Format, GOOD, Output, Page, WARN, paint, safe},
+    print::{self, BAD, BOLD, Format, GOOD, Output, TextOutput, WARN, paint, safe},
+    spec_args::{SpecArgs, policy_of},
     wait::Wait,
 };
 use crate::{
-    cluster::{api::Api, connection::Connection, pass},
-    flink,
-    input::duration,
-    judge::{
-        Facts,
-        finding::{Finding, Outcome, Reason},
-        ledger::{Trust, Verdict},
+    health::{
+        finding::{ExitStatus, Finding, Reason},
         report::{Judge, Report, Rollup},
-        restart::Restart,
+        restart::RestartSafety,
     },
-    requirements::{intent::Intent, profile::Level, rules::Permission, settings::Reading},
-    text::{counted, some_of},
+    input::duration,
+    k8s::{api::Api, connection::Connection},
+    operators::flink,
+    review::once as pass,
+    spec::{probe_spec::ProbeSpec, profile::Level, rules::Permission, settings::ParsedConfig},
+    state::{
+        State,
+        access::{AccessDecision, ReviewMode},
+    },
+    text::{counted, truncated_list},
 };
 
 /// A run shorter than this shows no progress bar.
@@ -52,122 +55,137 @@ pub struct Args {
     #[arg(long)]
     fix: bool,
     #[command(flatten)]
-    needs: Needs,
+    needs: SpecArgs,
     #[command(flatten)]
     connection: Connection,
 }
 
-pub async fn run(args: Args) -> Result<Outcome> {
+pub async fn run(args: Args) -> Result<ExitStatus> {
     let mut wait = Wait::up_to(args.wait);
-    let mut intent = args.needs.intent(args.connection.as_user.as_deref())?;
+    let mut probe_spec = args.needs.probe_spec(args.connection.as_user.as_deref())?;
     let located = args.connection.locate().await?;
-    intent.home = located.home;
+    probe_spec.home = located.home;
     let api = Api::new(&args.connection, located.config, pass::REQUESTS_AT_ONCE)?;
-    let trust = if args.exhaustive { Trust::Nothing } else { Trust::IfComplete };
+    let mode = if args.exhaustive { ReviewMode::Nothing } else { ReviewMode::IfComplete };
 
-    let (facts, report) = loop {
-        let mut facts = pass_with_progress(&api, &intent, args.needs.first_reading(&intent)?, trust).await?;
+    let (state, report) = loop {
+        let mut state = pass_with_progress(&api, &probe_spec, args.needs.first_config(&probe_spec)?, mode).await?;
         // Only the JSON says whether a restart is safe, and that takes a list of each kind in each namespace.
         if args.output.format == Format::Json && !args.fix {
-            pass::check_objects(&api, &mut facts, &flink::object_checks()).await;
+            pass::check_objects(&api, &mut state, &flink::object_checks()).await;
         }
-        let report = Judge::new(policy_of(&intent)).assess(&mut facts, Instant::now());
+        let report = Judge::new(policy_of(&probe_spec)).assess(&mut state, Instant::now());
 
         let Some(headline) = report.errors().next().map(Finding::headline).filter(|_| !wait.is_over()) else {
-            break (facts, report);
+            break (state, report);
         };
         wait.pause(format!("waiting: {headline}")).await;
     };
-    args.connection.as_user.iter().try_for_each(|user| facts.ensure_identity(user))?;
-    for role in facts.ledger.plan.iter().flat_map(|plan| &plan.unseen_roles) {
+    args.connection.as_user.iter().try_for_each(|user| state.ensure_identity(user))?;
+    for role in state.access.plan.iter().flat_map(|plan| &plan.unseen_roles) {
         print::note(format_args!("not checked: the manifests bind {role} but do not hold its rules"));
     }
     match args.output.format {
         format if args.fix => {
             for finding in report.errors().filter(|finding| finding.reason != Reason::Denied) {
-                print::note(format_args!("no grant mends this: {}; {}", finding.headline(), finding.fix));
+                print::note(format_args!("no grant fixes this: {}; {}", finding.headline(), finding.fix));
             }
             // A misread config can mean every namespace, which is not what anyone wants granted.
-            print_fix([&facts].into_iter().filter(|facts| facts.config.faults.is_empty()), format)?;
+            print_fix([&state].into_iter().filter(|state| state.config.faults.is_empty()), format)?;
         }
-        Format::Text => text(&facts, &report).print()?,
-        Format::Json => json(&facts, &report)?,
+        Format::Text => text(&state, &report).print()?,
+        Format::Json => json(&state, &report)?,
     }
-    Ok(Outcome::of(&report.findings))
+    Ok(ExitStatus::of(&report.findings))
 }
 
-async fn pass_with_progress(api: &Api, intent: &Intent, reading: Reading, trust: Trust) -> Result<Facts> {
+async fn pass_with_progress(
+    api: &Api,
+    probe_spec: &ProbeSpec,
+    parsed: ParsedConfig,
+    mode: ReviewMode,
+) -> Result<State> {
     let bar = ProgressBar::hidden().with_style(ProgressStyle::with_template("{bar:40} {pos}/{len} namespaces")?);
-    let progress = |finished, places| {
+    let progress = |finished, targets| {
         if bar.is_hidden() && bar.elapsed() > PATIENCE {
-            bar.set_length(places as u64);
+            bar.set_length(targets as u64);
             bar.set_draw_target(ProgressDrawTarget::stderr());
         }
         bar.inc(finished);
     };
-    let facts = pass::once(api, intent, reading, trust, &progress).await;
+    let state = pass::once(api, probe_spec, parsed, mode, &progress).await;
     bar.finish_and_clear();
-    facts
+    state
 }
 
-fn text(facts: &Facts, report: &Report) -> Page {
-    let mut page = Page::default();
-    let identity = facts.identity.as_ref().map_or("unknown".into(), |identity| safe(&identity.user));
+fn text(state: &State, report: &Report) -> TextOutput {
+    let mut page = TextOutput::default();
+    let identity = state.identity.as_ref().map_or("unknown".into(), |identity| safe(&identity.user));
     page.line(format_args!("Identity: {}", paint(BOLD, identity)));
-    matrix::draw(&mut page, &facts.ledger);
+    matrix::draw(&mut page, &state.access);
     for finding in &report.findings {
         page.line("");
         page.finding(finding);
     }
     page.line("");
-    let unproven = facts.ledger.places.iter().filter_map(|(place, standing)| {
-        place.namespace().filter(|namespace| standing.is_unlocated() && !report.unhealthy.contains(namespace))
+    let unproven = state.access.targets.iter().filter_map(|(target, namespace_access)| {
+        target.namespace().filter(|namespace| namespace_access.is_unlocated() && !report.unhealthy.contains(namespace))
     });
-    let unproven = some_of(unproven, 5);
+    let unproven = truncated_list(unproven, 5);
     if !unproven.is_empty() {
         page.line(format_args!(
             "Not checked: that {unproven} exists. It takes `get` on the namespace, or `create` in it."
         ));
     }
-    let (style, verdict) = match Outcome::of(&report.findings) {
-        Outcome::Undetermined => (WARN, "Could not determine".into()),
-        outcome => (if outcome == Outcome::Well { GOOD } else { BAD }, format!("{:?}", report.rollup)),
+    let (style, verdict) = match ExitStatus::of(&report.findings) {
+        ExitStatus::Undetermined => (WARN, "Could not determine".into()),
+        outcome => (if outcome == ExitStatus::Success { GOOD } else { BAD }, format!("{:?}", report.rollup)),
     };
-    let checks = facts.ledger.places.values().filter(|standing| standing.reviewed.is_some()).map(|s| s.answers.len());
-    let extent = facts.ledger.plan.as_ref().map(|plan| format!(" in {}", plan.extent())).unwrap_or_default();
+    let checks = state
+        .access
+        .targets
+        .values()
+        .filter(|namespace_access| namespace_access.reviewed.is_some())
+        .map(|s| s.answers.len());
+    let extent = state.access.plan.as_ref().map(|plan| format!(" in {}", plan.extent())).unwrap_or_default();
     let (checks, tally) = (counted(checks.sum(), "check"), print::tally(&report.findings));
     page.line(format_args!("{}: {checks}{extent}; {tally}", paint(style, verdict)));
     page
 }
 
-fn json(facts: &Facts, report: &Report) -> Result<()> {
+fn json(state: &State, report: &Report) -> Result<()> {
     #[derive(Serialize)]
     struct Checked<'a> {
         namespace: &'a str,
         #[serde(flatten)]
         permission: &'a Permission,
         required: bool,
-        verdict: Verdict,
+        verdict: AccessDecision,
     }
     #[derive(Serialize)]
     struct Document<'a> {
         identity: Option<&'a str>,
         rollup: Rollup,
-        restart: &'a Restart,
+        restart: &'a RestartSafety,
         findings: &'a [Finding],
         results: Vec<Checked<'a>>,
     }
-    let scales = facts.ledger.scales();
-    let results = facts.ledger.places.iter().flat_map(|(place, standing)| {
-        let checks = standing.demand.checks.iter().zip(&standing.answers).zip(scales.levels(standing));
+    let features = state.access.features();
+    let results = state.access.targets.iter().flat_map(|(target, namespace_access)| {
+        let checks = namespace_access
+            .check_set
+            .checks
+            .iter()
+            .zip(&namespace_access.answers)
+            .zip(features.levels(namespace_access));
         checks.map(|((permission, answer), level)| Checked {
-            namespace: place.as_str(),
+            namespace: target.as_str(),
             permission,
             required: level == Level::Required,
             verdict: answer.verdict,
         })
     });
-    let identity = facts.identity.as_ref().map(|identity| identity.user.as_str());
+    let identity = state.identity.as_ref().map(|identity| identity.user.as_str());
     print::json(&Document {
         identity,
         rollup: report.rollup,

@@ -10,21 +10,22 @@ use anyhow::Result;
 
 pub use self::table::{draw, tally};
 use super::{
-    needs::Namespaces,
     print::{self, Output},
+    spec_args::Namespaces,
 };
 use crate::{
-    cluster::connection::Connection,
-    flink::{
-        Kind,
-        health::{
-            self, Judgement, Millis, Resource,
+    health::finding::ExitStatus,
+    input::{MIB, PathFlag, Paths, duration, has_manifest_extension, positive_duration},
+    k8s::connection::Connection,
+    operators::flink::{
+        FlinkKind, workloads,
+        workloads::{
+            Judgement, Millis, Resource,
             roll::{Member, Roll},
         },
     },
-    input::{MIB, PathFlag, Paths, duration, has_manifest_extension, positive_duration},
-    judge::{finding::Outcome, workloads::Verdict},
-    text::{counted, some_of},
+    text::{counted, truncated_list},
+    workloads::Verdict,
 };
 
 const FILE_LIMIT: u64 = 2048 * MIB;
@@ -49,9 +50,9 @@ pub struct Args {
     #[arg(long, env = "PROBE_WAIT", value_name = "DURATION", value_parser = duration, conflicts_with_all = ["filename", "now"])]
     wait: Option<Duration>,
     /// Judge as of this time, such as 2026-09-01T12:00:00Z
-    #[arg(long, value_name = "TIME", value_parser = health::parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = workloads::parse_time)]
     now: Option<Millis>,
-    /// How long a resource may be on its way before it is Degraded
+    /// How long a resource may be in progress before it is Degraded
     #[arg(long, env = "PROBE_DEADLINE", value_name = "DURATION", default_value = "10m", value_parser = positive_duration)]
     deadline: Duration,
     #[command(flatten)]
@@ -71,7 +72,7 @@ impl PathFlag for FileFlag {
 
 #[derive(Clone)]
 struct Name {
-    kind: Option<Kind>,
+    kind: Option<FlinkKind>,
     name: String,
 }
 
@@ -98,7 +99,7 @@ impl Name {
 
 type Judged<'a> = Vec<(&'a Resource, Judgement)>;
 
-pub async fn run(mut args: Args) -> Result<Outcome> {
+pub async fn run(mut args: Args) -> Result<ExitStatus> {
     if args.files.groups.is_empty() {
         return live::from_cluster(&args).await;
     }
@@ -106,7 +107,7 @@ pub async fn run(mut args: Args) -> Result<Outcome> {
     from_files(&args)
 }
 
-fn from_files(args: &Args) -> Result<Outcome> {
+fn from_files(args: &Args) -> Result<ExitStatus> {
     let mut members = Vec::new();
     args.files.read_each(FILE_LIMIT, "Flink resource", |source| {
         let found = source.read_objects(|object| {
@@ -124,13 +125,13 @@ fn from_files(args: &Args) -> Result<Outcome> {
     let mut partial = false;
     if let Some(scope) = args.namespaces.scope()? {
         members.retain(|member| member.resource.namespace.parse().map_or(true, |namespace| scope.contains(&namespace)));
-        let places = scope.places();
-        let unseen = namespaces::without_members(&places, &members);
+        let targets = scope.targets();
+        let unseen = namespaces::without_members(&targets, &members);
         // A resource with no namespace may be in any of them, and a name that is not found has its own message.
         let all_placed = members.iter().all(|member| !member.resource.namespace.is_empty());
         partial = !unseen.is_empty() && all_placed && args.names.is_empty();
         if partial {
-            print::note(format_args!("the files hold no Flink resource in {}", some_of(unseen, 5)));
+            print::note(format_args!("the files hold no Flink resource in {}", truncated_list(unseen, 5)));
         }
     }
     let judged = args.judge(&members, &[], false);
@@ -152,7 +153,7 @@ impl Args {
 
     /// Worst first.
     fn judge<'a>(&self, members: &'a [Member], relatives: &[Member], complete: bool) -> Judged<'a> {
-        let roll = Roll::new(relatives.iter().chain(members), self.deadline, self.now.unwrap_or_else(health::now));
+        let roll = Roll::new(relatives.iter().chain(members), self.deadline, self.now.unwrap_or_else(workloads::now));
         let asked = |member: &&Member| {
             !member.resource.canary
                 && (self.names.is_empty() || self.names.iter().any(|name| name.is(&member.resource)))
@@ -170,16 +171,16 @@ impl Args {
     }
 
     /// `partial` says that some resources could not be seen.
-    fn report(&self, judged: &Judged, partial: bool) -> Result<Outcome> {
+    fn report(&self, judged: &Judged, partial: bool) -> Result<ExitStatus> {
         table::print(judged, partial, self.output.format)?;
         let missing: Vec<_> = self.unmatched(judged).filter(|_| !partial).collect();
         if !missing.is_empty() {
-            print::note(format_args!("{} not found: {}", counted(missing.len(), "name"), some_of(&missing, 5)));
+            print::note(format_args!("{} not found: {}", counted(missing.len(), "name"), truncated_list(&missing, 5)));
         }
         Ok(match judged.first().map(|(_, worst)| worst.verdict) {
-            worst if worst.is_some_and(Verdict::is_bad) || !missing.is_empty() => Outcome::Wrong,
-            worst if worst == Some(Verdict::Unknown) || partial => Outcome::Undetermined,
-            _ => Outcome::Well,
+            worst if worst.is_some_and(Verdict::is_bad) || !missing.is_empty() => ExitStatus::Failure,
+            worst if worst == Some(Verdict::Unknown) || partial => ExitStatus::Undetermined,
+            _ => ExitStatus::Success,
         })
     }
 }

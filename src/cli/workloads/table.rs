@@ -7,12 +7,13 @@ use serde::Serialize;
 
 use super::Judged;
 use crate::{
-    cli::print::{self, BAD, Format, GOOD, Page, WARN, paint, safe},
-    flink::health::{Judgement, Resource},
-    judge::{
-        report::Rollup,
-        workloads::{Verdict, Workload},
+    cli::{
+        print,
+        print::{BAD, Format, GOOD, TextOutput, WARN, paint, safe},
     },
+    health::report::Rollup,
+    operators::flink::workloads::{Judgement, Resource},
+    workloads::{Verdict, Workload},
 };
 
 #[derive(Serialize)]
@@ -58,7 +59,7 @@ pub(super) fn print(judged: &Judged, partial: bool, format: Format) -> Result<()
         Format::Text if items.is_empty() => return Ok(()),
         Format::Text => {}
     }
-    let mut page = Page::default();
+    let mut page = TextOutput::default();
     draw(&mut page, &items.iter().map(|item| &item.workload).collect::<Vec<_>>());
     let style = if rollup == Rollup::FullyHealthy { GOOD } else { WARN };
     page.line(format_args!("\n{}: {}", paint(style, format_args!("{rollup:?}")), tally(verdicts())));
@@ -72,7 +73,7 @@ pub fn tally(verdicts: impl Iterator<Item = Verdict>) -> String {
     counts.iter().map(|(verdict, count)| format!("{count} {verdict:?}")).collect::<Vec<_>>().join(", ")
 }
 
-pub fn draw(page: &mut Page, workloads: &[&Workload]) {
+pub fn draw(page: &mut TextOutput, workloads: &[&Workload]) {
     let cells = |workload: &&Workload| {
         let Workload { namespace, kind, name, verdict, cause, .. } = workload;
         let named = |text: &str| if text.is_empty() { "<none>".into() } else { safe(text) };

@@ -1,0 +1,137 @@
+//! One problem, with what, where and how to fix it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    spec::names::Namespace,
+    text::{escaped, truncated_list},
+};
+
+/// In the order of reports: causes before their effects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Reason {
+    ConfigInvalid,
+    Denied,
+    RuleSplit,
+    ResourceNotServed,
+    NamespaceMissing,
+    ConfigDrift,
+    Unauthenticated,
+    Throttled,
+    Unreachable,
+    OperatorDown,
+    OperatorStalled,
+    NoLeader,
+    WatchFailing,
+    NamespaceTerminating,
+    ConfigUnreadable,
+    LeaderUnknown,
+}
+
+impl Reason {
+    /// The named check that a finding fails.
+    pub fn check(self) -> &'static str {
+        match self {
+            Self::Denied | Self::RuleSplit | Self::Unauthenticated | Self::Throttled | Self::Unreachable => "rbac",
+            Self::NamespaceMissing | Self::NamespaceTerminating => "namespaces",
+            Self::ResourceNotServed | Self::WatchFailing => "watches",
+            _ => "operator",
+        }
+    }
+
+    /// `/startupz` never waits for the operator itself.
+    pub fn fails_startup(self) -> bool {
+        !matches!(self, Self::OperatorDown | Self::OperatorStalled | Self::NoLeader | Self::ConfigDrift)
+    }
+
+    /// We cannot tell, as opposed to knowing that something is wrong.
+    pub fn is_inconclusive(self) -> bool {
+        matches!(self, Self::Unauthenticated | Self::Throttled | Self::Unreachable | Self::WatchFailing)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+impl Severity {
+    pub fn error_if(condition: bool) -> Self {
+        if condition { Self::Error } else { Self::Warning }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub reason: Reason,
+    pub severity: Severity,
+    pub check: String,
+    pub identity: String,
+    /// Empty when it concerns the whole cluster or the operator itself.
+    pub namespaces: Vec<Namespace>,
+    /// One line that stays the same while the cause does.
+    pub summary: String,
+    pub details: Vec<String>,
+    pub fix: String,
+    pub since: String,
+}
+
+impl Finding {
+    /// The judge fills in the identity and the time. The texts hold names that others chose, so they are escaped.
+    pub fn new(reason: Reason, severity: Severity, summary: String, fix: impl Into<String>) -> Self {
+        let (identity, since) = Default::default();
+        let check = reason.check().into();
+        let (summary, fix) = (escaped(summary), escaped(fix.into()));
+        Self { reason, severity, check, identity, namespaces: vec![], summary, details: vec![], fix, since }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// Whether `later` is this same problem, perhaps grown or shrunk.
+    pub fn is_continued_by(&self, later: &Self) -> bool {
+        let overlap =
+            self.namespaces == later.namespaces || self.namespaces.iter().any(|n| later.namespaces.contains(n));
+        self.reason.is_inconclusive() && later.reason.is_inconclusive()
+            || (self.reason, self.severity) == (later.reason, later.severity) && overlap
+    }
+
+    pub fn headline(&self) -> String {
+        format!("{:?}: {}", self.reason, self.summary)
+    }
+}
+
+/// `in team-a, team-b`, or `cluster-wide`
+pub fn located(namespaces: &[Namespace]) -> String {
+    if namespaces.is_empty() { "cluster-wide".into() } else { format!("in {}", truncated_list(namespaces, 3)) }
+}
+
+/// The contract's exit codes for one-shot commands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExitStatus {
+    Success = 0,
+    Failure = 1,
+    BadInput = 2,
+    Undetermined = 3,
+}
+
+impl ExitStatus {
+    pub fn of(findings: &[Finding]) -> Self {
+        let errors = findings.iter().filter(|finding| finding.is_error());
+        match errors.map(|finding| finding.reason.is_inconclusive()).min() {
+            None => Self::Success,
+            Some(true) => Self::Undetermined,
+            Some(false) => Self::Failure,
+        }
+    }
+}

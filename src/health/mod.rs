@@ -1,0 +1,6 @@
+//! Turns the state into a report.
+
+pub mod access;
+pub mod finding;
+pub mod report;
+pub mod restart;

@@ -1,0 +1,15 @@
+//! Requests to the API server. Everything here returns values, and writes no shared state.
+
+pub mod api;
+pub mod builtin;
+mod client;
+pub mod connection;
+pub mod discovery;
+pub mod error;
+pub mod lease;
+pub mod list;
+pub mod presence;
+pub mod reviews;
+pub mod stall_check;
+mod transport;
+pub mod watch;

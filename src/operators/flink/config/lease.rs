@@ -1,0 +1,70 @@
+//! The rules for leader election that span several keys.
+
+use std::time::Duration;
+
+use super::{
+    Parsed,
+    keys::{LEADER_ELECTION, PREFIX},
+    refusal, values,
+};
+use crate::{
+    spec::{names::object_name, settings::ConfigError},
+    text::format_duration,
+};
+
+/// The name of the Lease, if leader election is on. Adds a fault for each broken rule.
+pub fn read(parsed: &mut Parsed) -> Option<String> {
+    if !parsed.is_on(LEADER_ELECTION) {
+        return None;
+    }
+    parsed.faults.extend(timing_faults(parsed).unwrap_or_default());
+    let key = "leader-election.lease-name";
+    let Some(value) = parsed.value(key) else {
+        parsed.faults.push(refusal("leader election is on but its Lease has no name", format!("set {PREFIX}{key}")));
+        return None;
+    };
+    let name = object_name(&value.text).ok();
+    if name.is_none() {
+        let summary = format!("{}: {PREFIX}{key} is not a valid name, so the operator will never lead", value.origin);
+        parsed.faults.push(ConfigError { summary, fix: value.fix("write a lower-case object name") });
+    }
+    name
+}
+
+/// fabric8 requires lease-duration > renew-deadline > 2.2 × retry-period.
+/// `None` if one of them is no duration, which is a fault of its own.
+fn timing_faults(parsed: &Parsed) -> Option<Vec<ConfigError>> {
+    let lease = Timing::read(parsed, "lease-duration", 15)?;
+    let renew = Timing::read(parsed, "renew-deadline", 10)?;
+    let retry = Timing::read(parsed, "retry-period", 2)?;
+    // fabric8 rounds the jitter up to a whole millisecond.
+    let jitter = Duration::from_millis((retry.duration.as_millis() * 12).div_ceil(10).try_into().unwrap_or(u64::MAX));
+
+    let mut faults = Vec::new();
+    let fix = "choose timings with lease-duration > renew-deadline > 2.2 times retry-period";
+    if lease.duration <= renew.duration {
+        let cause = format!("{PREFIX}leader-election.{} is not longer than {}", lease.description, renew.description);
+        faults.push(refusal(&cause, fix));
+    }
+    if renew.duration <= retry.duration.saturating_add(jitter) {
+        let (renew, retry) = (renew.description, retry.description);
+        faults.push(refusal(&format!("{PREFIX}leader-election.{renew} is not longer than 2.2 times {retry}"), fix));
+    }
+    Some(faults)
+}
+
+struct Timing {
+    duration: Duration,
+    /// `renew-deadline (10s, the default)`
+    description: String,
+}
+
+impl Timing {
+    fn read(parsed: &Parsed, name: &str, default_seconds: u64) -> Option<Self> {
+        let (duration, origin) = match parsed.value(&format!("leader-election.{name}")) {
+            Some(value) => (values::duration(&value.text)?, value.origin.as_str()),
+            None => (Duration::from_secs(default_seconds), "the default"),
+        };
+        Some(Self { duration, description: format!("{name} ({}, {origin})", format_duration(duration)) })
+    }
+}
