@@ -11,11 +11,12 @@ use super::{
     print::{self, BAD, BOLD, Format, GOOD, Output, TextOutput, paint, safe},
     workloads,
 };
+use crate::health::probes::Probe;
 use crate::{
     health::finding::{ExitStatus, Finding},
     http_client,
     input::positive_duration,
-    sidecar::status::SidecarStatus,
+    sidecar::status::{OperatorRole, SidecarStatus},
     state::watches::WatchPhase,
     text::{format_duration, one_line},
 };
@@ -34,7 +35,7 @@ pub struct Args {
     address: Option<String>,
     /// Act as an exec probe: exit 0 if this probe passes, else print the cause for the pod's Events
     #[arg(long)]
-    probe: Option<Probe>,
+    probe: Option<ProbeName>,
     /// Give up after this long
     #[arg(long, env = "PROBE_TIMEOUT", value_name = "DURATION", default_value = "4s", value_parser = positive_duration)]
     timeout: Duration,
@@ -43,7 +44,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Probe {
+enum ProbeName {
     Readyz,
     Startupz,
     Livez,
@@ -90,12 +91,12 @@ async fn ask(authority: &str, args: &Args) -> Result<ExitStatus> {
     ensure!(response.status().is_success(), "/statusz answers {}", response.status());
     let status: SidecarStatus =
         serde_json::from_slice(response.body()).ok().context("it is not a probe sidecar of this version")?;
-    let counts = |finding: &&Finding| match args.probe {
-        Some(Probe::Livez) => false,
-        Some(Probe::Startupz) => finding.reason.fails_startup(),
-        _ => true,
+let probe = match args.probe {
+        Some(ProbeName::Livez) => Probe::Live,
+        Some(ProbeName::Startupz) => Probe::Startup,
+        Some(ProbeName::Readyz) | None => Probe::Ready,
     };
-    let causes: Vec<_> = status.findings.iter().filter(|finding| finding.is_error()).filter(counts).cloned().collect();
+    let causes: Vec<_> = status.findings.iter().filter(|finding| probe.is_failed_by(finding)).cloned().collect();
     match (args.output.format, &answer) {
         (Format::Json, _) => print::json(&status)?,
         (Format::Text, Some(answer)) => event(&causes, answer).print()?,
@@ -109,13 +110,13 @@ async fn ask(authority: &str, args: &Args) -> Result<ExitStatus> {
     })
 }
 
-/// Holds no time or count that moves, so that the kubelet folds repeats into one Event.
+/// The text for the pod's Event. It holds no time or count that moves, so that the kubelet folds repeats into one Event.
 fn event(causes: &[Finding], answer: &Response<Bytes>) -> TextOutput {
     let mut page = TextOutput::default();
     if let Some((first, rest)) = causes.split_first() {
         page.line(one_line(&first.headline(), EVENT_LINE));
         page.line(format_args!("fix: {}", one_line(&first.fix, EVENT_LINE / 2)));
-        let also = rest.iter().map(|finding| format!("{:?}", finding.reason)).collect::<Vec<_>>().join(", ");
+        let also = rest.iter().map(|finding| finding.reason.to_string()).collect::<Vec<_>>().join(", ");
         if !also.is_empty() {
             page.line(format_args!("also: {also}; see `probe status`"));
         }
@@ -144,7 +145,12 @@ fn overview(status: &SidecarStatus) -> TextOutput {
     }
     let open = status.watches.iter().filter(|watch| watch.state == WatchPhase::Open).count();
     field("Watches:", format!("{open} of {} open", status.watches.len()));
-    field("Operator:", format!("health port {}; {}", status.operator.port, status.operator.role));
+let role = match status.operator.role {
+        OperatorRole::Leader => "leader",
+        OperatorRole::Standby => "standby",
+        OperatorRole::NoElection => "no election",
+    };
+    field("Operator:", format!("health port {}; {role}", status.operator.port));
     let judged = status.workloads.iter().flat_map(|workloads| &workloads.items);
     if let Some(workloads) = &status.workloads {
         let counts = workloads::tally(judged.clone().map(|item| item.verdict));
@@ -159,10 +165,10 @@ fn overview(status: &SidecarStatus) -> TextOutput {
         page.finding(finding);
         page.line(format_args!("    since {}", safe(&finding.since)));
     }
-    let troubled: Vec<_> = judged.filter(|item| !item.verdict.is_good()).collect();
-    if !troubled.is_empty() {
+    let not_good: Vec<_> = judged.filter(|item| !item.verdict.is_good()).collect();
+    if !not_good.is_empty() {
         page.line("");
-        workloads::draw(&mut page, &troubled[..troubled.len().min(MOST_WORKLOADS)]);
+        workloads::draw(&mut page, &not_good[..not_good.len().min(MOST_WORKLOADS)]);
         page.line("`probe workloads` lists them all, with their errors.");
     }
     page

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::finding::{Finding, Reason, Severity, location};
 use crate::{
-    health::finding::{Finding, Reason, Severity, located},
     spec::{
         names::{Namespace, Target, WatchedNamespaces},
         plan::RequiredPermission,
@@ -11,100 +11,93 @@ use crate::{
         rules::phrases,
     },
     state::{
-        Policy,
-        access::{AccessDecision, AccessState, EnabledFeatures, NamespaceGroup, NamespacePhase},
+        State,
+        access::{AccessDecision, NamespaceGroup, NamespacePhase},
     },
     text::{escaped, truncated_join, truncated_list},
 };
 
-pub const GRANT: &str = "apply what `probe check-rbac --fix` prints, run in the sidecar or with the same flags";
-
-pub fn findings(access: &AccessState, groups: &[NamespaceGroup], user: &str, policy: &Policy) -> Vec<Finding> {
-    let features = access.features();
-    let mut findings: Vec<_> = groups.iter().filter_map(|group| denied(access, &features, group, user)).collect();
-    let watches_all = access.plan.as_ref().is_some_and(|plan| plan.scope == WatchedNamespaces::All);
+pub(super) fn findings(state: &State, groups: &[NamespaceGroup]) -> Vec<Finding> {
+    let mut findings: Vec<_> = groups.iter().filter_map(|group| denied(state, group)).collect();
+    let watches_all = state.access.plan.as_ref().is_some_and(|plan| plan.scope == WatchedNamespaces::All);
     if watches_all && findings.iter().any(|finding| finding.is_error() && finding.namespaces.is_empty()) {
-        // The same lost ClusterRoleBinding shows in the operator's own namespace too.
+        // The same lost ClusterRoleBinding shows as a warning in the operator's own namespace too.
         findings.retain(Finding::is_error);
     }
-    findings.extend(groups.iter().filter_map(split_rule));
-    findings.extend(not_served(&features, groups));
-    findings.extend(absent(access));
-    let authorizer_error = access
-        .targets
-        .values()
-        .filter_map(|namespace_access| namespace_access.authorizer_error.as_ref())
-        .min_by_key(|run| run.since);
-    findings.extend(authorizer_error.map(|run| Finding {
-        details: vec![run.error.to_string()],
-        ..Finding::new(
-            Reason::Unreachable,
-            Severity::error_if(run.outlasts(policy.grace)),
-            "cannot tell whether permissions hold: one of the cluster's authorizers fails".into(),
-            "check the authorization webhook in the API server's log",
-        )
-    }));
+    findings.extend(groups.iter().filter_map(|group| split_rule(state, group)));
+    findings.extend(not_served(state, groups));
+    findings.extend(namespaces_missing(state));
+    findings.extend(namespaces_terminating(state));
+    findings.extend(authorizer_failing(state));
     findings
 }
 
-fn denied(access: &AccessState, features: &EnabledFeatures, group: &NamespaceGroup, user: &str) -> Option<Finding> {
-    let NamespaceGroup { namespace_access, namespaces } = group;
-    let refused = features.refused(namespace_access);
-    let worst = refused
-        .iter()
-        .map(|(_, level)| *level)
-        .max()
-        .filter(|_| namespace_access.presence != NamespacePhase::Missing)?;
-    let lacking: Vec<_> = refused.iter().filter(|(_, level)| *level == worst).map(|(need, _)| *need).collect();
-    let what = |most| truncated_join(phrases(lacking.iter().map(|need| &need.permission)), most, "; ");
-    let (target, mut details) = (located(namespaces), explained(&lacking));
+/// How to grant what is missing.
+pub(super) fn grant_advice(state: &State) -> &'static str {
+    let default = "apply what `probe check-rbac --fix` prints, run in the sidecar or with the same flags";
+    state.policy.grant_advice.unwrap_or(default)
+}
 
-    let granted_here = |(need, verdict): (&RequiredPermission, AccessDecision)| {
-        verdict == AccessDecision::Allowed && (namespaces.is_empty() || !access.cluster_rules.grant(&need.permission))
+/// The needs as RBAC phrases, such as `get,list pods; create secrets and 2 more`.
+fn describe(needs: &[&RequiredPermission], most: usize) -> String {
+    truncated_join(phrases(needs.iter().map(|need| &need.permission)), most, "; ")
+}
+
+/// Names the denials of the highest level. Where nothing at all is granted, it points at the missing binding instead.
+fn denied(state: &State, group: &NamespaceGroup) -> Option<Finding> {
+    let NamespaceGroup { namespace_access, namespaces } = group;
+    if namespace_access.presence == NamespacePhase::Missing {
+        return None;
+    }
+    let denied = state.access.features().denied(namespace_access);
+    let worst = denied.iter().map(|(_, level)| *level).max()?;
+    let lacking: Vec<_> = denied.iter().filter(|(_, level)| *level == worst).map(|(need, _)| *need).collect();
+
+    let is_cluster_wide = namespaces.is_empty();
+    let is_granted_here = |(need, decision): (&RequiredPermission, AccessDecision)| {
+        decision == AccessDecision::Allowed && (is_cluster_wide || !state.access.cluster_rules.grant(&need.permission))
     };
-    let beyond_a_fix = namespaces.is_empty() && !lacking.iter().any(|need| need.may_be_granted_at(&Target::Cluster));
-    let (summary, fix) = if beyond_a_fix {
+    let has_binding = namespace_access.has_role_binding || namespace_access.needs().any(is_granted_here);
+    let fix_would_not_grant = is_cluster_wide && !lacking.iter().any(|need| need.may_be_granted_at(&Target::Cluster));
+
+    let user = state.identity.as_ref().map_or("", |identity| &identity.user);
+    let may_not = |most| format!("{user} may not, {}: {}", location(namespaces), describe(&lacking, most));
+    let mut details = explanations(&lacking);
+    let (summary, fix) = if fix_would_not_grant {
         let fix = "nothing, if the operator does not use it; else bind it with a ClusterRoleBinding in the manifests";
-        (format!("{user} may not, {target}: {}", what(3)), fix.into())
-    } else if worst < Level::Required || namespace_access.has_role_binding || namespace_access.needs().any(granted_here)
-    {
-        (format!("{user} may not, {target}: {}", what(3)), format!("grant it: {GRANT}"))
+        (may_not(3), fix.into())
+    } else if worst < Level::Required || has_binding {
+        (may_not(3), format!("grant it: {}", grant_advice(state)))
     } else {
         details.truncate(1);
-        let binding = if namespaces.is_empty() { "ClusterRoleBinding" } else { "RoleBinding" };
-        let unseen = !namespaces.is_empty() && namespace_access.presence == NamespacePhase::Unknown;
-        let doubt = if unseen { ", or the namespace does not exist" } else { "" };
-        let check = if unseen { "check the namespace's name, then " } else { "" };
-        (
-            format!("{user} may not, {target}: {}. It has no {binding} for them{doubt}", what(1)),
-            format!("{check}add or restore the {binding}, or {GRANT}"),
-        )
+        let binding = if is_cluster_wide { "ClusterRoleBinding" } else { "RoleBinding" };
+        let summary = format!("{}. It has no {binding} for them", may_not(1));
+        let fix = format!("add or restore the {binding}, or {}", grant_advice(state));
+        if !is_cluster_wide && namespace_access.presence == NamespacePhase::Unknown {
+            (format!("{summary}, or the namespace does not exist"), format!("check the namespace's name, then {fix}"))
+        } else {
+            (summary, fix)
+        }
     };
-    details.extend(
-        (!namespace_access.denial_reason.is_empty())
-            .then(|| escaped(format!("the authorizer says: {}", namespace_access.denial_reason))),
-    );
+    if !namespace_access.denial_reason.is_empty() {
+        details.push(escaped(format!("the authorizer says: {}", namespace_access.denial_reason)));
+    }
     let finding = Finding::new(Reason::Denied, Severity::error_if(worst == Level::Required), summary, fix);
     Some(Finding { namespaces: namespaces.clone(), details, ..finding })
 }
 
-fn split_rule(group: &NamespaceGroup) -> Option<Finding> {
-    let needs: Vec<_> = group.namespace_access.split_needs().collect();
+fn split_rule(state: &State, group: &NamespaceGroup) -> Option<Finding> {
+    let needs = group.namespace_access.split_needs();
     let severity = Severity::error_if(needs.first()?.level == Level::Required);
-    let what = truncated_join(phrases(needs.iter().map(|need| &need.permission)), 3, "; ");
-    let summary = format!("no single rule {} grants {what}", located(&group.namespaces));
-    let finding = Finding::new(Reason::RuleSplit, severity, summary, format!("add one: {GRANT}"));
-    Some(Finding { details: explained(&needs), ..finding })
+    let summary = format!("no single rule {} grants {}", location(&group.namespaces), describe(&needs, 3));
+    let finding = Finding::new(Reason::RuleSplit, severity, summary, format!("add one: {}", grant_advice(state)));
+    Some(Finding { details: explanations(&needs), ..finding })
 }
 
 /// One line for each entry of the profile: what it is for, and what breaks without it.
-fn explained(needs: &[&RequiredPermission]) -> Vec<String> {
+fn explanations(needs: &[&RequiredPermission]) -> Vec<String> {
     let entries = needs.chunk_by(|a, b| a.source.why == b.source.why && a.source.without == b.source.without);
-    let line = |entry: &[&RequiredPermission]| {
-        let what = truncated_join(phrases(entry.iter().map(|need| &need.permission)), 4, "; ");
-        purpose(entry[0]).map(|purpose| format!("{what}: {purpose}"))
-    };
-    entries.filter_map(line).collect()
+    entries.filter_map(|entry| Some(format!("{}: {}", describe(entry, 4), purpose(entry[0])?))).collect()
 }
 
 fn purpose(need: &RequiredPermission) -> Option<String> {
@@ -112,27 +105,66 @@ fn purpose(need: &RequiredPermission) -> Option<String> {
     if need.is_from_manifest() && need.level == Level::Optional {
         return Some("it is cluster-scoped, so a Role or RoleBinding cannot grant it".into());
     }
-    let versions = source.versions().filter(|_| !need.in_all_versions).map(|range| format!(" (operator {range})"));
-    let why = (!source.why.is_empty()).then(|| format!("{}{}", source.why, versions.unwrap_or_default()));
-    let without = (!source.without.is_empty()).then(|| format!("without it, {}", source.without));
-    [why, without].into_iter().flatten().reduce(|why, without| format!("{why}; {without}"))
+    let mut parts = Vec::new();
+    if !source.why.is_empty() {
+        parts.push(match source.versions() {
+            Some(range) if !need.in_all_versions => format!("{} (operator {range})", source.why),
+            _ => source.why.clone(),
+        });
+    }
+    if !source.without.is_empty() {
+        parts.push(format!("without it, {}", source.without));
+    }
+    (!parts.is_empty()).then(|| parts.join("; "))
 }
 
-fn not_served(features: &EnabledFeatures, groups: &[NamespaceGroup]) -> Vec<Finding> {
-    let mut absent = BTreeMap::<String, (Level, &RequiredPermission)>::new();
-    for namespace_access in groups.iter().map(|group| group.namespace_access) {
-        for (need, _) in namespace_access.needs() {
-            let asked = &need.permission;
-            // Discovery never lists `finalizers`, and manifests may grant any subresource.
-            let listed = || need.kind.as_ref().is_none_or(|kind| kind.verbs_of(&asked.subresource).is_some());
-            let (name, ceiling) = match (need.is_served(), need.is_from_manifest()) {
-                (false, false) => (asked.kind(), Level::Required),
-                (false, true) => (asked.kind(), Level::Optional),
-                (true, false) if asked.subresource != "finalizers" && !listed() => (asked.object(), Level::Optional),
-                _ => continue,
-            };
-            let level = features.level(need, namespace_access).min(ceiling);
-            let known = absent.entry(name).or_insert((level, need));
+/// With no version given: what is lacking that some version cannot work without, among the `wanted` needs.
+pub(super) fn lacking_for_some_versions(
+    groups: &[NamespaceGroup],
+    wanted: impl Fn(&RequiredPermission) -> bool,
+) -> Vec<String> {
+    let reviewed = groups.iter().filter(|group| group.namespace_access.reviewed.is_some());
+    let mut by_versions = BTreeMap::<_, Vec<&RequiredPermission>>::new();
+    for (need, decision) in reviewed.flat_map(|group| group.namespace_access.needs()) {
+        if !need.in_all_versions && need.source.level == Level::Required && !decision.satisfies(need) && wanted(need) {
+            by_versions.entry((need.source.versions(), need.is_served())).or_default().push(need);
+        }
+    }
+    let mut lines = Vec::new();
+    for ((versions, is_served), needs) in by_versions {
+        let lacking = if is_served {
+            describe(&needs, 2)
+        } else {
+            let kinds: BTreeSet<_> = needs.iter().map(|need| need.permission.kind()).collect();
+            format!("the CRD {}", truncated_list(kinds, 2))
+        };
+        lines.push(format!("operator {} needs {lacking}", versions.unwrap_or_default()));
+    }
+    lines
+}
+
+/// The kind or subresource that discovery does not list for `need`, and the highest level that this can have.
+fn unlisted_name(need: &RequiredPermission) -> Option<(String, Level)> {
+    let permission = &need.permission;
+    if !need.is_served() {
+        return Some((permission.kind(), if need.is_from_manifest() { Level::Optional } else { Level::Required }));
+    }
+    // Discovery never lists `finalizers`, and manifests may grant any subresource.
+    if need.is_from_manifest() || permission.subresource == "finalizers" {
+        return None;
+    }
+    let is_unlisted = need.kind.as_ref()?.verbs_of(&permission.subresource).is_none();
+    is_unlisted.then(|| (permission.object(), Level::Optional))
+}
+
+fn not_served(state: &State, groups: &[NamespaceGroup]) -> Vec<Finding> {
+    let features = state.access.features();
+    let mut unlisted = BTreeMap::<String, (Level, &RequiredPermission)>::new();
+    for group in groups {
+        for (need, _) in group.namespace_access.needs() {
+            let Some((name, highest)) = unlisted_name(need) else { continue };
+            let level = features.level(need, group.namespace_access).min(highest);
+            let known = unlisted.entry(name).or_insert((level, need));
             if level > known.0 {
                 *known = (level, need);
             }
@@ -140,11 +172,15 @@ fn not_served(features: &EnabledFeatures, groups: &[NamespaceGroup]) -> Vec<Find
     }
     let mut findings = Vec::new();
     for level in [Level::Required, Level::Optional] {
-        let kinds = absent.iter().filter(|(_, (weight, _))| *weight == level).map(|(name, (_, need))| (name, *need));
+        let kinds = unlisted.iter().filter(|(_, (of_kind, _))| *of_kind == level).map(|(name, (_, need))| (name, *need));
         let (unknown, missing): (Vec<_>, Vec<_>) = kinds.partition(|(_, need)| need.down_api.is_some());
         let severity = Severity::error_if(level == Level::Required);
-        findings.extend((!missing.is_empty()).then(|| missing_kinds(&missing, severity)));
-        findings.extend((!unknown.is_empty()).then(|| kinds_of_down_apis(&unknown, severity)));
+        if !missing.is_empty() {
+            findings.push(missing_kinds(&missing, severity));
+        }
+        if !unknown.is_empty() {
+            findings.push(kinds_of_down_apis(&unknown, severity));
+        }
     }
     findings
 }
@@ -174,27 +210,32 @@ fn purposes(kinds: &[(&String, &RequiredPermission)]) -> Vec<String> {
     kinds.iter().filter_map(|(name, need)| Some(format!("{name}: {}", purpose(need)?))).collect()
 }
 
-fn absent(access: &AccessState) -> impl Iterator<Item = Finding> {
-    let table = [
-        (
-            NamespacePhase::Missing,
-            Reason::NamespaceMissing,
-            Severity::Error,
-            "no such namespace",
-            "correct the name in the operator's list of namespaces, or create the namespace",
-        ),
-        (
-            NamespacePhase::Terminating,
-            Reason::NamespaceTerminating,
-            Severity::Warning,
-            "being deleted",
-            "take it off the operator's list of namespaces once its resources are gone",
-        ),
-    ];
-    table.into_iter().filter_map(|(presence, reason, severity, state, fix)| {
-        let targets = access.targets.iter().filter(|(_, namespace_access)| namespace_access.presence == presence);
-        let namespaces: Vec<Namespace> = targets.filter_map(|(target, _)| target.namespace().cloned()).collect();
-        let summary = format!("{state}: {}", truncated_list(&namespaces, 5));
-        (!namespaces.is_empty()).then(|| Finding { namespaces, ..Finding::new(reason, severity, summary, fix) })
-    })
+/// The namespaces in this phase, unless there are none.
+fn namespaces_in(state: &State, phase: NamespacePhase) -> Option<Vec<Namespace>> {
+    let targets = state.access.targets.iter().filter(|(_, known)| known.presence == phase);
+    let namespaces: Vec<_> = targets.filter_map(|(target, _)| target.namespace().cloned()).collect();
+    (!namespaces.is_empty()).then_some(namespaces)
+}
+
+fn namespaces_missing(state: &State) -> Option<Finding> {
+    let namespaces = namespaces_in(state, NamespacePhase::Missing)?;
+    let summary = format!("no such namespace: {}", truncated_list(&namespaces, 5));
+    let fix = "correct the name in the operator's list of namespaces, or create the namespace";
+    Some(Finding { namespaces, ..Finding::new(Reason::NamespaceMissing, Severity::Error, summary, fix) })
+}
+
+fn namespaces_terminating(state: &State) -> Option<Finding> {
+    let namespaces = namespaces_in(state, NamespacePhase::Terminating)?;
+    let summary = format!("being deleted: {}", truncated_list(&namespaces, 5));
+    let fix = "take it off the operator's list of namespaces once its resources are gone";
+    Some(Finding { namespaces, ..Finding::new(Reason::NamespaceTerminating, Severity::Warning, summary, fix) })
+}
+
+fn authorizer_failing(state: &State) -> Option<Finding> {
+    let streaks = state.access.targets.values().filter_map(|known| known.authorizer_error.as_ref());
+    let oldest = streaks.min_by_key(|failures| failures.since)?;
+    let severity = Severity::error_if(oldest.outlasts(state.policy.grace));
+    let summary = "cannot tell whether permissions hold: one of the cluster's authorizers fails".into();
+    let fix = "check the authorization webhook in the API server's log";
+    Some(Finding { details: vec![oldest.error.to_string()], ..Finding::new(Reason::Unreachable, severity, summary, fix) })
 }

@@ -1,5 +1,7 @@
 //! One problem, with what, where and how to fix it.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -7,7 +9,7 @@ use crate::{
     text::{escaped, truncated_list},
 };
 
-/// In the order of reports: causes before their effects.
+/// Why a finding is made. They are in the order of reports: causes before their effects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Reason {
     ConfigInvalid,
@@ -28,6 +30,13 @@ pub enum Reason {
     LeaderUnknown,
 }
 
+/// The reason's name, as in JSON, the log and the metrics' labels.
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl Reason {
     /// The named check that a finding fails.
     pub fn check(self) -> &'static str {
@@ -39,12 +48,12 @@ impl Reason {
         }
     }
 
-    /// `/startupz` never waits for the operator itself.
+    /// Whether it fails `/startupz`, which never waits for the operator itself.
     pub fn fails_startup(self) -> bool {
         !matches!(self, Self::OperatorDown | Self::OperatorStalled | Self::NoLeader | Self::ConfigDrift)
     }
 
-    /// We cannot tell, as opposed to knowing that something is wrong.
+    /// Whether it means that we cannot tell, as opposed to knowing that something is wrong.
     pub fn is_inconclusive(self) -> bool {
         matches!(self, Self::Unauthenticated | Self::Throttled | Self::Unreachable | Self::WatchFailing)
     }
@@ -86,12 +95,9 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// The judge fills in the identity and the time. The texts hold names that others chose, so they are escaped.
+    /// `assess` fills in the identity and the time. The texts hold names that others chose, so they are escaped.
     pub fn new(reason: Reason, severity: Severity, summary: String, fix: impl Into<String>) -> Self {
-        let (identity, since) = Default::default();
-        let check = reason.check().into();
-        let (summary, fix) = (escaped(summary), escaped(fix.into()));
-        Self { reason, severity, check, identity, namespaces: vec![], summary, details: vec![], fix, since }
+Self { reason, severity, check: reason.check().into(), identity: String::new(), namespaces: Vec::new(), summary: escaped(summary), details: Vec::new(), fix: escaped(fix.into()), since: String::new() }
     }
 
     pub fn is_error(&self) -> bool {
@@ -107,16 +113,16 @@ impl Finding {
     }
 
     pub fn headline(&self) -> String {
-        format!("{:?}: {}", self.reason, self.summary)
+        format!("{}: {}", self.reason, self.summary)
     }
 }
 
-/// `in team-a, team-b`, or `cluster-wide`
-pub fn located(namespaces: &[Namespace]) -> String {
+/// Where something holds: `in team-a, team-b`, or `cluster-wide`
+pub fn location(namespaces: &[Namespace]) -> String {
     if namespaces.is_empty() { "cluster-wide".into() } else { format!("in {}", truncated_list(namespaces, 3)) }
 }
 
-/// The contract's exit codes for one-shot commands.
+/// The exit codes of one-shot commands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExitStatus {
     Success = 0,

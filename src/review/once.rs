@@ -5,67 +5,68 @@ use std::{cell::RefCell, time::Instant};
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
 
+use super::reviewer::{AccessReviewer, TARGETS_AT_ONCE};
 use crate::{
     k8s::{api::Api, list::Collection, stall_check::WatchedObject},
-    review::reviewer::{AccessReviewer, TARGETS_AT_ONCE},
     spec::{probe_spec::ProbeSpec, settings::ParsedConfig},
     state::{
-        State,
+        Policy, State,
         access::ReviewMode,
         config::OperatorConfig,
-        failure_streak::FailureStreak,
         objects::ObjectChecks,
-        watches,
-        watches::{Wanted, WatchId},
+        observation::{Observation, SeenObject, WatchUpdate},
+        store::Store,
+        watches::{self, WantedWatch, WatchId},
     },
 };
 
 pub const REQUESTS_AT_ONCE: usize = 16;
 
-/// Trouble with the cluster becomes a fact; only bad input is an error.
-/// `progress` is told how many places have just been finished, and how many there are.
-pub async fn once(
+/// Reviews everything in the spec. A failed request is recorded in the state; only bad input is an error.
+/// `progress` is told how many targets have just been finished, and how many there are.
+pub async fn review_all(
     api: &Api,
     probe_spec: &ProbeSpec,
-    mut parsed: ParsedConfig,
+    policy: Policy,
+    mut config: ParsedConfig,
     mode: ReviewMode,
     progress: &dyn Fn(u64, usize),
 ) -> Result<State> {
-    // One pass does not sample the operator's port, and must not wait for it.
-    parsed.settings.health_url = None;
-    let state = RefCell::new(State { config: OperatorConfig::new(parsed), ..State::default() });
-    let progress = |finished| progress(finished, state.borrow().access.targets.len());
-    let reviewer = AccessReviewer::new(api, &state, mode, &progress);
-    let mut result = reviewer.begin().await;
+    // One pass does not check the operator's port, and must not wait for it.
+    config.settings.health_url = None;
+    let store = Store::new(State::new(policy, OperatorConfig::new(config)));
+    let progress = |finished| progress(finished, store.read().access.targets.len());
+    let reviewer = AccessReviewer::new(api, &store, mode, &progress);
+
+    let mut result = reviewer.prepare().await;
     if result.is_ok() {
         reviewer.plan(probe_spec)?;
-        if state.borrow().access.lacks_a_required_kind() {
+        if store.read().access.lacks_a_required_kind() {
             result = reviewer.confirm_discovery().await;
             reviewer.plan(probe_spec)?;
         }
     }
-    while result.is_ok() && !state.borrow().access.is_current() {
+    while result.is_ok() && !store.read().access.is_current() {
         result = reviewer.review_stale().await;
     }
-    if result.is_ok() {
-        let unlocated: Vec<_> = state.borrow().access.unlocated().cloned().collect();
-        stream::iter(&unlocated).for_each_concurrent(TARGETS_AT_ONCE, |target| reviewer.look(target)).await;
-    }
-    let mut state = state.take();
     if let Err(error) = result {
-        FailureStreak::extend(&mut state.outage, error, Instant::now());
+        store.observe(Observation::ApiFailed(error));
+    } else {
+        let unchecked: Vec<_> = store.read().access.needing_existence_check().cloned().collect();
+        stream::iter(&unchecked).for_each_concurrent(TARGETS_AT_ONCE, |target| reviewer.recheck_exists(target)).await;
     }
-    Ok(state)
+    Ok(store.into_state())
 }
 
-/// Lists the objects that the operator reads when it starts, and notes those that it cannot read.
+/// Lists the objects that the operator reads when it starts, and records those that it cannot read.
 /// A collection that cannot be listed stays unchecked.
 pub async fn check_objects(api: &Api, state: &mut State, checks: &ObjectChecks) {
     let selector = state.config.disk.selector.clone().unwrap_or_default();
     let wanted = watches::wanted(&state.access);
-    let objects = &RefCell::new(&mut state.objects);
-    let check_collection = async |(id, wanted): (WatchId, Wanted)| {
-        let Some((check, kind)) = checks.get(&id.resource).zip(wanted.need.kind.as_ref()) else { return };
+    let state = RefCell::new(state);
+    let check_collection = async |(id, wanted): (WatchId, WantedWatch)| {
+        let (Some(check), Some(kind)) = (checks.get(&id.resource), &wanted.need.kind) else { return };
+        let observe = |update| state.borrow_mut().apply(Observation::Watch(&id, update), Instant::now());
         let mut collection = Collection::of(&kind.api_version(), &kind.plural, &id.target);
         if !check.ignores_selector {
             collection.selector.clone_from(&selector);
@@ -74,12 +75,15 @@ pub async fn check_objects(api: &Api, state: &mut State, checks: &ObjectChecks) 
             if let Some(field) = (check.unreadable_field)(json)
                 && let Some(WatchedObject { metadata, .. }) = WatchedObject::parse(json)
             {
-                objects.borrow_mut().record(&id, &metadata.namespace, &metadata.name, Some(field));
+                observe(WatchUpdate::Object(SeenObject {
+                    unreadable_field: Some(field),
+                    ..SeenObject::named(metadata.namespace, metadata.name)
+                }));
             }
         };
-        objects.borrow_mut().begin_list(&id);
+        observe(WatchUpdate::Listing { checks_objects: true });
         if collection.list(api, &mut visit).await.is_ok() {
-            objects.borrow_mut().end_list(&id);
+            observe(WatchUpdate::Listed);
         }
     };
     let possible = wanted.into_iter().filter(|(_, wanted)| wanted.possible);

@@ -1,4 +1,4 @@
-//! Fills the ledger: the same pass serves `check-rbac` once and the sidecar for ever.
+//! Asks about permissions, kinds and namespaces, and sends the answers to the store.
 
 use std::{
     cell::{Cell, RefCell},
@@ -13,238 +13,235 @@ use futures_util::{
 };
 
 use crate::{
-    k8s::{api::Api, discovery::Discovery, error::ApiError, presence, presence::ExistenceRequest, reviews},
-    spec::{
-        api_resources::ApiResource, names::Target, plan::RequiredPermission, probe_spec::ProbeSpec, profile::Level,
-        rules::Rules,
+    k8s::{
+        api::Api,
+        discovery::Discovery,
+        error::ApiError,
+        namespace::{self, ExistenceRequest},
+        reviews,
     },
+    spec::{api_resources::ApiResource, names::Target, profile::Level, probe_spec::ProbeSpec, rules::Rules},
     state::{
-        State,
         access::{AccessDecision, NamespaceAccess, NamespacePhase, ReviewMode},
+        observation::{Observation, Stale},
+        store::Store,
     },
 };
 
 pub const TARGETS_AT_ONCE: usize = 16;
-/// How long one sign that the API server has started vouches for its refusals.
-const STARTED_HOLDS: Duration = Duration::from_secs(1);
+/// For this long after the API server said that it had started, its denials are believed.
+const STARTED_IS_FRESH_FOR: Duration = Duration::from_secs(1);
 
 pub struct AccessReviewer<'a> {
     api: &'a Api,
-    state: &'a RefCell<State>,
+    store: &'a Store,
     mode: ReviewMode,
-    /// Called after each answer, with the number of places just finished.
+    /// Called after each answer, with the number of targets just finished.
     progress: &'a dyn Fn(u64),
     discovery: RefCell<Discovery>,
-    /// How to look for each tenant's namespace; absent where our rights leave no way.
+    /// How to check that each tenant's namespace exists; absent where our permissions leave no way.
     existence_requests: RefCell<HashMap<Target, ExistenceRequest>>,
+    /// When the API server last said that it had started.
     seen_started: Cell<Option<Instant>>,
 }
 
 impl<'a> AccessReviewer<'a> {
-    pub fn new(api: &'a Api, state: &'a RefCell<State>, mode: ReviewMode, progress: &'a dyn Fn(u64)) -> Self {
-        let (discovery, existence_requests, seen_started) = Default::default();
-        Self { api, state, mode, progress, discovery, existence_requests, seen_started }
+    pub fn new(api: &'a Api, store: &'a Store, mode: ReviewMode, progress: &'a dyn Fn(u64)) -> Self {
+        Self {
+            api,
+            store,
+            mode,
+            progress,
+            discovery: RefCell::default(),
+            existence_requests: RefCell::default(),
+            seen_started: Cell::default(),
+        }
     }
 
-    /// Learns what a plan is made from: who we are, what is served, and what is granted cluster-wide.
-    pub async fn begin(&self) -> Result<(), ApiError> {
+    /// Reads what a plan is made from: who we are, what is served, and what is granted cluster-wide.
+    pub async fn prepare(&self) -> Result<(), ApiError> {
         let api = self.api;
         let (identity, discovery, rules) =
             try_join3(reviews::identity(api), Discovery::read(api), reviews::rules(api, &Target::Cluster)).await?;
         self.discovery.replace(discovery);
-        let mut state = self.state.borrow_mut();
-        (state.identity, state.access.cluster_rules) = (Some(identity), rules);
+        self.store.observe(Observation::Identity(identity));
+        self.store.observe(Observation::ClusterRules(rules));
         Ok(())
     }
 
+    /// Makes a new plan from the spec, the operator's config and discovery. It fails only on bad input.
     pub fn plan(&self, probe_spec: &ProbeSpec) -> anyhow::Result<()> {
-        let mut state = self.state.borrow_mut();
-        let plan = probe_spec.plan(
-            &state.config.disk,
-            &state.identity.clone().unwrap_or_default(),
-            &self.discovery.borrow().api_resources,
-        )?;
+        let plan = {
+            let state = self.store.read();
+            let identity = state.identity.clone().unwrap_or_default();
+            probe_spec.plan(&state.config.disk, &identity, &self.discovery.borrow().api_resources)?
+        };
         self.existence_requests.borrow_mut().retain(|target, _| plan.targets.contains_key(target));
-        state.access.adopt(plan);
+        self.store.observe(Observation::Planned(plan));
         Ok(())
     }
 
-    /// An API server that is still starting lists no CRDs yet, so a missing kind is worth a second look.
+    /// Reads discovery again once the API server has started. Until then it lists no CRDs.
     pub async fn confirm_discovery(&self) -> Result<(), ApiError> {
         self.ensure_started().await?;
-        self.rediscover().await.map(drop)
+        self.refresh_discovery().await?;
+        Ok(())
     }
 
-    /// Reads discovery again, and says whether it has changed.
-    pub async fn rediscover(&self) -> Result<bool, ApiError> {
+    /// Reads discovery again. Returns whether it has changed.
+    pub async fn refresh_discovery(&self) -> Result<bool, ApiError> {
         let etag = self.discovery.borrow().etag.clone();
         if Discovery::is_current(self.api, &etag).await? {
             return Ok(false);
         }
         self.ensure_started().await?;
         let mut found = Discovery::read(self.api).await?;
-        let lost = {
-            let served: HashSet<_> = found.api_resources.kinds.iter().map(ApiResource::resource).collect();
-            self.discovery.borrow().api_resources.kinds.iter().any(|kind| !served.contains(&kind.resource()))
-        };
-        if lost {
+        if self.has_lost_a_kind(&found) {
             // A restarted API server lists its CRDs a moment after it calls itself ready.
-            tokio::time::sleep(STARTED_HOLDS).await;
+            tokio::time::sleep(STARTED_IS_FRESH_FOR).await;
             found = Discovery::read(self.api).await?;
         }
-        let changed = found.api_resources != self.discovery.borrow().api_resources;
+        let has_changed = found.api_resources != self.discovery.borrow().api_resources;
         self.discovery.replace(found);
-        Ok(changed)
+        Ok(has_changed)
     }
 
-    /// Reviews every stale place. What was finished before a failure stays finished.
+    fn has_lost_a_kind(&self, found: &Discovery) -> bool {
+        let served: HashSet<_> = found.api_resources.kinds.iter().map(ApiResource::resource).collect();
+        self.discovery.borrow().api_resources.kinds.iter().any(|kind| !served.contains(&kind.resource()))
+    }
+
+    /// Reviews every stale target. What was finished before a failure stays finished.
     pub async fn review_stale(&self) -> Result<(), ApiError> {
-        let stale = self.state.borrow().access.stale();
+        let stale = self.store.read().access.stale_targets();
         let review = |target| async move { self.review(&target).await };
         stream::iter(stale).map(Ok).try_for_each_concurrent(TARGETS_AT_ONCE, review).await
     }
 
-    /// Asks again what is granted cluster-wide. Any change there may change every namespace.
-    async fn refresh_cluster_rules(&self) -> Result<(), ApiError> {
-        let rules = reviews::rules(self.api, &Target::Cluster).await?;
-        let access = &mut self.state.borrow_mut().access;
-        if access.cluster_rules != rules {
-            access.cluster_rules = rules;
-            access.targets.values_mut().skip(1).for_each(|namespace| namespace.mark_stale(ReviewMode::Listed));
-        }
-        Ok(())
-    }
-
-    /// One rules review, then an access review for each check that it leaves open.
+    /// Reviews one target: a rules review, then an access review for each check that it leaves open.
+    ///
+    /// A change of permissions may mean that a namespace has come or gone, so its existence is then checked too. A GET
+    /// is made here. A dry run can hang in a webhook, so it is left to [`Self::recheck_exists`].
     pub async fn review(&self, target: &Target) -> Result<(), ApiError> {
-        let Some(mut namespace_access) = self.state.borrow().access.targets.get(target).cloned() else { return Ok(()) };
-        let rules = self.rules(target, &namespace_access).await?;
-        let (answers, open) =
-            namespace_access.reconcile(&rules, self.mode.max(namespace_access.stale.unwrap_or(ReviewMode::Listed)));
-        let changed = std::mem::replace(&mut namespace_access.answers, answers) != namespace_access.answers;
-        self.settle(target, &mut namespace_access, &open).await?;
+        let Some(mut reviewed) = self.store.read().access.targets.get(target).cloned() else { return Ok(()) };
+        let rules = self.rules(target, &reviewed).await?;
+        let mode = reviewed.stale.map_or(self.mode, |asked| asked.max(self.mode));
+        let (answers, to_ask) = reviewed.answers_from_rules(&rules, mode);
+        let has_changed = answers != reviewed.answers;
+        reviewed.answers = answers;
+        self.run_access_reviews(target, &mut reviewed, &to_ask).await?;
 
-        let tenant = target.namespace().filter(|namespace| self.state.borrow().access.is_tenant(namespace));
-        let existence_request =
-            tenant.and_then(|namespace| presence::existence_request(namespace, &namespace_access, &rules));
+        let tenant = target.namespace().filter(|namespace| self.store.read().access.is_tenant(namespace));
+        let request = tenant.and_then(|namespace| namespace::existence_request(namespace, &reviewed, &rules));
         if tenant.is_some() {
-            namespace_access.has_role_binding =
-                rules.rules.len() > self.state.borrow().access.cluster_rules.rules.len();
+            // Every namespace lists the cluster-wide rules too, so any further rule comes from a RoleBinding.
+            reviewed.has_role_binding = rules.rules.len() > self.store.read().access.cluster_rules.rules.len();
         }
-        // A change of permissions may mean that the namespace has come or gone.
-        let unsure_of = tenant.filter(|_| changed || namespace_access.existence_checked_at.is_none());
-        let presence = match (unsure_of, &existence_request) {
-            (Some(namespace), Some(get @ ExistenceRequest::Get(_))) => {
-                Some(presence::ask(self.api, namespace, get).await?)
-            }
-            (Some(_), None) => Some(NamespacePhase::Unknown),
-            // A dry run is left to `look`.
-            (Some(_), Some(ExistenceRequest::DryRun(_))) | (None, _) => None,
-        };
-        match existence_request {
-            Some(existence_request) => self.existence_requests.borrow_mut().insert(target.clone(), existence_request),
+        let mut existence = None;
+        if let Some(namespace) = tenant
+            && (has_changed || reviewed.existence_checked_at.is_none())
+        {
+            existence = Some(match &request {
+                Some(get @ ExistenceRequest::Get(_)) => {
+                    Observation::ExistenceChecked(target, Some(namespace::ask(self.api, namespace, get).await?))
+                }
+                Some(ExistenceRequest::DryRun(_)) => Observation::Stale(Stale::Existence(target)),
+                None => Observation::ExistenceChecked(target, Some(NamespacePhase::Unknown)),
+            });
+        }
+        match request {
+            Some(request) => self.existence_requests.borrow_mut().insert(target.clone(), request),
             None => self.existence_requests.borrow_mut().remove(target),
         };
 
-        namespace_access.check_for_split_rule(&rules);
-        namespace_access.complete = rules.complete;
-        namespace_access.reviewed = Some(Instant::now());
-        self.state.borrow_mut().access.record(target, namespace_access);
-        if let Some(namespace_access) = self.state.borrow_mut().access.targets.get_mut(target) {
-            match presence {
-                Some(presence) => namespace_access.note_presence(presence, Instant::now()),
-                None => namespace_access.existence_is_stale |= unsure_of.is_some(),
-            }
+        reviewed.has_split_rule = reviewed.is_split_by(&rules);
+        reviewed.complete = rules.complete;
+        reviewed.reviewed = Some(Instant::now());
+        self.store.observe(Observation::Reviewed(target, reviewed));
+        if let Some(existence) = existence {
+            self.store.observe(existence);
         }
         (self.progress)(1);
         Ok(())
     }
 
-    /// Asks about one check. An answer that differs puts the whole place in doubt.
+    /// Repeats the access review of one check.
     pub async fn confirm(&self, target: &Target, check: usize) -> Result<(), ApiError> {
-        let Some(check_set) =
-            self.state.borrow().access.targets.get(target).map(|namespace_access| namespace_access.check_set.clone())
-        else {
-            return Ok(());
-        };
-        let (verdict, said) = reviews::access(self.api, target, &check_set.checks[check]).await?;
-        if let Some(namespace_access) = self.state.borrow_mut().access.targets.get_mut(target) {
-            if verdict != namespace_access.answers[check].verdict {
-                namespace_access.mark_stale(ReviewMode::Nothing);
-            } else if verdict == AccessDecision::Unknown {
-                namespace_access.note_doubt(Some(ApiError::new(said)), Instant::now());
-            }
-        }
+        let check_set = self.store.read().access.targets.get(target).map(|known| known.check_set.clone());
+        let Some(check_set) = check_set else { return Ok(()) };
+        let (decision, message) = reviews::access(self.api, target, &check_set.checks[check]).await?;
+        self.store.observe(Observation::Confirmed { target, check, decision, message });
         Ok(())
     }
 
-    /// Checks that a namespace exists. With no answer, what was known stands: one namespace's webhook is no outage.
-    pub async fn look(&self, target: &Target) {
-        let existence_request = self.existence_requests.borrow().get(target).cloned();
-        let answer = match target.namespace().zip(existence_request) {
-            Some((namespace, existence_request)) => presence::ask(self.api, namespace, &existence_request).await,
-            None => Ok(NamespacePhase::Unknown),
+    /// Checks that a namespace exists. A failure concerns that namespace alone, so it is no error.
+    pub async fn recheck_exists(&self, target: &Target) {
+        let request = self.existence_requests.borrow().get(target).cloned();
+        let phase = match (target.namespace(), request) {
+            (Some(namespace), Some(request)) => namespace::ask(self.api, namespace, &request).await.ok(),
+            _ => Some(NamespacePhase::Unknown),
         };
-        if let Some(namespace_access) = self.state.borrow_mut().access.targets.get_mut(target) {
-            let known = match namespace_access.presence {
-                NamespacePhase::Missing if namespace_access.has_role_binding => NamespacePhase::Exists,
-                known => known,
-            };
-            namespace_access.note_presence(answer.unwrap_or(known), Instant::now());
-        }
+        self.store.observe(Observation::ExistenceChecked(target, phase));
     }
 
-    async fn rules(&self, target: &Target, namespace_access: &NamespaceAccess) -> Result<Rules, ApiError> {
-        if *target == Target::Cluster && namespace_access.reviewed.is_some() {
-            self.refresh_cluster_rules().await?;
+    /// The rules that hold at `target`. A namespace that the cluster-wide rules cover takes no request.
+    async fn rules(&self, target: &Target, known: &NamespaceAccess) -> Result<Rules, ApiError> {
+        // For the first review of the cluster, `prepare` has just read them.
+        if *target == Target::Cluster && known.reviewed.is_some() {
+            self.store.observe(Observation::ClusterRules(reviews::rules(self.api, target).await?));
         }
-        {
-            let access = &self.state.borrow().access;
-            if *target == Target::Cluster || access.covers(&namespace_access.check_set) {
-                return Ok(access.cluster_rules.clone());
-            }
+        if *target == Target::Cluster || self.store.read().access.is_granted_cluster_wide(&known.check_set) {
+            return Ok(self.store.read().access.cluster_rules.clone());
         }
         let rules = reviews::rules(self.api, target).await?;
-        let access = &mut self.state.borrow_mut().access;
         // Every namespace lists the cluster-wide rules too, so one that is gone here is gone everywhere.
-        if access.cluster_rules.rules.iter().any(|rule| rules.rules.binary_search(rule).is_err()) {
-            access.mark_stale(&Target::Cluster);
+        let is_gone = |rule| rules.rules.binary_search(rule).is_err();
+        let has_lost_a_cluster_rule = self.store.read().access.cluster_rules.rules.iter().any(is_gone);
+        if has_lost_a_cluster_rule {
+            self.store.observe(Observation::Stale(Stale::Permissions(&Target::Cluster)));
         }
         Ok(rules)
     }
 
-    async fn settle(
+    /// Asks about the checks with these indexes, all at once, and writes the decisions into `reviewed`.
+    async fn run_access_reviews(
         &self,
         target: &Target,
-        namespace_access: &mut NamespaceAccess,
-        open: &[usize],
+        reviewed: &mut NamespaceAccess,
+        checks: &[usize],
     ) -> Result<(), ApiError> {
-        let check_set = namespace_access.check_set.clone();
+        let check_set = reviewed.check_set.clone();
         // A first pass that finds only optional things unlisted is not worth the extra round trip.
-        let matters = |need: &RequiredPermission| need.level == Level::Required || namespace_access.reviewed.is_some();
-        if check_set.needs.iter().any(|(check, need)| open.contains(check) && matters(need)) {
+        let is_first_pass = reviewed.reviewed.is_none();
+        let denial_would_matter = check_set
+            .needs
+            .iter()
+            .any(|(check, need)| checks.contains(check) && (need.level == Level::Required || !is_first_pass));
+        if denial_would_matter {
             self.ensure_started().await?;
         }
+
         let ask = async |check: &usize| {
             let answer = reviews::access(self.api, target, &check_set.checks[*check]).await;
             (self.progress)(0);
             answer
         };
-        let mut failure = None;
-        for (check, (verdict, said)) in open.iter().zip(try_join_all(open.iter().map(ask)).await?) {
-            namespace_access.answers[*check].verdict = verdict;
-            match verdict {
-                AccessDecision::Denied => namespace_access.denial_reason = said,
-                AccessDecision::Unknown => failure = Some(ApiError::new(said)),
+        let mut authorizer_error = None;
+        for (check, (decision, message)) in checks.iter().zip(try_join_all(checks.iter().map(ask)).await?) {
+            reviewed.answers[*check].verdict = decision;
+            match decision {
+                AccessDecision::Denied => reviewed.denial_reason = message,
+                AccessDecision::Unknown => authorizer_error = Some(ApiError::new(message)),
                 AccessDecision::Allowed => {}
             }
         }
-        namespace_access.note_doubt(failure, Instant::now());
+        reviewed.update_authorizer_error(authorizer_error, Instant::now());
         Ok(())
     }
 
+    /// Fails while the API server is starting, because its denials then mean nothing.
     async fn ensure_started(&self) -> Result<(), ApiError> {
-        if self.seen_started.get().is_none_or(|seen| seen.elapsed() > STARTED_HOLDS) {
+        if self.seen_started.get().is_none_or(|seen| seen.elapsed() > STARTED_IS_FRESH_FOR) {
             reviews::ensure_started(self.api).await?;
             self.seen_started.set(Some(Instant::now()));
         }

@@ -1,4 +1,4 @@
-//! Spends the steady-state budget: one review a tick, whatever the number of namespaces.
+//! Chooses the routine reviews: at most one a tick, whatever the number of namespaces.
 
 use std::{
     collections::BTreeSet,
@@ -10,102 +10,118 @@ use crate::{
     state::access::{AccessState, NamespaceAccess, NamespacePhase},
 };
 
-/// However many visits are due, confirmations get one tick in this many.
+/// However many rules reviews are due, confirmations get one tick in this many.
 const CONFIRMATION_SHARE: usize = 5;
-/// A namespace that exists is looked for again after this many rounds, since that can take a dry-run write.
-const ROUNDS_BETWEEN_LOOKS: u32 = 6;
+/// A namespace that exists is checked again only after this many rounds, since that can take a dry-run write.
+const ROUNDS_BETWEEN_EXISTENCE_CHECKS: u32 = 6;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Review {
     /// A rules review, to notice change.
-    Visit(Target),
-    /// An access review of one check that the rules cannot vouch for.
+    Rules(Target),
+    /// An access review of one check, by its index, whose answer could change without a trace in the rules.
     Confirm(Target, usize),
 }
 
 pub struct ReviewScheduler {
+    /// How often each target should be reviewed.
     interval: Duration,
+    /// The time between two reviews.
     tick: Duration,
     ticks: usize,
     confirmations: usize,
-    /// Which doubtful check of which place is next.
-    cursor: (usize, usize),
-    /// Visits owed, in units of `1 / interval`, so that fractions carry over.
+    /// The next confirmation is for this one of a target's checks that need one...
+    next_check: usize,
+    /// ...in the target at this position, or a later one.
+    next_target: usize,
+    /// The rules reviews that are due, each worth one `interval`, so that fractions carry over.
     credit: Duration,
 }
 
 impl ReviewScheduler {
     pub fn new(interval: Duration, tick: Duration) -> Self {
-        Self { interval, tick, ticks: 0, confirmations: 0, cursor: (0, 0), credit: Duration::ZERO }
+        Self { interval, tick, ticks: 0, confirmations: 0, next_check: 0, next_target: 0, credit: Duration::ZERO }
     }
 
     /// This tick's review, if any is due.
-    pub fn review(&mut self, access: &AccessState, now: Instant) -> Option<Review> {
-        let visited = access.visited();
+    ///
+    /// Rules reviews go to the target that has waited longest. Confirmations get the ticks that are left over, and
+    /// their fixed share.
+    pub fn next_review(&mut self, access: &AccessState, now: Instant) -> Option<Review> {
+        let targets = access.needing_rules_review();
         self.ticks += 1;
-        self.credit = (self.credit + self.ticks_for(visited.len())).min(2 * self.interval);
+        self.credit = (self.credit + self.time_for(targets.len())).min(2 * self.interval);
 
-        if self.credit < self.interval || self.ticks.is_multiple_of(CONFIRMATION_SHARE) {
-            let confirmation = self.confirmation(access);
-            if confirmation.is_some() || self.credit < self.interval {
-                return confirmation;
-            }
+        if self.credit < self.interval {
+            return self.next_confirmation(access);
+        }
+        if self.ticks.is_multiple_of(CONFIRMATION_SHARE)
+            && let Some(confirmation) = self.next_confirmation(access)
+        {
+            return Some(confirmation);
         }
         self.credit -= self.interval;
-        // Namespaces that lean on cluster-wide grants have no visits of their own, so the cluster jumps the queue.
-        let leaned_on = visited.len() < access.targets.len();
-        let overdue = |namespace_access: &NamespaceAccess| {
-            namespace_access.reviewed.is_none_or(|at| at + self.interval <= now + self.tick / 2)
-        };
-        let urgent = |target: &Target, namespace_access| {
-            *target == Target::Cluster && leaned_on && overdue(namespace_access) && self.ticks.is_multiple_of(2)
-        };
-        let next = visited
-            .into_iter()
-            .min_by_key(|(target, namespace_access)| (!urgent(target, namespace_access), namespace_access.reviewed));
-        next.map(|(target, _)| Review::Visit(target.clone()))
-    }
 
-    /// A namespace whose existence is due to be checked again, other than those whose check is `under_way`.
-    pub fn look(&self, access: &AccessState, under_way: &BTreeSet<Target>, now: Instant) -> Option<Target> {
-        let round = self.interval.max(self.ticks_for(access.targets.len()));
-        let idle = access.targets.iter().filter(|(target, _)| !under_way.contains(target));
-        let due = idle.filter_map(|(target, namespace_access)| {
-            let rounds = if namespace_access.presence == NamespacePhase::Missing { 1 } else { ROUNDS_BETWEEN_LOOKS };
-            Some((namespace_access.existence_checked_at? + round * rounds, target))
+        // Namespaces that cluster-wide grants cover have no reviews of their own, so the cluster may go first.
+        let cluster_may_go_first = targets.len() < access.targets.len() && self.ticks.is_multiple_of(2);
+        let is_due = |known: &NamespaceAccess| known.reviewed.is_none_or(|at| at + self.interval <= now + self.tick / 2);
+        let next = targets.into_iter().min_by_key(|(target, known)| {
+            let goes_first = cluster_may_go_first && **target == Target::Cluster && is_due(known);
+            (!goes_first, known.reviewed)
         });
-        due.min().filter(|(at, _)| *at <= now).map(|(_, target)| target.clone())
+        next.map(|(target, _)| Review::Rules(target.clone()))
     }
 
-    fn ticks_for(&self, targets: usize) -> Duration {
+    /// A namespace whose existence is due to be checked again, other than those `in_progress`.
+    pub fn next_existence_check(
+        &self,
+        access: &AccessState,
+        in_progress: &BTreeSet<Target>,
+        now: Instant,
+    ) -> Option<Target> {
+        let round = self.interval.max(self.time_for(access.targets.len()));
+        let idle = access.targets.iter().filter(|(target, _)| !in_progress.contains(target));
+        let due_times = idle.filter_map(|(target, known)| {
+            let rounds = if known.presence == NamespacePhase::Missing { 1 } else { ROUNDS_BETWEEN_EXISTENCE_CHECKS };
+            Some((known.existence_checked_at? + round * rounds, target))
+        });
+        let (due_at, target) = due_times.min()?;
+        (due_at <= now).then(|| target.clone())
+    }
+
+    /// How long it takes to review this many targets.
+    fn time_for(&self, targets: usize) -> Duration {
         self.tick.saturating_mul(u32::try_from(targets).unwrap_or(u32::MAX))
     }
 
-    /// Gives every other turn to what is failing now.
-    fn confirmation(&mut self, access: &AccessState) -> Option<Review> {
+    /// Every other confirmation is for a check that is failing now, so that a repair is seen soon.
+    fn next_confirmation(&mut self, access: &AccessState) -> Option<Review> {
         self.confirmations += 1;
-        let failing = access.targets.iter().flat_map(|(target, namespace_access)| {
-            namespace_access.failing_in_doubt().map(move |check| (target, check))
-        });
-        let urgent = self
-            .confirmations
-            .is_multiple_of(2)
-            .then(|| failing.clone().nth((self.confirmations / 2).checked_rem(failing.count())?));
-        let (target, check) = urgent.flatten().or_else(|| self.next_in_doubt(access))?;
+        let failing = if self.confirmations.is_multiple_of(2) { self.next_failing(access) } else { None };
+        let (target, check) = failing.or_else(|| self.next_in_turn(access))?;
         Some(Review::Confirm(target.clone(), check))
     }
 
-    /// Goes across the namespaces before it goes down one, so that a refusal of a whole namespace is seen soon.
-    fn next_in_doubt<'a>(&mut self, access: &'a AccessState) -> Option<(&'a Target, usize)> {
-        let (row, column) = self.cursor;
-        let found = [(row, column), (row + 1, 0), (0, 0)].into_iter().find_map(|(row, first)| {
-            let mut targets = access.targets.iter().enumerate().skip(first);
-            targets.find_map(|(column, (target, namespace_access))| {
-                Some(((row, column + 1), (target, namespace_access.needs_confirmation().nth(row)?)))
-            })
-        });
-        let (cursor, next) = found?;
-        self.cursor = cursor;
-        Some(next)
+    fn next_failing<'a>(&self, access: &'a AccessState) -> Option<(&'a Target, usize)> {
+        let mut failing = access
+            .targets
+            .iter()
+            .flat_map(|(target, known)| known.failing_and_needs_confirmation().map(move |check| (target, check)));
+        let position = (self.confirmations / 2).checked_rem(failing.clone().count())?;
+        failing.nth(position)
+    }
+
+    /// Takes one check of every target before the next of any, so that the loss of a whole namespace is seen soon.
+    fn next_in_turn<'a>(&mut self, access: &'a AccessState) -> Option<(&'a Target, usize)> {
+        for (nth_check, first_target) in [(self.next_check, self.next_target), (self.next_check + 1, 0), (0, 0)] {
+            for (position, (target, known)) in access.targets.iter().enumerate().skip(first_target) {
+                if let Some(check) = known.needs_confirmation().nth(nth_check) {
+                    self.next_check = nth_check;
+                    self.next_target = position + 1;
+                    return Some((target, check));
+                }
+            }
+        }
+        None
     }
 }

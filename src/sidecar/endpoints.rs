@@ -18,8 +18,8 @@ use tokio::sync::{mpsc, oneshot, watch};
 use self::page_cache::{PageBody, PageCache};
 use super::{Sidecar, metrics, status::SidecarStatus, watchdog::Watchdog};
 use crate::{
-    health::{finding::Finding, report::Report},
-    text::{one_line, truncated_join},
+    health::{probes::Probe, report::Report},
+    text::one_line,
 };
 
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -31,7 +31,7 @@ const MOST_UNKNOWN_CHECKS: usize = 10;
 /// A short text, or a page.
 type Body = Either<String, PageBody>;
 
-/// A page that is rendered from the facts, by the thread that owns them.
+/// A page that is rendered from the state, by the thread that owns it.
 #[derive(Clone, Copy)]
 pub enum Page {
     Status,
@@ -50,24 +50,16 @@ impl Page {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Probe {
-    Live,
-    Ready,
-    Startup,
+/// The check on the sidecar itself, which no report can decide: a stuck sidecar makes no reports.
+const SELF_CHECK: &str = "self";
+
+/// The checks of a probe: the report's, and the sidecar's own.
+fn checks_of(probe: Probe) -> impl Iterator<Item = &'static str> {
+    let own = (probe != Probe::Startup).then_some(SELF_CHECK);
+    probe.checks().iter().copied().chain(own)
 }
 
-impl Probe {
-    fn checks(self) -> &'static [&'static str] {
-        match self {
-            Self::Live => &["operator", "self"],
-            Self::Ready => &["rbac", "namespaces", "watches", "operator", "self"],
-            Self::Startup => &["rbac", "namespaces", "watches", "operator"],
-        }
-    }
-}
-
-/// All that the port knows.
+/// What the port answers from. The tasks' thread writes it, and the port's thread reads it.
 pub struct HttpState {
     pub watchdog: Watchdog,
     report: watch::Sender<Arc<Report>>,
@@ -80,8 +72,15 @@ pub struct HttpState {
 impl HttpState {
     pub fn new() -> (Arc<Self>, mpsc::Receiver<PageRequest>) {
         let (pages, requests) = mpsc::channel(PAGE_QUEUE);
-        let (watchdog, report, stopping, status_cache, metrics_cache) = Default::default();
-        (Arc::new(Self { watchdog, report, stopping, pages, status_cache, metrics_cache }), requests)
+        let http = Self {
+            watchdog: Watchdog::default(),
+            report: watch::Sender::default(),
+            stopping: AtomicBool::new(false),
+            pages,
+            status_cache: PageCache::default(),
+            metrics_cache: PageCache::default(),
+        };
+        (Arc::new(http), requests)
     }
 
     pub fn publish(&self, report: Arc<Report>) {
@@ -92,9 +91,9 @@ impl HttpState {
         self.stopping.store(true, Ordering::Relaxed);
     }
 
-    /// The first reason why a probe fails.
-    pub fn verdict(&self, probe: Probe, report: &Report) -> Option<String> {
-        probe.checks().iter().find_map(|check| self.failure(probe, check, report))
+    /// Whether a probe passes with this report, the sidecar's own check included.
+    pub fn passes(&self, probe: Probe, report: &Report) -> bool {
+        checks_of(probe).all(|check| self.failure(probe, check, report).is_none())
     }
 
     pub async fn answer(&self, method: &Method, uri: &Uri) -> Response<Body> {
@@ -114,7 +113,7 @@ impl HttpState {
             _ => return not_found(),
         };
         let checks: Vec<_> =
-            probe.checks().iter().copied().filter(|known| check.is_empty() || check == *known).collect();
+            checks_of(probe).filter(|known| check.is_empty() || check == *known).collect();
         if checks.is_empty() { not_found() } else { self.probe(probe, name, &checks, uri.query().unwrap_or_default()) }
     }
 
@@ -122,7 +121,8 @@ impl HttpState {
         let query: Vec<_> = form_urlencoded::parse(query.as_bytes()).collect();
         let excluded = query.iter().filter(|(key, _)| key == "exclude").flat_map(|(_, names)| names.split(','));
         let report = self.report.borrow().clone();
-        let (mut body, mut failed) = (String::new(), false);
+        let mut body = String::new();
+let mut failed = false;
         for check in checks {
             let _ = if excluded.clone().any(|name| name == *check) {
                 writeln!(body, "[+]{check} excluded: ok")
@@ -148,32 +148,11 @@ impl HttpState {
     }
 
     fn failure(&self, probe: Probe, check: &str, report: &Report) -> Option<String> {
-        if check == "self" {
-            let stopping = probe == Probe::Ready && self.stopping.load(Ordering::Relaxed);
-            return self.watchdog.failure().or(stopping.then(|| "ShuttingDown: a signal came".into()));
+        if check != SELF_CHECK {
+            return report.failure(probe, check);
         }
-        let waiting = match probe {
-            Probe::Live => return report.restart_for.clone(),
-            Probe::Startup if report.started => return None,
-            Probe::Startup | Probe::Ready => !report.passed,
-        };
-        let counts = |finding: &&Finding| match probe {
-            _ if finding.check != check => false,
-            Probe::Startup if !finding.reason.fails_startup() => false,
-            // Before the first pass, trouble within the grace is the reason for the wait.
-            _ => finding.is_error() || waiting && finding.reason.is_inconclusive(),
-        };
-        let headlines = truncated_join(report.findings.iter().filter(counts).map(Finding::headline), 3, " | ");
-        if !headlines.is_empty() {
-            return Some(headlines);
-        }
-        if probe == Probe::Ready && check == "operator" && report.operator_is_starting {
-            return Some("Starting: the operator's own health port has not answered yet".into());
-        }
-        // A startup probe that has not latched must fail somewhere, even with nothing to blame.
-        let blameless =
-            probe == Probe::Startup && check == "watches" && !report.errors().any(|f| f.reason.fails_startup());
-        (waiting && check != "operator" || blameless).then(|| "Starting: the first full pass is not over".into())
+        let is_stopping = probe == Probe::Ready && self.stopping.load(Ordering::Relaxed);
+        self.watchdog.failure().or(is_stopping.then(|| "ShuttingDown: a signal came".into()))
     }
 
     async fn page(&self, page: Page, format: &'static str) -> Response<Body> {
@@ -183,7 +162,8 @@ impl HttpState {
         };
         let render = async {
             let (reply, rendered) = oneshot::channel();
-            drop(self.pages.try_send((page, reply)));
+            // With the queue full, `reply` is dropped, and the wait below fails at once.
+let _ = self.pages.try_send((page, reply));
             rendered.await
         };
         match tokio::time::timeout(PAGE_DEADLINE, cache.get(render)).await {

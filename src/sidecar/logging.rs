@@ -31,6 +31,14 @@ pub enum LogFormat {
     Json,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
 /// Held for as long as the sidecar logs. Dropping it waits a short time for the last lines to be written.
 pub struct Log;
 
@@ -40,16 +48,22 @@ impl Drop for Log {
     }
 }
 
-pub fn start(format: LogFormat) -> Log {
+pub fn start(format: LogFormat, level: LogLevel) -> Log {
+    let level = match level {
+        LogLevel::Error => Level::ERROR,
+        LogLevel::Warn => Level::WARN,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Debug => Level::DEBUG,
+    };
     let (sender, receiver) = sync_channel(MOST_QUEUED_LINES);
     thread::spawn(move || write_lines(&receiver));
 
     // Libraries log every failed request, some with the body of the answer. Ours logs changes.
-    let log = tracing_subscriber::registry().with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO));
-    let lines = fmt::layer().with_writer(Arc::new(Queue(sender))).with_target(false).log_internal_errors(false);
+    let log = tracing_subscriber::registry().with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level));
+    let lines = fmt::layer().with_writer(Arc::new(LogQueue(sender))).with_target(false).log_internal_errors(false);
     match format {
         LogFormat::Text => log.with(lines).init(),
-        LogFormat::Json => log.with(lines.json().flatten_event(true)).init(),
+        LogFormat::Json => log.with(lines.json().flatten_event(true).with_span_list(false)).init(),
     }
     // The default hook writes to standard error itself, and would wait there for ever.
     std::panic::set_hook(Box::new(|panic| {
@@ -65,9 +79,9 @@ pub fn dropped_lines() -> u64 {
 }
 
 /// Takes one whole line with each write, and never waits.
-struct Queue(SyncSender<Vec<u8>>);
+struct LogQueue(SyncSender<Vec<u8>>);
 
-impl Write for &Queue {
+impl Write for &LogQueue {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         PENDING.fetch_add(1, Ordering::Relaxed);
         if self.0.try_send(line.to_vec()).is_err() {
@@ -89,6 +103,7 @@ fn write_lines(lines: &Receiver<Vec<u8>>) {
         let dropped = DROPPED.fetch_add(u64::from(!written), Ordering::Relaxed);
         let caught_up = written && PENDING.load(Ordering::Relaxed) == 1;
         if caught_up && dropped > reported {
+            let _in_span = super::task::span("log").entered();
             warn!(lines = dropped - reported, "log lines were dropped because standard error did not take them");
             reported = dropped;
         }

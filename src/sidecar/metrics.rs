@@ -8,7 +8,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{logging, status::SidecarStatus};
+use super::{logging, status::{OperatorRole, SidecarStatus}};
 use crate::state::watches::WatchPhase;
 
 pub const FORMAT: &str = prometheus_text::CONTENT_TYPE;
@@ -53,7 +53,7 @@ pub fn render(status: &SidecarStatus) -> String {
     scrape.single("live", "1 while /livez passes", status.live);
     scrape.single("started", "1 once /startupz has passed", status.started);
     scrape.single("restart_safe", "1 while the operator would come back from a restart", status.restart.safe);
-    scrape.single("active", "1 unless this pod is a standby", status.operator.role != "standby");
+    scrape.single("active", "1 unless this pod is a standby", status.operator.role != OperatorRole::Standby);
     scrape.single(
         "oldest_review_age_seconds",
         "Since the least recent namespace was reviewed",
@@ -64,7 +64,8 @@ pub fn render(status: &SidecarStatus) -> String {
     for finding in &status.findings {
         let named = finding.namespaces.iter().map(crate::spec::names::Namespace::as_str);
         for namespace in named.chain(finding.namespaces.is_empty().then_some("")) {
-            let (reason, severity) = (format!("{:?}", finding.reason), finding.severity.as_str().into());
+            let reason = finding.reason.to_string();
+let severity = finding.severity.as_str().into();
             findings.insert(vec![scrape.namespace(namespace), ("reason", reason), ("severity", severity)]);
         }
     }
@@ -74,7 +75,7 @@ pub fn render(status: &SidecarStatus) -> String {
         findings.into_iter().map(|labels| (labels, 1)),
     );
 
-    let state = |name: &str| vec![("state", name.to_lowercase())];
+    let state = |name: &str| vec![("state", name.to_owned())];
     let health = status.namespaces.iter().map(|namespace| (namespace.healthy, 1)).chain([(true, 0), (false, 0)]);
     let health = health.map(|(healthy, count)| (state(if healthy { "healthy" } else { "unhealthy" }), count));
     scrape.gauge("namespaces", "Watched namespaces", health);
@@ -88,7 +89,7 @@ pub fn render(status: &SidecarStatus) -> String {
     let none =
         [WatchPhase::Waiting, WatchPhase::Listing, WatchPhase::Open, WatchPhase::Failing].map(|phase| (phase, 0));
     let phases = status.watches.iter().map(|watch| (watch.state, 1)).chain(none);
-    scrape.gauge("watches", "Our own watches", phases.map(|(phase, count)| (state(&format!("{phase:?}")), count)));
+    scrape.gauge("watches", "Our own watches", phases.map(|(phase, count)| (state(phase.as_str()), count)));
 
     if let Some(workloads) = &status.workloads {
         let mut counts = BTreeMap::<_, i64>::new();
@@ -97,7 +98,7 @@ pub fn render(status: &SidecarStatus) -> String {
         }
         let labelled = counts.into_iter().map(|((namespace, kind, verdict, cause), count)| {
             let judged =
-                [("kind", kind.clone()), ("verdict", format!("{verdict:?}")), ("cause", cause.as_str().into())];
+                [("kind", kind.clone()), ("verdict", verdict.as_str().into()), ("cause", cause.as_str().into())];
             ([scrape.namespace(namespace)].into_iter().chain(judged).collect(), count)
         });
         let labelled: Vec<_> = labelled.collect();

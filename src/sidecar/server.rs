@@ -77,7 +77,7 @@ pub async fn serve(listener: tokio::net::TcpListener, http: Arc<HttpState>) {
         }
         match accepted {
             Ok((stream, _)) => {
-                connections.push_back((Instant::now(), tokio::spawn(serve_connection(stream, http.clone()))))
+                connections.push_back((Instant::now(), tokio::spawn(serve_connection(stream, http.clone()))));
             }
             Err(_) => sleep(Duration::from_millis(10)).await,
         }
@@ -99,12 +99,14 @@ async fn serve_connection(stream: TcpStream, http: Arc<HttpState>) {
     if timeout(HEADER_DEADLINE, stream.readable()).await.is_err() {
         return;
     }
-    drop(stream.set_nodelay(true));
+    // A failure here only makes the answer slower.
+let _ = stream.set_nodelay(true);
     let http = &http;
     let service = service_fn(|request: http::Request<_>| async move {
         Ok::<_, Infallible>(http.answer(request.method(), request.uri()).await)
     });
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(BUFFER_SIZE).half_close(true);
-    drop(Box::pin(http.serve_connection(TokioIo::new(stream), service)).await);
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(BUFFER_SIZE).half_close(true);
+    // An error means that the client went away or sent nonsense, and neither is worth a log line.
+let _ = Box::pin(builder.serve_connection(TokioIo::new(stream), service)).await;
 }

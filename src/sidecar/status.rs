@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Sidecar, endpoints::Probe};
+use super::Sidecar;
+use crate::health::probes::Probe;
+use crate::state::State;
+use std::time::Instant;
 use crate::{
     health::{
         finding::Finding,
@@ -55,9 +58,18 @@ pub struct WorkloadsStatus {
 pub struct OperatorStatus {
     /// `up`, `down`, `starting` or `not checked`.
     pub port: String,
-    /// `leader`, `standby` or `no election`.
-    pub role: String,
+    pub role: OperatorRole,
+    /// The Lease's holder.
     pub leader: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OperatorRole {
+    Leader,
+    Standby,
+    #[serde(rename = "no election")]
+    NoElection,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -80,73 +92,77 @@ pub struct WatchStatus {
 
 impl SidecarStatus {
     pub(super) fn of(sidecar: &Sidecar, report: &Report) -> Self {
-        let state = sidecar.state.borrow();
-        let namespaces = state.access.targets.iter().filter_map(|(target, namespace_access)| {
-            let name = target.namespace().filter(|namespace| state.access.is_tenant(namespace))?.clone();
-            let healthy = namespace_access.reviewed.is_some() && !report.unhealthy.contains(&name);
-            Some(NamespaceStatus { name, healthy, presence: namespace_access.presence })
-        });
-        let watches = state.watches.iter().map(|(id, watch)| WatchStatus {
-            resource: id.resource.clone(),
-            namespace: id.target.as_str().into(),
-            state: watch.phase,
-            failing_since: watch.failing.as_ref().map(|run| timestamp(run.since)),
-            last_error: watch.last_error.clone(),
-            last_sign_of_life: watch.last_sign_of_life.map(timestamp),
-        });
-        let oldest_review =
-            state.access.visited().into_iter().filter_map(|(_, namespace_access)| namespace_access.reviewed).min();
-        let workloads = sidecar.options.workloads.as_ref().map(|workloads| {
-            let is_fresh = |id: &WatchId| {
-                let within_grace = |watch: &WatchState| {
-                    watch.failing.as_ref().is_none_or(|run| run.since.elapsed() < sidecar.options.policy.grace)
-                };
-                state.watches.get(id).is_some_and(|watch| {
-                    matches!(watch.phase, WatchPhase::Open | WatchPhase::Failing) && within_grace(watch)
-                })
-            };
-            let mut items = workloads.borrow().verdicts(&is_fresh, state.config.selectors().next().is_none());
-            items.sort_by_key(|item| item.verdict);
-            WorkloadsStatus { rollup: Verdict::roll_up(items.iter().map(|item| item.verdict)), items }
-        });
-        let port = match state.config.running.health_url {
-            None => "not checked",
-            Some(_) if state.port.is_up() => "up",
-            Some(_) if state.port.is_down() => "down",
-            Some(_) => "starting",
-        };
-        let role = match state.config.running.lease {
-            None => "no election",
-            Some(_) if state.leader(&sidecar.options.policy.pod, std::time::Instant::now()) == Leader::ThisPod => {
-                "leader"
-            }
-            Some(_) => "standby",
-        };
-        let leader =
-            state.election.as_ref().map(|election| election.lease.holder.clone()).filter(|name| !name.is_empty());
+        let state = sidecar.store.read();
+        let reviews = state.access.needing_rules_review().into_iter().filter_map(|(_, known)| known.reviewed);
+        let oldest_review_age = reviews.min().map_or(0, |at| at.elapsed().as_secs());
+        let requests = sidecar.api.outcomes.borrow();
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
             identity: state.identity.as_ref().map(|identity| identity.user.clone()),
-            ready: sidecar.http.verdict(Probe::Ready, report).is_none(),
-            live: sidecar.http.verdict(Probe::Live, report).is_none(),
+            ready: sidecar.http.passes(Probe::Ready, report),
+            live: sidecar.http.passes(Probe::Live, report),
             started: report.started,
             rollup: report.rollup,
             restart: report.restart.clone(),
-            operator: OperatorStatus { port: port.into(), role: role.into(), leader },
+            operator: operator(&state),
             findings: report.findings.clone(),
-            namespaces: namespaces.collect(),
-            watches: watches.collect(),
-            rbac_watches: sidecar.rbac_watches.borrow().iter().map(|kind| (*kind).into()).collect(),
-            workloads,
-            oldest_review_age_seconds: oldest_review
-                .map_or(0, |at| at.elapsed().as_secs().try_into().unwrap_or(u32::MAX)),
-            requests: sidecar
-                .api
-                .outcomes
-                .borrow()
-                .iter()
-                .map(|(outcome, count)| ((*outcome).into(), *count))
-                .collect(),
+            namespaces: namespaces(&state, report),
+            watches: state.watches.iter().map(|(id, watch)| watch_status(id, watch)).collect(),
+            rbac_watches: state.rbac_watches.open.iter().map(|kind| (*kind).into()).collect(),
+            workloads: workloads(&state),
+            oldest_review_age_seconds: oldest_review_age.try_into().unwrap_or(u32::MAX),
+            requests: requests.iter().map(|(outcome, count)| ((*outcome).into(), *count)).collect(),
         }
     }
+}
+
+fn operator(state: &State) -> OperatorStatus {
+    let port = match state.config.running.health_url {
+        None => "not checked",
+        Some(_) if state.port.is_up() => "up",
+        Some(_) if state.port.is_down() => "down",
+        Some(_) => "starting",
+    };
+    let role = match state.config.running.lease {
+        None => OperatorRole::NoElection,
+        Some(_) if state.leader(Instant::now()) == Leader::ThisPod => OperatorRole::Leader,
+        Some(_) => OperatorRole::Standby,
+    };
+    let holder = state.election.as_ref().map(|election| election.lease.holder.clone());
+    OperatorStatus { port: port.into(), role, leader: holder.filter(|name| !name.is_empty()) }
+}
+
+fn namespaces(state: &State, report: &Report) -> Vec<NamespaceStatus> {
+    let mut namespaces = Vec::new();
+    for (target, known) in &state.access.targets {
+        if let Some(name) = target.namespace().filter(|namespace| state.access.is_tenant(namespace)) {
+            let healthy = known.reviewed.is_some() && !report.unhealthy.contains(name);
+            namespaces.push(NamespaceStatus { name: name.clone(), healthy, presence: known.presence });
+        }
+    }
+    namespaces
+}
+
+fn watch_status(id: &WatchId, watch: &WatchState) -> WatchStatus {
+    WatchStatus {
+        resource: id.resource.clone(),
+        namespace: id.target.as_str().into(),
+        state: watch.phase,
+        failing_since: watch.failing.as_ref().map(|failures| timestamp(failures.since)),
+        last_error: watch.last_error.clone(),
+        last_sign_of_life: watch.last_sign_of_life.map(timestamp),
+    }
+}
+
+fn workloads(state: &State) -> Option<WorkloadsStatus> {
+    // What a watch has delivered counts for as long as it is open, and for `--grace` after it fails.
+    let is_fresh = |id: &WatchId| {
+        let Some(watch) = state.watches.get(id) else { return false };
+        let within_grace = watch.failing.as_ref().is_none_or(|failures| failures.since.elapsed() < state.policy.grace);
+        matches!(watch.phase, WatchPhase::Open | WatchPhase::Failing) && within_grace
+    };
+    let is_unfiltered = state.config.selectors().next().is_none();
+    let mut items = state.workloads.as_ref()?.verdicts(&is_fresh, is_unfiltered);
+    items.sort_by_key(|item| item.verdict);
+    Some(WorkloadsStatus { rollup: Verdict::roll_up(items.iter().map(|item| item.verdict)), items })
 }

@@ -1,4 +1,4 @@
-//! The `self` check: each loop promises when it will be heard from next, and a panic is reported, not survived.
+//! The `self` check. Each loop says when its next heartbeat is due, and one that misses it, or panics, fails `/livez`.
 
 use std::{
     collections::BTreeMap,
@@ -27,7 +27,9 @@ impl Watchdog {
 
     /// From now on a panic in this thread, in any of its tasks, fails the check for good. The port stays open to say so.
     pub fn guard_this_thread(&self, name: &'static str) {
-        let (watchdog, guarded, report) = (self.clone(), std::thread::current().id(), std::panic::take_hook());
+let watchdog = self.clone();
+let guarded = std::thread::current().id();
+let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             let is_guarded = std::thread::current().id() == guarded;
             // The check fails first, because reporting may have to wait for standard error.

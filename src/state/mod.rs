@@ -1,21 +1,21 @@
-//! Decisions: plain functions of facts and a clock. Nothing here does I/O.
+//! Everything that has been observed of the cluster and the operator.
 //!
-//! ```text
-//! cluster, sidecar ──write──▶ Facts ──Judge::assess──▶ Report ──▶ probes, /statusz, logs, exit codes
-//! ```
+//! [`State::apply`] is the only writer. Nothing here does I/O or reads the clock.
 
 pub mod access;
-pub mod bindings;
+mod apply;
 pub mod config;
 pub mod election;
 pub mod failure_streak;
-pub mod idle;
-pub mod liveness;
 pub mod objects;
+pub mod observation;
 pub mod operator_health;
+pub mod rbac;
+pub mod restarts;
+pub mod seen_start;
+mod stall_timers;
 pub mod stalls;
-#[cfg(test)]
-mod tests;
+pub mod store;
 pub mod watches;
 
 use std::{collections::BTreeMap, time::Duration};
@@ -25,21 +25,30 @@ use self::{
     config::OperatorConfig,
     election::Election,
     failure_streak::FailureStreak,
-    objects::Objects,
+    objects::UnreadableObjects,
     operator_health::OperatorHealth,
+    rbac::RbacWatches,
+    restarts::RestartHistory,
+    seen_start::SeenStart,
     stalls::Stalls,
     watches::{WatchId, WatchState},
 };
-use crate::spec::{profile::NamespacePolicy, rules::Identity};
+use crate::{
+    health::history::ReportHistory,
+    spec::{profile::NamespacePolicy, rules::Identity},
+    workloads::WorkloadStore,
+};
 
-/// All that we have observed.
 #[derive(Default)]
 pub struct State {
+    pub policy: Policy,
+    /// Who the API server takes us for.
     pub identity: Option<Identity>,
     pub access: AccessState,
     /// Set while reviews or discovery fail.
     pub outage: Option<FailureStreak>,
     pub watches: BTreeMap<WatchId, WatchState>,
+    pub rbac_watches: RbacWatches,
     pub config: OperatorConfig,
     pub port: OperatorHealth,
     /// `None` until the Lease has been read.
@@ -47,11 +56,22 @@ pub struct State {
     /// Set while reads of the Lease fail.
     pub lease_failing: Option<FailureStreak>,
     pub stalls: Stalls,
-    pub objects: Objects,
+    pub objects: UnreadableObjects,
+    /// Set under `--workloads`.
+    pub workloads: Option<Box<dyn WorkloadStore>>,
+    pub seen_start: SeenStart,
+    pub restarts: RestartHistory,
+    pub history: ReportHistory,
 }
 
 impl State {
-    /// A proxy that drops impersonation would have us check the wrong account.
+    /// The state before anything has been observed. `config` is the operator's config at our start.
+    pub fn new(policy: Policy, config: OperatorConfig) -> Self {
+        Self { policy, config, ..Self::default() }
+    }
+
+    /// Fails unless the server took us for `asked_as`. A proxy that drops impersonation would have us check the wrong
+    /// account.
     pub fn ensure_identity(&self, asked_as: &str) -> anyhow::Result<()> {
         let seen = self.identity.as_ref().map_or(asked_as, |identity| &identity.user);
         anyhow::ensure!(
@@ -62,14 +82,20 @@ impl State {
     }
 }
 
+/// The thresholds by which the state is judged. They never change while the process runs.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub namespaces: NamespacePolicy,
+    /// How long requests may fail before that is an error.
     pub grace: Duration,
     /// How long the operator may take to open its port.
     pub start_timeout: Duration,
+    /// How long a new object may stay untouched before `/readyz` fails.
     pub stall_after: Duration,
+    /// The same for `/livez`.
     pub restart_after: Duration,
     /// The name under which this pod's operator holds the Lease.
     pub pod: String,
+    /// How to grant what is missing, for a command whose own `--fix` prints it. By default, `check-rbac --fix`.
+    pub grant_advice: Option<&'static str>,
 }

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use crate::{spec::names::Namespace, state::watches::WatchId};
+use super::watches::WatchId;
+use crate::{index::Index, spec::names::Namespace};
 
 /// Finds the objects of one kind that an operator cannot read.
 pub struct ObjectCheck {
@@ -11,30 +12,21 @@ pub struct ObjectCheck {
     pub ignores_selector: bool,
 }
 
-/// Takes an object as JSON, and names the field at fault. Its words hold nothing from the object.
+/// Takes an object as JSON, and names the field at fault. The text holds no value from the object.
 type FindField = Box<dyn Fn(&str) -> Option<String> + Send>;
 
-/// By resource, such as `deployments.apps`.
+/// The checks by resource, such as `deployments.apps`.
 pub type ObjectChecks = BTreeMap<String, ObjectCheck>;
 
-/// The field at fault, by the object's namespace and name.
-type Faults = BTreeMap<(Namespace, String), String>;
-
-/// What has been found in each collection that is checked.
 #[derive(Debug, Default)]
-pub struct Objects {
-    collections: BTreeMap<WatchId, Collection>,
-    /// Rises when an unreadable object is corrected or deleted.
+pub struct UnreadableObjects {
+    /// For each collection that is checked: the field at fault, by the object's namespace and name.
+    collections: BTreeMap<WatchId, Index<(Namespace, String), String>>,
+    /// How many have been corrected or deleted so far.
     pub fixed: u64,
 }
 
-#[derive(Debug, Default)]
-struct Collection {
-    faults: Faults,
-    /// What the list that is under way has found. It replaces `faults` when the list is complete.
-    listing: Option<Faults>,
-}
-
+/// Prints as `RESOURCE NAMESPACE/NAME (FIELD)`.
 pub struct UnreadableObject<'a> {
     resource: &'a str,
     namespace: &'a Namespace,
@@ -48,51 +40,42 @@ impl fmt::Display for UnreadableObject<'_> {
     }
 }
 
-impl Objects {
+impl UnreadableObjects {
     /// Until the list ends, the collection counts as unchecked.
-    pub fn begin_list(&mut self, id: &WatchId) {
-        self.collections.entry(id.clone()).or_default().listing = Some(Faults::new());
+    pub(super) fn begin_list(&mut self, id: &WatchId) {
+        self.collections.entry(id.clone()).or_default().begin_list();
     }
 
-    pub fn end_list(&mut self, id: &WatchId) {
-        if let Some(collection) = self.collections.get_mut(id)
-            && let Some(listed) = collection.listing.take()
-        {
-            self.fixed += u64::from(collection.faults.keys().any(|object| !listed.contains_key(object)));
-            collection.faults = listed;
+    pub(super) fn end_list(&mut self, id: &WatchId) {
+        if let Some(collection) = self.collections.get_mut(id) {
+            self.fixed += collection.end_list() as u64;
         }
     }
 
-    /// Takes the present state of one object. `field` is `None` if it is readable or gone.
-    pub fn record(&mut self, id: &WatchId, namespace: &Namespace, name: &str, field: Option<String>) {
+    /// Records the present state of one object. `field` is `None` if it is readable or gone.
+    pub(super) fn record(&mut self, id: &WatchId, namespace: Namespace, name: String, field: Option<String>) {
         let Some(collection) = self.collections.get_mut(id) else { return };
-        let faults = collection.listing.as_mut().unwrap_or(&mut collection.faults);
-        let key = (namespace.clone(), name.to_owned());
+        let key = (namespace, name);
         if let Some(field) = field {
-            faults.insert(key, field);
-        } else if faults.remove(&key).is_some() {
+            collection.insert(key, field);
+        } else if collection.remove(&key).is_some() {
             self.fixed += 1;
         }
     }
 
-    pub fn retain(&mut self, keep: impl Fn(&WatchId) -> bool) {
+    pub(super) fn retain(&mut self, keep: impl Fn(&WatchId) -> bool) {
         self.collections.retain(|id, _| keep(id));
     }
 
     pub fn unreadable(&self) -> impl Iterator<Item = UnreadableObject<'_>> {
         self.collections.iter().flat_map(|(id, collection)| {
             let resource = &id.resource;
-            collection.faults.iter().map(|((namespace, name), field)| UnreadableObject {
-                resource,
-                namespace,
-                name,
-                field,
-            })
+            collection.iter().map(|((namespace, name), field)| UnreadableObject { resource, namespace, name, field })
         })
     }
 
     /// The collections whose list has not ended.
     pub fn unchecked(&self) -> impl Iterator<Item = &WatchId> {
-        self.collections.iter().filter(|(_, collection)| collection.listing.is_some()).map(|(id, _)| id)
+        self.collections.iter().filter(|(_, collection)| collection.is_listing()).map(|(id, _)| id)
     }
 }

@@ -1,18 +1,25 @@
-//! Catches an operator that leaves a new object untouched.
+//! The new objects that the operator has not touched yet, from which a stall is detected.
 //!
-//! Only untouched objects are kept. They are judged in queues, one for each kind and namespace, and a stall takes
-//! five things: our view is fresh and a direct read agrees; a replica leads; the object has waited long enough
-//! with nothing else wrong; no sibling has been touched meanwhile; and admission would accept the operator's write.
+//! They are grouped by kind and namespace. A group is stalled when all of this holds:
+//!
+//! 1. An object has waited for `--stall-after`, with nothing else wrong (see `stall_timers`).
+//! 2. A direct read agrees with our watch that it is untouched.
+//! 3. Between two such reads, the operator has handled no other object of the group.
+//! 4. A dry run shows that admission would accept the operator's write.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     time::{Duration, Instant},
 };
 
-use crate::{spec::names::Namespace, state::watches::WatchId};
+use super::watches::WatchId;
+use crate::{index::Index, spec::names::Namespace};
 
-/// The most that an inquest waits to begin, and the pause after one that was inconclusive.
+/// The most that a first check waits to begin, and the pause after one that confirmed nothing.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// Checks begin in batches of at most this many, so that many stalls do not flood the API server.
+const CHECKS_IN_A_BATCH: usize = 16;
+const BETWEEN_BATCHES: Duration = Duration::from_secs(2);
 
 /// What a watch shows of one object.
 pub struct ObjectEvent {
@@ -22,6 +29,7 @@ pub struct ObjectEvent {
     pub state: ReconcileState,
 }
 
+/// Whether an object has the operator's marker: its finalizer, or a status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReconcileState {
     Untouched,
@@ -36,35 +44,35 @@ pub type Generations = HashMap<String, i64>;
 struct PendingObject {
     uid: String,
     since: Instant,
-    /// Seen since the current list began.
-    listed: bool,
 }
 
+/// The untouched objects of one kind in one namespace.
 #[derive(Debug)]
 pub struct PendingObjects {
-    objects: BTreeMap<String, PendingObject>,
-    /// The last moment at which there was an excuse, or a sign of life.
-    excused: Instant,
+    objects: Index<String, PendingObject>,
+    /// The last moment at which the operator had a reason to leave them alone, or showed progress.
+    timer_reset_at: Instant,
     /// A permission was lacking while these objects waited.
-    pub after_repair: bool,
+    pub lacked_permission: bool,
+    /// The generations that the last direct read found, and its time.
     baseline: Option<(Generations, Instant)>,
+    /// The name of the object whose stall is confirmed.
     confirmed: Option<String>,
-    next_inquest: Instant,
-    /// A direct read is under way.
-    is_being_read: bool,
+    next_check_at: Instant,
+    check_in_progress: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct QueueId {
+pub struct PendingId {
     pub watch: WatchId,
     pub namespace: Namespace,
 }
 
-/// A direct read of one queue's kind and namespace.
+/// A direct read of one kind in one namespace.
 #[derive(Debug, PartialEq, Eq)]
 pub struct StallCheck {
-    pub queue: QueueId,
-    /// The name and UID of the object that is due. With none, only the siblings are noted.
+    pub id: PendingId,
+    /// The name and UID of the object that is overdue. With none, the read only takes the baseline.
     pub object: Option<(String, String)>,
 }
 
@@ -74,160 +82,182 @@ pub enum StallCheckResult {
     Mistaken,
     /// Admission refuses the write, so the operator could not have made it.
     Refused,
+    /// Admission accepts the write, so the operator should have made it.
     Accepted,
 }
 
 #[derive(Debug, Default)]
 pub struct Stalls {
-    pub queues: BTreeMap<QueueId, PendingObjects>,
-    /// Kinds on which the operator's mark has been seen, which proves that it has their controller.
-    pub traced: BTreeSet<String>,
-    /// Namespaces in which a waiting object has got its mark since the judge last looked.
-    pub newly_marked: BTreeSet<Namespace>,
+    pub pending: BTreeMap<PendingId, PendingObjects>,
+    /// Kinds on which the operator's marker has been seen, which proves that it has their controller.
+    pub(super) kinds_with_controller: BTreeSet<String>,
+    /// Namespaces in which a pending object has been touched since the last tick.
+    pub(super) newly_touched: BTreeSet<Namespace>,
+    next_batch_at: Option<Instant>,
 }
 
 impl PendingObjects {
-    pub fn reset_timer(&mut self, now: Instant) {
-        (self.excused, self.baseline, self.confirmed) = (now, None, None);
+    fn new(now: Instant) -> Self {
+        Self {
+            objects: Index::default(),
+            timer_reset_at: now,
+            lacked_permission: false,
+            baseline: None,
+            confirmed: None,
+            next_check_at: now,
+            check_in_progress: false,
+        }
     }
 
-    /// Starts the wait again from `moment`, unless it has been started again since.
-    pub fn excuse_until(&mut self, moment: Instant) {
-        if self.excused < moment {
+    /// Starts the wait again from `moment`, and withdraws a confirmed stall.
+    pub(super) fn reset_timer(&mut self, moment: Instant) {
+        self.timer_reset_at = moment;
+        self.baseline = None;
+        self.confirmed = None;
+    }
+
+    /// The same, unless the timer has been reset since `moment`.
+    pub(super) fn reset_timer_if_older(&mut self, moment: Instant) {
+        if self.timer_reset_at < moment {
             self.reset_timer(moment);
         }
     }
 
-    fn clock(&self, object: &PendingObject) -> Instant {
-        object.since.max(self.excused)
+    fn waiting_since(&self, object: &PendingObject) -> Instant {
+        object.since.max(self.timer_reset_at)
     }
 
-    /// The first read notes the siblings, and the next examines the object that has waited longest.
-    fn due_inquest(&self, id: &QueueId, stall_after: Duration, now: Instant) -> Option<StallCheck> {
-        if self.is_being_read || now < self.next_inquest {
+    /// The check that is due, if any. The first takes the baseline, and the next examines the oldest object.
+    fn due_check(&self, id: &PendingId, stall_after: Duration, now: Instant) -> Option<StallCheck> {
+        if self.check_in_progress || now < self.next_check_at {
             return None;
         }
-        let (name, oldest) = self.objects.iter().min_by_key(|(_, object)| self.clock(object))?;
-        let waited = now.saturating_duration_since(self.clock(oldest));
-        let Some((_, noted)) = &self.baseline else {
-            return (waited >= pause(stall_after)).then(|| StallCheck { queue: id.clone(), object: None });
+        let (name, oldest) = self.objects.iter().min_by_key(|(_, object)| self.waiting_since(object))?;
+        let waited = now.saturating_duration_since(self.waiting_since(oldest));
+        let Some((_, baseline_at)) = &self.baseline else {
+            return (waited >= pause(stall_after)).then(|| StallCheck { id: id.clone(), object: None });
         };
-        let is_due = waited >= stall_after && now >= *noted + stall_after / 2;
-        is_due.then(|| StallCheck { queue: id.clone(), object: Some((name.clone(), oldest.uid.clone())) })
+        let is_due = waited >= stall_after && now >= *baseline_at + stall_after / 2;
+        is_due.then(|| StallCheck { id: id.clone(), object: Some((name.clone(), oldest.uid.clone())) })
     }
 
-    pub fn stalled(&self) -> Option<&str> {
-        self.confirmed.as_deref().filter(|name| self.objects.contains_key(*name))
+    /// The name of the object whose stall is confirmed, while it is still pending.
+    pub fn stalled_object(&self) -> Option<&String> {
+        self.confirmed.as_ref().filter(|name| self.objects.get(name).is_some())
     }
 
-    pub fn is_worth_a_restart(&self, after: Duration, now: Instant) -> bool {
-        let object = self.stalled().and_then(|name| self.objects.get(name));
-        object.is_some_and(|object| now >= self.clock(object) + after)
+    pub fn has_stalled_for(&self, duration: Duration, now: Instant) -> bool {
+        let object = self.stalled_object().and_then(|name| self.objects.get(name));
+        object.is_some_and(|object| now >= self.waiting_since(object) + duration)
+    }
+
+    /// Whether the operator has handled one of these objects since the baseline.
+    fn shows_progress(&self, generations: &Generations) -> bool {
+        let Some((baseline, _)) = &self.baseline else { return false };
+        generations.iter().any(|(uid, observed)| baseline.get(uid).is_some_and(|earlier| observed > earlier))
     }
 }
 
 impl Stalls {
-    pub fn see(&mut self, watch: &WatchId, ObjectEvent { namespace, name, uid, state }: ObjectEvent, now: Instant) {
-        if state == ReconcileState::Touched && !self.traced.contains(&watch.resource) {
-            self.traced.insert(watch.resource.clone());
+    pub(super) fn record_object(&mut self, watch: &WatchId, event: ObjectEvent, now: Instant) {
+        let ObjectEvent { namespace, name, uid, state } = event;
+        if state == ReconcileState::Touched && !self.kinds_with_controller.contains(&watch.resource) {
+            self.kinds_with_controller.insert(watch.resource.clone());
         }
-        let id = QueueId { watch: watch.clone(), namespace };
+        let id = PendingId { watch: watch.clone(), namespace };
         if state == ReconcileState::Untouched {
-            let queue = self.queues.entry(id).or_insert_with(|| PendingObjects {
-                objects: BTreeMap::new(),
-                excused: now,
-                after_repair: false,
-                baseline: None,
-                confirmed: None,
-                next_inquest: now,
-                is_being_read: false,
-            });
-            if let Some(known) = queue.objects.get_mut(&name).filter(|known| known.uid == uid) {
-                known.listed = true;
-            } else {
-                queue.confirmed.take_if(|confirmed| *confirmed == name);
-                queue.objects.insert(name, PendingObject { uid, since: now, listed: true });
+            let pending = self.pending.entry(id).or_insert_with(|| PendingObjects::new(now));
+            let known_since = pending.objects.get(&name).filter(|known| known.uid == uid).map(|known| known.since);
+            if known_since.is_none() {
+                pending.confirmed.take_if(|confirmed| *confirmed == name);
             }
-        } else if let Some(queue) = self.queues.get_mut(&id) {
-            if queue.objects.remove(&name).is_some() && state == ReconcileState::Touched {
-                queue.reset_timer(now);
-                self.newly_marked.insert(id.namespace.clone());
+            pending.objects.insert(name, PendingObject { uid, since: known_since.unwrap_or(now) });
+        } else if let Some(pending) = self.pending.get_mut(&id) {
+            if pending.objects.remove(&name).is_some() && state == ReconcileState::Touched {
+                pending.reset_timer(now);
+                self.newly_touched.insert(id.namespace.clone());
             }
-            if queue.objects.is_empty() {
-                self.queues.remove(&id);
+            if pending.objects.is_empty() {
+                self.pending.remove(&id);
             }
         }
     }
 
-    pub fn begin_list(&mut self, watch: &WatchId) {
-        let queues = self.queues.iter_mut().filter(|(id, _)| id.watch == *watch);
-        queues.flat_map(|(_, queue)| queue.objects.values_mut()).for_each(|object| object.listed = false);
+    fn of_watch(&mut self, watch: &WatchId) -> impl Iterator<Item = &mut PendingObjects> {
+        self.pending.iter_mut().filter(move |(id, _)| id.watch == *watch).map(|(_, pending)| pending)
     }
 
-    pub fn end_list(&mut self, watch: &WatchId) {
-        self.queues.retain(|id, queue| {
-            queue.objects.retain(|_, object| object.listed || id.watch != *watch);
-            !queue.objects.is_empty()
-        });
-    }
-
-    /// The objects that this watch has just listed were left waiting while a permission was lacking.
-    pub fn note_repair(&mut self, watch: &WatchId) {
-        for (_, queue) in self.queues.iter_mut().filter(|(id, _)| id.watch == *watch) {
-            queue.after_repair = true;
+    pub(super) fn begin_list(&mut self, watch: &WatchId) {
+        for pending in self.of_watch(watch) {
+            pending.objects.begin_list();
         }
     }
 
-    /// The queues with a confirmed stall.
-    pub fn stalled(&self) -> impl Iterator<Item = (&QueueId, &PendingObjects)> {
-        self.queues.iter().filter(|(_, queue)| queue.stalled().is_some())
-    }
-
-    /// Up to `most` of the reads that are due, the most overdue first. They count as under way until their results are heard.
-    /// A working operator touches an object before any is due.
-    pub fn start_inquests(&mut self, most: usize, stall_after: Duration, now: Instant) -> Vec<StallCheck> {
-        let due =
-            self.queues.iter_mut().filter_map(|(id, queue)| Some((queue.due_inquest(id, stall_after, now)?, queue)));
-        let mut due: Vec<_> = due.collect();
-        due.sort_by_key(|(_, queue)| queue.next_inquest);
-        let mut started = Vec::new();
-        for (stall_check, queue) in due.into_iter().take(most) {
-            queue.is_being_read = true;
-            started.push(stall_check);
+    /// `lacked_permission` says that this is the first list since the watch was closed for lack of one.
+    pub(super) fn end_list(&mut self, watch: &WatchId, lacked_permission: bool) {
+        for pending in self.of_watch(watch) {
+            pending.objects.end_list();
+            pending.lacked_permission |= lacked_permission;
         }
-        started
+        self.pending.retain(|_, pending| !pending.objects.is_empty());
     }
 
-    /// Takes an inquest's result; `None` if its requests failed.
-    pub fn record_result(
+    /// The groups with a confirmed stall.
+    pub fn stalled(&self) -> impl Iterator<Item = (&PendingId, &PendingObjects)> {
+        self.pending.iter().filter(|(_, pending)| pending.stalled_object().is_some())
+    }
+
+    /// The next batch of checks, the most overdue first. A working operator touches an object before any is due.
+    pub fn due_checks(&self, stall_after: Duration, now: Instant) -> Vec<StallCheck> {
+        if self.next_batch_at.is_some_and(|at| now < at) {
+            return Vec::new();
+        }
+        let mut due = Vec::new();
+        for (id, pending) in &self.pending {
+            if let Some(check) = pending.due_check(id, stall_after, now) {
+                due.push((pending.next_check_at, check));
+            }
+        }
+        due.sort_by_key(|(due_at, _)| *due_at);
+        due.into_iter().take(CHECKS_IN_A_BATCH).map(|(_, check)| check).collect()
+    }
+
+    pub(super) fn record_check_started(&mut self, id: &PendingId, stall_after: Duration, now: Instant) {
+        self.next_batch_at = Some(now + BETWEEN_BATCHES.min(pause(stall_after)));
+        if let Some(pending) = self.pending.get_mut(id) {
+            pending.check_in_progress = true;
+        }
+    }
+
+    /// Records the end of a check. `outcome` is `None` if its requests failed.
+    pub(super) fn record_result(
         &mut self,
-        stall_check: &StallCheck,
-        result: Option<(Generations, Option<StallCheckResult>)>,
+        check: &StallCheck,
+        outcome: Option<(Generations, Option<StallCheckResult>)>,
         stall_after: Duration,
         now: Instant,
     ) {
-        let Some(queue) = self.queues.get_mut(&stall_check.queue) else { return };
-        queue.is_being_read = false;
-        queue.next_inquest = now + pause(stall_after);
-        let Some((generations, check_result)) = result else { return };
-        let advanced = |(before, _): &(Generations, _)| {
-            generations.iter().any(|(uid, seen)| before.get(uid).is_some_and(|was| seen > was))
-        };
-        if queue.baseline.as_ref().is_some_and(advanced) {
-            queue.reset_timer(now);
+        let Some(pending) = self.pending.get_mut(&check.id) else { return };
+        pending.check_in_progress = false;
+        pending.next_check_at = now + pause(stall_after);
+        let Some((generations, result)) = outcome else { return };
+        if pending.shows_progress(&generations) {
+            pending.reset_timer(now);
         }
-        // An excuse that came while we asked has cleared the baseline, and with it this verdict.
-        let heard = stall_check.object.as_ref().zip(check_result).filter(|_| queue.baseline.is_some());
-        match heard {
-            Some(((name, _), StallCheckResult::Accepted)) => {
-                (queue.confirmed, queue.next_inquest) = (Some(name.clone()), now + stall_after);
-                queue.baseline = Some((generations, now));
+        // A reset of the timer during the check has cleared the baseline, so the result no longer counts.
+        let (Some((name, _)), Some(result), Some(_)) = (&check.object, result, &pending.baseline) else {
+            pending.baseline = Some((generations, now));
+            return;
+        };
+        if result == StallCheckResult::Accepted {
+            pending.confirmed = Some(name.clone());
+            pending.next_check_at = now + stall_after;
+            pending.baseline = Some((generations, now));
+        } else {
+            pending.confirmed.take_if(|confirmed| confirmed == name);
+            if let Some(object) = pending.objects.get_mut(name) {
+                object.since = now;
             }
-            Some(((name, _), _)) => {
-                queue.confirmed.take_if(|confirmed| confirmed == name);
-                queue.objects.entry(name.clone()).and_modify(|object| object.since = now);
-            }
-            None => queue.baseline = Some((generations, now)),
         }
     }
 }

@@ -1,29 +1,22 @@
-//! Which watches should be open, and what it means when one is not.
+//! Which watches should be open, and how each is doing.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Instant,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::{
+    access::{AccessDecision, AccessState},
+    failure_streak::FailureStreak,
+};
 use crate::{
-    health::finding::{Finding, Reason, Severity, located},
     k8s::error::ApiError,
     spec::{names::Target, plan::RequiredPermission, profile::Level, rules::Permission},
-    state::{
-        Policy, State,
-        access::{AccessDecision, AccessState},
-        failure_streak::FailureStreak,
-    },
-    text::truncated_list,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct WatchId {
     pub target: Target,
-    /// `deployments.apps`
+    /// `PLURAL.GROUP`, such as `deployments.apps`.
     pub resource: String,
 }
 
@@ -37,19 +30,32 @@ pub enum WatchPhase {
     Failing,
 }
 
+impl WatchPhase {
+    /// The metric's label value.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Listing => "listing",
+            Self::Open => "open",
+            Self::Failing => "failing",
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct WatchState {
+    /// The `watch` permission that asks for it.
     pub need: Arc<RequiredPermission>,
     pub phase: WatchPhase,
     /// We closed it for lack of a permission or a CRD, and have not listed the kind since.
-    pub was_interrupted: bool,
+    pub(super) was_interrupted: bool,
     pub failing: Option<FailureStreak>,
     pub last_error: Option<String>,
     pub last_sign_of_life: Option<Instant>,
 }
 
 impl WatchState {
-    pub fn new(need: Arc<RequiredPermission>) -> Self {
+    pub(super) fn new(need: Arc<RequiredPermission>) -> Self {
         Self {
             need,
             phase: WatchPhase::Waiting,
@@ -64,27 +70,40 @@ impl WatchState {
         self.need.level == Level::Required
     }
 
-    pub fn fail(&mut self, error: ApiError, now: Instant) {
+    pub(super) fn record_started(&mut self) {
+        self.phase = WatchPhase::Listing;
+        self.failing = None;
+    }
+
+    pub(super) fn record_stopped(&mut self) {
+        self.phase = WatchPhase::Waiting;
+        self.failing = None;
+        self.was_interrupted = true;
+    }
+
+    pub(super) fn record_failure(&mut self, error: ApiError, now: Instant) {
         self.phase = WatchPhase::Failing;
         self.last_error = Some(error.to_string());
         FailureStreak::extend(&mut self.failing, error, now);
     }
 
-    pub fn prove(&mut self, now: Instant) {
-        (self.phase, self.failing, self.last_sign_of_life) = (WatchPhase::Open, None, Some(now));
+    pub(super) fn record_alive(&mut self, now: Instant) {
+        self.phase = WatchPhase::Open;
+        self.failing = None;
+        self.last_sign_of_life = Some(now);
     }
 }
 
-pub struct Wanted {
+pub struct WantedWatch {
     pub need: Arc<RequiredPermission>,
-    /// Whether it is worth attempting.
+    /// It is permitted and its kind is served, so it is worth attempting.
     pub possible: bool,
 }
 
-/// One watch for each kind and place, however many entries ask for it.
-pub fn wanted(access: &AccessState) -> BTreeMap<WatchId, Wanted> {
+/// The watches that the plan asks for: one for each kind and target, however many entries name it.
+pub fn wanted(access: &AccessState) -> BTreeMap<WatchId, WantedWatch> {
     let features = access.features();
-    let mut wanted = BTreeMap::<_, Wanted>::new();
+    let mut wanted = BTreeMap::<_, WantedWatch>::new();
     for (target, namespace_access) in &access.targets {
         for (check, need) in &namespace_access.check_set.needs {
             if need.follow().is_none() || need.permission.verb != "watch" {
@@ -92,35 +111,13 @@ pub fn wanted(access: &AccessState) -> BTreeMap<WatchId, Wanted> {
             }
             let list = Permission { verb: "list".into(), ..need.permission.clone() };
             let permitted = namespace_access.answers[*check].verdict == AccessDecision::Allowed
-                && namespace_access.verdict(&list) == AccessDecision::Allowed;
+                && namespace_access.decision(&list) == AccessDecision::Allowed;
             let possible = permitted && need.is_served() && features.applies(need);
             let id = WatchId { target: target.clone(), resource: need.permission.kind() };
             if wanted.get(&id).is_none_or(|known| known.need.level < need.level) {
-                wanted.insert(id, Wanted { need: need.clone(), possible });
+                wanted.insert(id, WantedWatch { need: need.clone(), possible });
             }
         }
     }
     wanted
-}
-
-pub fn findings(state: &State, policy: &Policy) -> Vec<Finding> {
-    // An outage is one cause, however many watches it breaks.
-    let explained =
-        |severity| state.outage.as_ref().is_some_and(|run| severity == Severity::Warning || run.outlasts(policy.grace));
-    let finding = |severity| {
-        let failing =
-            state.watches.iter().filter_map(|(id, watch)| Some((id, watch.is_required(), watch.failing.as_ref()?)));
-        let failing: Vec<_> = failing
-            .filter(|(_, required, run)| Severity::error_if(*required && run.outlasts(policy.grace)) == severity)
-            .collect();
-        let (_, _, run) = failing.first().filter(|_| !explained(severity))?;
-        let resources: BTreeSet<_> = failing.iter().map(|(id, ..)| &id.resource).collect();
-        let mut namespaces: Vec<_> = failing.iter().filter_map(|(id, ..)| id.target.namespace().cloned()).collect();
-        namespaces.dedup();
-        let summary = format!("cannot keep a watch open on {} {}", truncated_list(resources, 3), located(&namespaces));
-        let fix = "check the API server, any proxy in front of it, and the kind's conversion webhook";
-        let finding = Finding::new(Reason::WatchFailing, severity, summary, fix);
-        Some(Finding { namespaces, details: vec![run.error.to_string()], ..finding })
-    };
-    [Severity::Error, Severity::Warning].into_iter().filter_map(finding).collect()
 }

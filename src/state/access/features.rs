@@ -1,4 +1,7 @@
-//! How much a missing permission weighs, which can depend on other answers.
+//! How much a missing permission matters, which depends on the features that the operator turns on.
+//!
+//! An operator can try a request at start, and use a feature only if that works. The profile marks such a request with
+//! `decides`, and what the feature needs with `provided`.
 
 use std::collections::BTreeSet;
 
@@ -10,20 +13,19 @@ pub struct EnabledFeatures<'a> {
 }
 
 impl EnabledFeatures<'_> {
+    /// False for a need of a feature that is off.
     pub fn applies(&self, need: &RequiredPermission) -> bool {
         need.source.provided.as_deref().is_none_or(|feature| self.names.contains(feature))
     }
 
-    /// What the lack of `need` would amount to, given the other answers.
+    /// The level of `need`, given the other answers. It is `Extra` if its feature is off or an alternative is allowed.
     pub fn level(&self, need: &RequiredPermission, namespace_access: &NamespaceAccess) -> Level {
-        let replaced = need.source.either.is_some()
-            && namespace_access
-                .needs()
-                .any(|(other, verdict)| verdict == AccessDecision::Allowed && need.is_replaced_by(other));
-        if replaced || !self.applies(need) { Level::Extra } else { need.level }
+        let is_allowed_alternative = |(other, decision)| decision == AccessDecision::Allowed && need.is_replaced_by(other);
+        let is_replaced = need.source.either.is_some() && namespace_access.needs().any(is_allowed_alternative);
+        if is_replaced || !self.applies(need) { Level::Extra } else { need.level }
     }
 
-    /// The weight of each check: the highest among the needs that share it.
+    /// The level of each check: the highest among the needs that share it.
     pub fn levels(&self, namespace_access: &NamespaceAccess) -> Vec<Level> {
         let mut levels = vec![Level::Extra; namespace_access.answers.len()];
         for (check, need) in &namespace_access.check_set.needs {
@@ -32,13 +34,16 @@ impl EnabledFeatures<'_> {
         levels
     }
 
-    /// The refused needs that are worth a word, with their weight.
-    pub fn refused<'a>(&self, namespace_access: &'a NamespaceAccess) -> Vec<(&'a RequiredPermission, Level)> {
-        let refused = namespace_access.needs().filter(|(_, verdict)| *verdict == AccessDecision::Denied);
-        let weighed = refused.map(|(need, _)| (need, self.level(need, namespace_access)));
-        // An optional kind that is not installed has its own warning.
-        weighed
-            .filter(|(need, level)| *level == Level::Required || *level == Level::Optional && need.is_served())
-            .collect()
+    /// The denied needs that are worth a finding, with their levels.
+    pub fn denied<'a>(&self, namespace_access: &'a NamespaceAccess) -> Vec<(&'a RequiredPermission, Level)> {
+        let mut denied = Vec::new();
+        for (need, _) in namespace_access.needs().filter(|(_, decision)| *decision == AccessDecision::Denied) {
+            let level = self.level(need, namespace_access);
+            // An optional kind that is not installed has its own warning.
+            if level == Level::Required || (level == Level::Optional && need.is_served()) {
+                denied.push((need, level));
+            }
+        }
+        denied
     }
 }

@@ -1,4 +1,4 @@
-//! What the API server has answered, for each place in the plan.
+//! What the API server has answered about permissions, for the cluster and each namespace in the plan.
 
 mod features;
 mod namespace_access;
@@ -6,17 +6,21 @@ mod namespace_access;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Instant,
 };
 
 pub use self::{
     features::EnabledFeatures,
     namespace_access::{AccessDecision, NamespaceAccess, NamespacePhase, ReviewMode},
 };
-use crate::spec::{
-    names::{Namespace, Target},
-    plan::{CheckSet, Plan, RequiredPermission},
-    profile::Level,
-    rules::{Permission, Rules},
+use crate::{
+    k8s::error::ApiError,
+    spec::{
+        names::{Namespace, Target},
+        plan::{CheckSet, Plan, RequiredPermission},
+        profile::Level,
+        rules::{Permission, Rules},
+    },
 };
 
 #[derive(Debug, Default)]
@@ -28,16 +32,23 @@ pub struct AccessState {
     /// Rises when the plan or an answer changes.
     pub revision: u64,
     /// Rises when the cluster's RBAC or its set of kinds is seen to change.
-    pub changes: u64,
-    /// Discovery is to be read again out of turn.
+    pub(super) changes: u64,
+    /// Discovery is to be read again at once.
     pub discovery_is_stale: bool,
     /// The operator's config has changed since the plan was made.
     pub plan_is_stale: bool,
 }
 
+/// Targets with the same answers, so that a report speaks of them once.
+pub struct NamespaceGroup<'a> {
+    pub namespace_access: &'a NamespaceAccess,
+    /// Empty for the cluster.
+    pub namespaces: Vec<Namespace>,
+}
+
 impl AccessState {
-    /// Keeps every answer that the new plan still asks for, so untouched namespaces see no blip.
-    pub fn adopt(&mut self, plan: Plan) {
+    /// Replaces the plan. Every answer that the new one still asks for is kept, so that no probe fails meanwhile.
+    pub(super) fn set_plan(&mut self, plan: Plan) {
         let missing_before = self.missing_kinds();
         let mut earlier = std::mem::take(&mut self.targets);
         for (target, check_set) in &plan.targets {
@@ -45,166 +56,220 @@ impl AccessState {
         }
         self.plan = Some(plan);
         self.plan_is_stale = false;
-        self.changes += u64::from(self.missing_kinds() != missing_before);
         self.revision += 1;
+        if self.missing_kinds() != missing_before {
+            self.changes += 1;
+        }
     }
 
-    /// The kinds in the plan that have no CRD.
-    fn missing_kinds(&self) -> BTreeSet<String> {
-        let needs = self.targets.values().flat_map(NamespaceAccess::needs).map(|(need, _)| need);
-        needs.filter(|need| !need.is_served() && need.down_api.is_none()).map(|need| need.permission.kind()).collect()
+    /// Returns whether they have changed. Any change may affect every namespace, so all are reviewed again.
+    pub(super) fn set_cluster_rules(&mut self, rules: Rules) -> bool {
+        if self.cluster_rules == rules {
+            return false;
+        }
+        self.cluster_rules = rules;
+        for (target, namespace_access) in &mut self.targets {
+            if *target != Target::Cluster {
+                namespace_access.mark_stale(ReviewMode::Listed);
+            }
+        }
+        true
     }
 
-    /// Stores a review's result. What has been noted of the place since that review began is kept.
-    pub fn record(&mut self, target: &Target, reviewed: NamespaceAccess) {
-        let Some(namespace_access) = self.targets.get_mut(target) else { return };
-        if namespace_access.answers != reviewed.answers || namespace_access.has_split_rule != reviewed.has_split_rule {
+    /// Stores a review's result. What has been observed of the target since that review began is kept.
+    pub(super) fn record_review(&mut self, target: &Target, reviewed: NamespaceAccess) {
+        let Some(known) = self.targets.get_mut(target) else { return };
+        if known.answers != reviewed.answers || known.has_split_rule != reviewed.has_split_rule {
             self.revision += 1;
             self.changes += 1;
         }
-        let stale = namespace_access.stale.filter(|_| namespace_access.stale_epoch != reviewed.stale_epoch);
-        let NamespaceAccess { stale_epoch, presence, existence_checked_at, existence_is_stale, .. } = *namespace_access;
-        *namespace_access =
-            NamespaceAccess { stale, stale_epoch, presence, existence_checked_at, existence_is_stale, ..reviewed };
+        let marked_stale_meanwhile = known.stale_epoch != reviewed.stale_epoch;
+        *known = NamespaceAccess {
+            stale: if marked_stale_meanwhile { known.stale } else { None },
+            stale_epoch: known.stale_epoch,
+            presence: known.presence,
+            existence_checked_at: known.existence_checked_at,
+            existence_is_stale: known.existence_is_stale,
+            ..reviewed
+        };
     }
 
-    pub fn mark_stale(&mut self, target: &Target) {
-        if let Some(namespace_access) = self.targets.get_mut(target) {
-            namespace_access.mark_stale(ReviewMode::Listed);
+    /// Records a repeated access review. Returns whether its answer differs, which has every check there asked again.
+    pub(super) fn record_confirmation(
+        &mut self,
+        target: &Target,
+        check: usize,
+        decision: AccessDecision,
+        message: String,
+        now: Instant,
+    ) -> bool {
+        let Some(known) = self.targets.get_mut(target) else { return false };
+        let differs = decision != known.answers[check].verdict;
+        if differs {
+            known.mark_stale(ReviewMode::Nothing);
+        } else if decision == AccessDecision::Unknown {
+            known.update_authorizer_error(Some(ApiError::new(message)), now);
+        }
+        differs
+    }
+
+    pub(super) fn record_existence(&mut self, target: &Target, phase: Option<NamespacePhase>, now: Instant) {
+        if let Some(known) = self.targets.get_mut(target) {
+            known.record_existence(phase, now);
         }
     }
 
-    /// Has discovery read and every place reviewed again.
-    pub fn mark_all_stale(&mut self) {
+    pub(super) fn mark_stale(&mut self, target: &Target) {
+        if let Some(known) = self.targets.get_mut(target) {
+            known.mark_stale(ReviewMode::Listed);
+        }
+    }
+
+    pub(super) fn mark_existence_stale(&mut self, target: &Target) {
+        if let Some(known) = self.targets.get_mut(target) {
+            known.existence_is_stale = true;
+        }
+    }
+
+    /// Has discovery read and every target reviewed again.
+    pub(super) fn mark_all_stale(&mut self) {
         self.discovery_is_stale = true;
         for namespace_access in self.targets.values_mut() {
             namespace_access.mark_stale(ReviewMode::ListedAtStart);
         }
     }
+}
 
-    pub fn stale(&self) -> Vec<Target> {
-        self.targets
-            .iter()
-            .filter(|(_, namespace_access)| namespace_access.stale.is_some())
-            .map(|(target, _)| target.clone())
-            .collect()
+impl AccessState {
+    /// The targets that are to be reviewed at once.
+    pub fn stale_targets(&self) -> Vec<Target> {
+        self.targets.iter().filter(|(_, known)| known.stale.is_some()).map(|(target, _)| target.clone()).collect()
     }
 
-    /// The namespaces whose existence is to be checked out of turn.
-    pub fn unlocated(&self) -> impl Iterator<Item = &Target> {
-        self.targets
-            .iter()
-            .filter(|(_, namespace_access)| namespace_access.existence_is_stale)
-            .map(|(target, _)| target)
+    /// The namespaces whose existence is to be checked at once.
+    pub fn needing_existence_check(&self) -> impl Iterator<Item = &Target> {
+        self.targets.iter().filter(|(_, known)| known.existence_is_stale).map(|(target, _)| target)
     }
 
+    /// Whether there is a plan, and none of its targets waits for a review.
     pub fn is_current(&self) -> bool {
-        self.plan.is_some() && self.targets.values().all(|namespace_access| namespace_access.stale.is_none())
+        self.plan.is_some() && self.targets.values().all(|known| known.stale.is_none())
     }
 
-    /// Whether every place has been reviewed at least once.
+    /// Whether every target has been reviewed at least once.
     pub fn is_reviewed(&self) -> bool {
-        self.plan.is_some() && self.targets.values().all(|namespace_access| namespace_access.reviewed.is_some())
+        self.plan.is_some() && self.targets.values().all(|known| known.reviewed.is_some())
     }
 
-    /// Whether anything is waiting to be asked out of turn.
+    /// Whether a review, discovery or the plan is to be renewed at once.
     pub fn has_stale_answers(&self) -> bool {
         !self.is_current() || self.discovery_is_stale || self.plan_is_stale
     }
 
+    fn all_needs(&self) -> impl Iterator<Item = (&RequiredPermission, AccessDecision)> {
+        self.targets.values().flat_map(NamespaceAccess::needs)
+    }
+
+    /// The kinds in the plan that have no CRD.
+    fn missing_kinds(&self) -> BTreeSet<String> {
+        let missing = self.all_needs().filter(|(need, _)| !need.is_served() && need.down_api.is_none());
+        missing.map(|(need, _)| need.permission.kind()).collect()
+    }
+
     pub fn lacks_a_required_kind(&self) -> bool {
-        let lacking = |(need, _): (&RequiredPermission, _)| need.level == Level::Required && need.lacks_its_kind();
-        self.targets.values().flat_map(NamespaceAccess::needs).any(lacking)
+        self.all_needs().any(|(need, _)| need.level == Level::Required && need.lacks_its_kind())
     }
 
-    /// Then the denial is the finding, and the Lease tells nothing more.
-    pub fn refuses_leases(&self) -> bool {
-        let own = self.own();
-        let refused = |(need, verdict): (&RequiredPermission, _)| {
-            need.permission.resource == "leases" && verdict == AccessDecision::Denied
-        };
-        own.into_iter().flat_map(NamespaceAccess::needs).any(refused)
+    /// Whether a permission or a CRD is lacking that every version in question needs at start.
+    pub fn surely_blocks_start(&self) -> bool {
+        let features = self.features();
+        self.all_needs().any(|(need, decision)| {
+            let is_lacking = decision == AccessDecision::Denied || (need.lacks_its_kind() && need.down_api.is_none());
+            need.in_all_versions && need.source.startup && features.applies(need) && is_lacking
+        })
     }
 
-    /// What to grant so that no finding is left, with all that a newly granted start-up test would turn on.
+    /// Whether a permission on Leases is denied. The Lease is then not read, since the denial is already reported.
+    pub fn is_lease_denied(&self) -> bool {
+        let mut needs = self.in_operator_namespace().into_iter().flat_map(NamespaceAccess::needs);
+        needs.any(|(need, decision)| need.permission.resource == "leases" && decision == AccessDecision::Denied)
+    }
+
+    /// What to grant so that no finding is left. A grant can turn a feature on, so that feature's needs are included.
     pub fn missing(&self) -> BTreeMap<Target, BTreeSet<&Permission>> {
         let mut features = self.features();
-        let own = self.own();
-        let refused = own.map(|namespace_access| features.refused(namespace_access)).unwrap_or_default();
-        let fixed = |test: &RequiredPermission| refused.iter().any(|(need, _)| need.permission == test.permission);
-        let tests = own.into_iter().flat_map(NamespaceAccess::needs).filter(|(need, _)| fixed(need));
-        features.names.extend(tests.filter_map(|(need, _)| need.source.decides.as_deref()));
+        if let Some(own) = self.in_operator_namespace() {
+            let to_grant = features.denied(own);
+            for (need, _) in own.needs() {
+                if to_grant.iter().any(|(granted, _)| granted.permission == need.permission) {
+                    features.names.extend(need.source.decides.as_deref());
+                }
+            }
+        }
 
-        let present =
-            self.targets.iter().filter(|(_, namespace_access)| namespace_access.presence != NamespacePhase::Missing);
         let mut missing = BTreeMap::new();
-        for (target, namespace_access) in present {
-            let refused = features.refused(namespace_access).into_iter().map(|(need, _)| need);
-            let lacking = refused.chain(namespace_access.needs_lacking_one_rule().map(|(need, _)| need));
+        for (target, known) in self.targets.iter().filter(|(_, known)| known.presence != NamespacePhase::Missing) {
+            let denied = features.denied(known).into_iter().map(|(need, _)| need);
+            let lacking = denied.chain(known.needs_lacking_one_rule().map(|(need, _)| need));
             missing.insert(target.clone(), lacking.map(|need| &need.permission).collect());
         }
         missing
     }
 
-    fn own(&self) -> Option<&NamespaceAccess> {
+    fn in_operator_namespace(&self) -> Option<&NamespaceAccess> {
         self.targets.get(&Target::In(self.plan.as_ref()?.operator_namespace.clone()))
     }
 
+    /// Whether the operator serves this namespace.
     pub fn is_tenant(&self, namespace: &Namespace) -> bool {
         self.plan.as_ref().is_some_and(|plan| plan.tenants.contains(namespace))
     }
 
-    /// Whether cluster-wide grants leave nothing to ask in a namespace.
-    pub fn covers(&self, check_set: &CheckSet) -> bool {
+    /// Whether cluster-wide grants cover all of these checks.
+    pub fn is_granted_cluster_wide(&self, check_set: &CheckSet) -> bool {
         check_set.checks.iter().all(|check| self.cluster_rules.grant(check))
     }
 
-    /// The places that take a rules review of their own.
-    pub fn visited(&self) -> Vec<(&Target, &NamespaceAccess)> {
+    /// The targets that take a rules review of their own: the cluster, and namespaces that its grants do not cover.
+    pub fn needing_rules_review(&self) -> Vec<(&Target, &NamespaceAccess)> {
+        // Most namespaces share one set of checks, so each set is evaluated once.
         let mut covered = BTreeMap::new();
-        let mut is_covered = |check_set: &Arc<CheckSet>| {
-            *covered.entry(Arc::as_ptr(check_set)).or_insert_with(|| self.covers(check_set))
-        };
-        self.targets
-            .iter()
-            .filter(|(target, namespace_access)| {
-                **target == Target::Cluster || !is_covered(&namespace_access.check_set)
-            })
-            .collect()
+        let mut targets = Vec::new();
+        for (target, known) in &self.targets {
+            let is_covered = covered
+                .entry(Arc::as_ptr(&known.check_set))
+                .or_insert_with(|| self.is_granted_cluster_wide(&known.check_set));
+            if *target == Target::Cluster || !*is_covered {
+                targets.push((target, known));
+            }
+        }
+        targets
     }
 
     pub fn groups(&self) -> Vec<NamespaceGroup<'_>> {
         let mut groups: Vec<NamespaceGroup> = Vec::new();
         let mut positions = BTreeMap::new();
-        for (target, namespace_access) in &self.targets {
-            let verdicts: Vec<_> = namespace_access.answers.iter().map(|answer| answer.verdict).collect();
-            let key = (
-                Arc::as_ptr(&namespace_access.check_set),
-                *target == Target::Cluster,
-                namespace_access.presence,
-                verdicts,
-            );
+        for (target, known) in &self.targets {
+            let decisions: Vec<_> = known.answers.iter().map(|answer| answer.verdict).collect();
+            let key = (Arc::as_ptr(&known.check_set), *target == Target::Cluster, known.presence, decisions);
             let position = *positions.entry(key).or_insert(groups.len());
             if position == groups.len() {
-                groups.push(NamespaceGroup { namespace_access, namespaces: Vec::new() });
+                groups.push(NamespaceGroup { namespace_access: known, namespaces: Vec::new() });
             }
             groups[position].namespaces.extend(target.namespace().cloned());
         }
         groups
     }
 
-    /// Weighs needs by the features that the operator's own start-up tests would turn on.
+    /// The features that the operator would turn on at start, given these answers.
     pub fn features(&self) -> EnabledFeatures<'_> {
-        let own = self.own();
-        let tests = own.into_iter().chain(self.targets.get(&Target::Cluster)).flat_map(NamespaceAccess::needs);
-        let passed = tests.filter(|(need, verdict)| *verdict == AccessDecision::Allowed && need.is_served());
-        EnabledFeatures { names: passed.filter_map(|(need, _)| need.source.decides.as_deref()).collect() }
+        let tried_at_start = self.in_operator_namespace().into_iter().chain(self.targets.get(&Target::Cluster));
+        let mut names = BTreeSet::new();
+        for (need, decision) in tried_at_start.flat_map(NamespaceAccess::needs) {
+            if decision == AccessDecision::Allowed && need.is_served() {
+                names.extend(need.source.decides.as_deref());
+            }
+        }
+        EnabledFeatures { names }
     }
-}
-
-/// Places with the same outcome, so that reports speak of them once.
-pub struct NamespaceGroup<'a> {
-    pub namespace_access: &'a NamespaceAccess,
-    /// Empty for the cluster.
-    pub namespaces: Vec<Namespace>,
 }

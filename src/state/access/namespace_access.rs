@@ -1,4 +1,4 @@
-//! The answers for one place, and how a rules review changes them.
+//! The answers for one namespace, or for the cluster, and how a rules review changes them.
 
 use std::{sync::Arc, time::Instant};
 
@@ -19,8 +19,17 @@ use crate::{
 pub enum AccessDecision {
     Allowed,
     Denied,
+    /// Not asked yet, or an authorizer failed.
     #[default]
     Unknown,
+}
+
+impl AccessDecision {
+    /// Whether the operator has what `need` stands for. What a manifest grants in vain is not lacking.
+    pub fn satisfies(self, need: &RequiredPermission) -> bool {
+        let is_usable = self == Self::Allowed && !need.lacks_its_kind();
+        is_usable || (need.is_from_manifest() && need.level < Level::Required)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -33,13 +42,16 @@ pub enum NamespacePhase {
     Unknown,
 }
 
-/// How much to take on trust from a rules review, most first.
+/// How much of a rules review is believed without an access review, most first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ReviewMode {
+    /// What it lists is allowed.
     Listed,
     /// As `Listed`, but what the operator needs to start and only a webhook grants is asked again.
     ListedAtStart,
+    /// As `Listed` if the review says that it is complete, and else as `Nothing`.
     IfComplete,
+    /// Every check is asked by access review.
     Nothing,
 }
 
@@ -50,26 +62,26 @@ pub struct Answer {
     pub verdict: AccessDecision,
 }
 
-/// One place's answers, in the order of its demand's checks.
 #[derive(Clone, Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts, not a state")]
 pub struct NamespaceAccess {
     pub check_set: Arc<CheckSet>,
+    /// One for each check, in the same order.
     pub answers: Vec<Answer>,
-    /// Whether its rules review told the whole truth.
+    /// Whether its rules review was complete, which it is not behind a webhook authorizer.
     pub complete: bool,
     pub reviewed: Option<Instant>,
-    /// Set when it is to be reviewed out of turn.
+    /// Set when it is to be reviewed at once.
     pub stale: Option<ReviewMode>,
     /// Counts the times it was marked stale, so that a mark made during a review is not lost.
-    pub stale_epoch: u64,
+    pub(super) stale_epoch: u64,
     /// Set while an authorizer fails on a required check.
     pub authorizer_error: Option<FailureStreak>,
-    /// What the authorizer added to a refusal, such as a binding whose Role is gone.
+    /// What the authorizer added to a denial, such as a binding whose Role is gone.
     pub denial_reason: String,
     pub presence: NamespacePhase,
     pub existence_checked_at: Option<Instant>,
-    /// Whether the namespace exists is to be checked out of turn.
+    /// Whether the namespace exists is to be checked at once.
     pub existence_is_stale: bool,
     /// Whether a RoleBinding there names us.
     pub has_role_binding: bool,
@@ -78,6 +90,7 @@ pub struct NamespaceAccess {
 }
 
 impl NamespaceAccess {
+    /// The state for a new set of checks, with the answers that `earlier` has for them.
     pub(super) fn new(check_set: Arc<CheckSet>, earlier: Option<Self>) -> Self {
         let Some(earlier) = earlier else {
             return Self {
@@ -97,11 +110,12 @@ impl NamespaceAccess {
             };
         };
         let answers: Vec<_> = check_set.checks.iter().map(|check| earlier.answer(check)).collect();
-        let unasked = answers.iter().any(|answer| answer.listed.is_none());
-        Self { check_set, answers, stale: earlier.stale.or(unasked.then_some(ReviewMode::Listed)), ..earlier }
+        let has_new_check = answers.iter().any(|answer| answer.listed.is_none());
+        let stale = earlier.stale.or(has_new_check.then_some(ReviewMode::Listed));
+        Self { check_set, answers, stale, ..earlier }
     }
 
-    pub fn mark_stale(&mut self, mode: ReviewMode) {
+    pub(super) fn mark_stale(&mut self, mode: ReviewMode) {
         self.stale = self.stale.max(Some(mode));
         self.stale_epoch += 1;
     }
@@ -110,7 +124,7 @@ impl NamespaceAccess {
         self.check_set.checks.binary_search(check).map(|index| self.answers[index]).unwrap_or_default()
     }
 
-    pub fn verdict(&self, check: &Permission) -> AccessDecision {
+    pub fn decision(&self, check: &Permission) -> AccessDecision {
         self.answer(check).verdict
     }
 
@@ -119,17 +133,19 @@ impl NamespaceAccess {
         self.answers.iter().all(|answer| answer.listed.is_some())
     }
 
+    /// Each required permission, with the decision on it.
     pub fn needs(&self) -> impl Iterator<Item = (&RequiredPermission, AccessDecision)> + Clone {
         self.check_set.needs.iter().map(|(check, need)| (&**need, self.answers[*check].verdict))
     }
 
-    /// Notes whether `rules` hold in one rule what each `inOneRule` entry asks for.
-    pub fn check_for_split_rule(&mut self, rules: &Rules) {
+    /// Whether `rules` spread over several rules what an `inOneRule` entry asks for.
+    pub fn is_split_by(&self, rules: &Rules) -> bool {
         let needs: Vec<_> = self.needs().map(|(need, _)| need).filter(|need| need.source.in_one_rule).collect();
-        let is_held = |entry: &[&RequiredPermission]| {
-            rules.hold_in_one_rule(&entry.iter().map(|need| &need.permission).collect::<Vec<_>>())
-        };
-        self.has_split_rule = !needs.chunk_by(|a, b| Arc::ptr_eq(&a.source, &b.source)).all(is_held);
+        let mut entries = needs.chunk_by(|a, b| Arc::ptr_eq(&a.source, &b.source));
+        entries.any(|entry| {
+            let permissions: Vec<_> = entry.iter().map(|need| &need.permission).collect();
+            !rules.hold_in_one_rule(&permissions)
+        })
     }
 
     /// The needs that must be in one rule and are not.
@@ -137,71 +153,82 @@ impl NamespaceAccess {
         self.needs().filter(|(need, _)| self.has_split_rule && need.source.in_one_rule)
     }
 
-    /// The same, where all of them are allowed. Otherwise the denial is what to report.
-    pub fn split_needs(&self) -> impl Iterator<Item = &RequiredPermission> {
-        let all_allowed = self.needs_lacking_one_rule().all(|(_, verdict)| verdict == AccessDecision::Allowed);
-        self.needs_lacking_one_rule().filter(move |_| all_allowed).map(|(need, _)| need)
+    /// The same, if all of them are allowed. Otherwise there are none, because the denial is what to report.
+    pub fn split_needs(&self) -> Vec<&RequiredPermission> {
+        if self.needs_lacking_one_rule().any(|(_, decision)| decision != AccessDecision::Allowed) {
+            return Vec::new();
+        }
+        self.needs_lacking_one_rule().map(|(need, _)| need).collect()
     }
 
-    /// The answers that `rules` imply, and the checks that only an access review can settle.
-    /// A check whose listing has not changed keeps its verdict, so a lasting denial costs nothing.
-    pub fn reconcile(&self, rules: &Rules, mode: ReviewMode) -> (Vec<Answer>, Vec<usize>) {
-        let ask_all = mode == ReviewMode::Nothing || mode == ReviewMode::IfComplete && !rules.complete;
-        let rests_on_webhook = |index| {
-            let is_needed_to_start =
-                || self.check_set.needs.iter().any(|(check, need)| *check == index && need.source.startup);
-            mode == ReviewMode::ListedAtStart && !rules.complete && is_needed_to_start()
-        };
+    /// The answers that `rules` imply, and the indexes of the checks that only an access review can settle.
+    /// A check whose listing has not changed keeps its decision, so a lasting denial costs no request.
+    pub fn answers_from_rules(&self, rules: &Rules, mode: ReviewMode) -> (Vec<Answer>, Vec<usize>) {
+        let ask_all = mode == ReviewMode::Nothing || (mode == ReviewMode::IfComplete && !rules.complete);
+        let ask_startup_again = mode == ReviewMode::ListedAtStart && !rules.complete;
+        let is_needed_to_start =
+            |index| self.check_set.needs.iter().any(|(check, need)| *check == index && need.source.startup);
+
         let mut answers = self.answers.clone();
-        let mut open = Vec::new();
+        let mut to_ask = Vec::new();
         for (index, (check, answer)) in self.check_set.checks.iter().zip(&mut answers).enumerate() {
             let listed = rules.grant(check);
-            let changed = answer.listed.replace(listed) != Some(listed);
-            if ask_all || !listed && (changed || rests_on_webhook(index)) {
-                open.push(index);
+            let changed = answer.listed != Some(listed);
+            answer.listed = Some(listed);
+            if ask_all || (!listed && (changed || (ask_startup_again && is_needed_to_start(index)))) {
+                to_ask.push(index);
             } else if changed {
                 answer.verdict = AccessDecision::Allowed;
             }
         }
-        (answers, open)
+        (answers, to_ask)
     }
 
-    /// Checks whose verdict could change without a trace in the rules.
+    /// The checks whose decision could change without a trace in the rules.
     pub fn needs_confirmation(&self) -> impl Iterator<Item = usize> {
-        (0..self.answers.len()).filter(|check| self.is_doubtful(*check))
+        (0..self.answers.len()).filter(|check| self.can_change_unseen(*check))
     }
 
     /// Those of them that are required and not allowed.
-    pub fn failing_in_doubt(&self) -> impl Iterator<Item = usize> + Clone {
-        let required =
-            self.check_set.needs.iter().filter(|(_, need)| need.level == Level::Required).map(|(check, _)| *check);
-        required.filter(|check| self.answers[*check].verdict != AccessDecision::Allowed && self.is_doubtful(*check))
+    pub fn failing_and_needs_confirmation(&self) -> impl Iterator<Item = usize> + Clone {
+        let required = self.check_set.needs.iter().filter(|(_, need)| need.level == Level::Required);
+        required
+            .map(|(check, _)| *check)
+            .filter(|check| self.answers[*check].verdict != AccessDecision::Allowed && self.can_change_unseen(*check))
     }
 
-    fn is_doubtful(&self, check: usize) -> bool {
-        let Answer { listed, verdict } = self.answers[check];
-        !self.complete || verdict == AccessDecision::Unknown || listed != Some(verdict == AccessDecision::Allowed)
+    fn can_change_unseen(&self, check: usize) -> bool {
+        let answer = self.answers[check];
+        let agrees_with_rules = answer.listed == Some(answer.verdict == AccessDecision::Allowed);
+        !self.complete || answer.verdict == AccessDecision::Unknown || !agrees_with_rules
     }
 
-    /// We looked for the namespace, and could not tell whether it exists.
+    /// Whether we looked for the namespace, and could not tell whether it exists.
     pub fn is_unlocated(&self) -> bool {
         self.existence_checked_at.is_some() && self.presence == NamespacePhase::Unknown
     }
 
-    pub fn note_presence(&mut self, told: NamespacePhase, now: Instant) {
-        // A RoleBinding can only live in a namespace that exists.
-        self.presence =
-            if told == NamespacePhase::Unknown && self.has_role_binding { NamespacePhase::Exists } else { told };
+    /// With no `answer`, what was known stands: one namespace's slow webhook is no outage.
+    pub(super) fn record_existence(&mut self, answer: Option<NamespacePhase>, now: Instant) {
+        self.presence = match (answer, self.presence) {
+            // A RoleBinding can only live in a namespace that exists.
+            (Some(NamespacePhase::Unknown), _) | (None, NamespacePhase::Unknown | NamespacePhase::Missing)
+                if self.has_role_binding =>
+            {
+                NamespacePhase::Exists
+            }
+            (Some(phase), _) | (None, phase) => phase,
+        };
         self.existence_checked_at = Some(now);
         self.existence_is_stale = false;
     }
 
-    /// Notes whether a required check has just gone unanswered.
-    pub fn note_doubt(&mut self, cause: Option<ApiError>, now: Instant) {
-        if !self.needs().any(|(need, verdict)| need.level == Level::Required && verdict == AccessDecision::Unknown) {
+    /// Adds `error` to the authorizer's streak of failures, or ends the streak if every required check has an answer.
+    pub fn update_authorizer_error(&mut self, error: Option<ApiError>, now: Instant) {
+        if !self.needs().any(|(need, decision)| need.level == Level::Required && decision == AccessDecision::Unknown) {
             self.authorizer_error = None;
-        } else if let Some(cause) = cause {
-            FailureStreak::extend(&mut self.authorizer_error, cause, now);
+        } else if let Some(error) = error {
+            FailureStreak::extend(&mut self.authorizer_error, error, now);
         }
     }
 }

@@ -1,7 +1,7 @@
-//! Any order of events and clock steps keeps the contract's tables true.
+//! Any order of events and clock steps keeps the documented verdicts true.
 //!
-//! A small world stands for the cluster and the operator. Events change it, or let the gatherers look at it as
-//! `cluster` and `sidecar` do; after each, the report is held against what they have seen.
+//! A small world stands for the cluster and the operator. Events change it, or send the observations that the
+//! sidecar's tasks would send. After each, the report is held against what has been observed.
 
 mod restarts;
 mod simulation;
@@ -15,8 +15,7 @@ use proptest::prelude::*;
 
 use crate::{
     health::{
-        finding::Reason,
-        report::{Judge, Report},
+        self, Action, finding::Reason, report::Report,
     },
     input::Source,
     k8s::error::ApiError,
@@ -33,11 +32,11 @@ use crate::{
         Policy, State,
         access::{AccessDecision, ReviewMode},
         config::OperatorConfig,
-        failure_streak::FailureStreak,
+        observation::{Observation, SeenObject, WatchUpdate},
         operator_health::HealthResult,
         stalls::{Generations, ObjectEvent, ReconcileState, StallCheckResult},
         watches,
-        watches::{WatchPhase, WatchState},
+        watches::WatchPhase,
     },
 };
 
@@ -53,22 +52,70 @@ fn target(index: usize) -> Target {
     Target::In(format!("team-{index}").parse().unwrap())
 }
 
-fn facts_for(namespaces: usize) -> State {
-    let profile = Profile::parse(&Source { name: String::new(), text: PROFILE.into() }).unwrap();
-    let names = (0..namespaces).filter_map(|index| target(index).namespace().cloned()).collect();
-    let probe_spec = ProbeSpec {
-        profile,
-        scope: Some(WatchedNamespaces::Named(names)),
-        health_url: Some("port".into()),
-        ..ProbeSpec::default()
-    };
+fn state_with(namespaces: usize, policy: Policy) -> State {
+    initial_state(PROFILE, &["pods"], (0..namespaces).map(target), policy)
+}
+
+/// The state of a sidecar that has made its plan, in a cluster that serves `plurals`.
+fn initial_state(profile: &str, plurals: &[&str], targets: impl IntoIterator<Item = Target>, policy: Policy) -> State {
+    let profile = Profile::parse(&Source { name: String::new(), text: profile.into() }).unwrap();
+    let names = targets.into_iter().filter_map(|target| target.namespace().cloned()).collect();
+    let probe_spec = ProbeSpec { profile, scope: Some(WatchedNamespaces::Named(names)), health_url: Some("port".into()), ..ProbeSpec::default() };
     let parsed = probe_spec.settle(ParsedConfig::default());
-    let pods = ApiResource { plural: "pods".into(), verbs: vec![(String::new(), vec![])], ..ApiResource::default() };
-    let plan = probe_spec.plan(&parsed.settings, &Identity::default(), &ApiResources { kinds: vec![pods] }).unwrap();
-    let mut state = State { config: OperatorConfig::new(parsed), ..State::default() };
+    let kind = |plural: &&str| ApiResource { plural: (*plural).into(), verbs: vec![(String::new(), vec![])], ..ApiResource::default() };
+    let api_resources = ApiResources { kinds: plurals.iter().map(kind).collect() };
+    let plan = probe_spec.plan(&parsed.settings, &Identity::default(), &api_resources).unwrap();
+    let mut state = State::new(policy, OperatorConfig::new(parsed));
     state.config.confirmed_health_url = probe_spec.health_url;
-    state.access.adopt(plan);
+    state.apply(Observation::Planned(plan), Instant::now());
     state
+}
+
+/// A review that finds these verbs granted on these resources, and nothing else.
+fn review(state: &mut State, target: &Target, verbs: &[&str], resources: &[&str], now: Instant) {
+    let strings = |items: &[&str]| items.iter().map(|item| (*item).to_owned()).collect();
+    let rule = PolicyRule { verbs: strings(verbs), api_groups: strings(&[""]), resources: strings(resources), ..PolicyRule::default() };
+    let mut reviewed = state.access.targets[target].clone();
+    let (answers, unlisted) = reviewed.answers_from_rules(&Rules { rules: vec![rule], complete: true }, ReviewMode::Listed);
+    reviewed.answers = answers;
+    for check in unlisted {
+        reviewed.answers[check].verdict = AccessDecision::Denied;
+    }
+    reviewed.reviewed = Some(now);
+    state.apply(Observation::Reviewed(target, reviewed), now);
+    state.apply(Observation::ApiAnswered, now);
+}
+
+/// Starts the watches that have become possible, and stops those that no longer are.
+fn sync_watches(state: &mut State, now: Instant) {
+    let wanted = watches::wanted(&state.access);
+    state.apply(Observation::WatchesPlanned(&wanted), now);
+    for (id, wanted) in &wanted {
+        let is_running = state.watches[id].phase != WatchPhase::Waiting;
+        if wanted.possible != is_running {
+            let update = if wanted.possible { WatchUpdate::Started } else { WatchUpdate::Stopped };
+            state.apply(Observation::Watch(id, update), now);
+        }
+    }
+}
+
+/// Runs the stall checks that are due. Each finds that the operator could have touched the object.
+fn check_stalls(state: &mut State, now: Instant) {
+    for check in state.stalls.due_checks(state.policy.stall_after, now) {
+        let result = check.object.as_ref().map(|_| StallCheckResult::Accepted);
+        state.apply(Observation::StallCheckStarted(&check.id), now);
+        state.apply(Observation::StallChecked(&check, Some((Generations::new(), result))), now);
+    }
+}
+
+/// As the sidecar does it, except that the tests choose when stall checks run.
+fn assess_and_act(state: &mut State, now: Instant) -> Report {
+    state.apply(Observation::Tick, now);
+    let (report, actions) = health::assess(state, now);
+    for action in actions.iter().filter(|action| !matches!(action, Action::CheckStall(_))) {
+        state.apply(action.observation(), now);
+    }
+    report
 }
 
 #[derive(Clone, Debug)]
@@ -111,7 +158,6 @@ fn event() -> impl Strategy<Value = Event> {
 
 struct World {
     state: State,
-    judge: Judge,
     now: Instant,
     revoked: [BTreeSet<&'static str>; 2],
     /// What the last review of each namespace saw.
@@ -124,24 +170,10 @@ impl World {
     fn review(&mut self, index: Option<usize>) {
         let at = index.map_or(Target::Cluster, target);
         let revoked = index.map(|index| self.revoked[index].clone()).unwrap_or_default();
-        let verbs = VERBS.iter().filter(|verb| !revoked.contains(*verb)).map(|verb| (*verb).to_owned()).collect();
-        let rule = PolicyRule {
-            verbs,
-            api_groups: vec![String::new()],
-            resources: vec!["pods".into()],
-            ..PolicyRule::default()
-        };
-        let mut namespace_access = self.state.access.targets[&at].clone();
-        let open;
-        (namespace_access.answers, open) =
-            namespace_access.reconcile(&Rules { rules: vec![rule], complete: true }, ReviewMode::Listed);
-        for check in open {
-            namespace_access.answers[check].verdict = AccessDecision::Denied;
-        }
-        namespace_access.reviewed = Some(self.now);
-        self.state.access.record(&at, namespace_access);
-        self.state.access.discovery_is_stale = false;
-        (self.state.outage, self.outage) = (None, None);
+let verbs: Vec<_> = VERBS.into_iter().filter(|verb| !revoked.contains(verb)).collect();
+review(&mut self.state, &at, &verbs, &["pods"], self.now);
+self.state.apply(Observation::DiscoveryRead, self.now);
+self.outage = None;
         if let Some(index) = index {
             self.seen[index] = revoked;
         }
@@ -151,17 +183,19 @@ impl World {
         self.now += Duration::from_millis(1);
         let now = self.now;
         match *event {
-            Event::Toggle(index, verb) => drop(self.revoked[index].remove(verb) || self.revoked[index].insert(verb)),
+            Event::Toggle(index, verb) => { if !self.revoked[index].remove(verb) { self.revoked[index].insert(verb); } }
             Event::Review(index) => self.review(Some(index)),
             Event::CatchUp => [None, Some(0), Some(1)].into_iter().for_each(|index| self.review(index)),
             Event::Fail(status) => {
-                FailureStreak::extend(&mut self.state.outage, ApiError { status, ..ApiError::default() }, now);
+                self.state.apply(Observation::ApiFailed(ApiError { status, ..ApiError::default() }), now);
                 self.outage = Some((self.outage.map_or(now, |(since, _)| since), now));
             }
             Event::Watches(work) => {
-                for watch in self.state.watches.values_mut().filter(|watch| watch.phase != WatchPhase::Waiting) {
-                    if work { watch.prove(now) } else { watch.fail(ApiError::default(), now) }
-                }
+let running = self.state.watches.iter().filter(|(_, watch)| watch.phase != WatchPhase::Waiting);
+for id in running.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+let update = if work { WatchUpdate::Alive } else { WatchUpdate::Failed(ApiError::default()) };
+self.state.apply(Observation::Watch(&id, update), now);
+}
             }
             Event::Port(sample, times) => {
                 // A port that closes begins a new start, which this policy gives no time.
@@ -169,36 +203,22 @@ impl World {
                     self.bad_samples = 0;
                 }
                 for _ in 0..times {
-                    self.state.port.record(sample, now);
+                    self.state.apply(Observation::PortChecked { url: "port".into(), is_running_url: true, result: sample }, now);
                 }
                 self.bad_samples = if sample == HealthResult::Up { 0 } else { self.bad_samples + times };
             }
             Event::Object(index, id, state) => {
-                if let Some(watch) = self.state.watches.keys().nth(index) {
-                    let namespace = watch.target.namespace().unwrap().clone();
-                    self.state.stalls.see(
-                        watch,
-                        ObjectEvent { namespace, name: id.to_string(), uid: id.to_string(), state },
-                        now,
-                    );
-                }
-            }
-            Event::StallCheck => {
-                for stall_check in self.state.stalls.start_inquests(1, STALL_AFTER, now) {
-                    let result = (Generations::new(), stall_check.object.as_ref().map(|_| StallCheckResult::Accepted));
-                    self.state.stalls.record_result(&stall_check, Some(result), STALL_AFTER, now);
-                }
-            }
-            Event::Wait(seconds) => self.now += Duration::from_secs(seconds),
+if let Some(watch) = self.state.watches.keys().nth(index).cloned() {
+let namespace = watch.target.namespace().unwrap().clone();
+let mut object = SeenObject::named(namespace.clone(), id.to_string());
+object.reconcile = Some(ObjectEvent { namespace, name: id.to_string(), uid: id.to_string(), state });
+self.state.apply(Observation::Watch(&watch, WatchUpdate::Object(object)), now);
+}}
+Event::StallCheck => check_stalls(&mut self.state, now),
+Event::Wait(seconds) => self.now += Duration::from_secs(seconds),
         }
-        for (id, wanted) in watches::wanted(&self.state.access) {
-            let watch = self.state.watches.entry(id).or_insert_with(|| WatchState::new(wanted.need));
-            if wanted.possible == (watch.phase == WatchPhase::Waiting) {
-                (watch.phase, watch.failing) =
-                    (if wanted.possible { WatchPhase::Listing } else { WatchPhase::Waiting }, None);
-            }
-        }
-        self.judge.assess(&mut self.state, self.now)
+sync_watches(&mut self.state, self.now);
+assess_and_act(&mut self.state, self.now)
     }
 
     fn lacks(&self, verbs: &[&str]) -> bool {
@@ -212,9 +232,10 @@ proptest! {
     #[test]
     fn the_contract_holds_after_every_event(events in prop::collection::vec(event(), 1..200)) {
         let policy = Policy { grace: GRACE, stall_after: STALL_AFTER, restart_after: RESTART_AFTER, ..Policy::default() };
-        let (revoked, seen) = Default::default();
-        let (state, judge, start) = (facts_for(2), Judge::new(policy), Instant::now());
-        let mut world = World { state, judge, now: start, revoked, seen, outage: None, bad_samples: 0 };
+        let state = state_with(2, policy);
+        let start = Instant::now();
+        let mut world =
+            World { state, now: start, revoked: Default::default(), seen: Default::default(), outage: None, bad_samples: 0 };
         let mut started = false;
         for event in &events {
             let report = world.step(event);
@@ -235,7 +256,7 @@ proptest! {
             if fails(Reason::OperatorStalled) {
                 prop_assert!(world.now - start >= STALL_AFTER && world.outage.is_none() && world.bad_samples < 5);
             }
-            if report.restart_for.is_some() {
+            if report.livez_failure.is_some() {
                 let long_stalled = fails(Reason::OperatorStalled) && world.now - start >= RESTART_AFTER;
                 prop_assert!(report.restart.safe && (fails(Reason::OperatorDown) || long_stalled));
             }
@@ -254,7 +275,7 @@ proptest! {
         behind_a_webhook: bool,
     ) {
         let (tick, interval, mut now) = (Duration::from_secs(1), Duration::from_secs(interval), Instant::now());
-        let mut access = facts_for(namespaces).access;
+        let mut access = state_with(namespaces, Policy::default()).access;
         for namespace_access in access.targets.values_mut() {
             (namespace_access.reviewed, namespace_access.complete) = (Some(now), !behind_a_webhook);
             for answer in &mut namespace_access.answers { (answer.listed, answer.verdict) = (Some(true), AccessDecision::Allowed); }
@@ -264,8 +285,8 @@ proptest! {
         let (mut scheduler, mut confirmations) = (ReviewScheduler::new(interval, tick), 0);
         for _ in 0..300 {
             now += tick;
-            match scheduler.review(&access, now) {
-                Some(Review::Visit(target)) => access.targets.get_mut(&target).unwrap().reviewed = Some(now),
+            match scheduler.next_review(&access, now) {
+                Some(Review::Rules(target)) => access.targets.get_mut(&target).unwrap().reviewed = Some(now),
                 Some(Review::Confirm(..)) => confirmations += 1,
                 None => {}
             }

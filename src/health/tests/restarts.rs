@@ -106,7 +106,7 @@ fn livez_asks_only_for_a_restart_that_is_safe_and_may_help() {
     ];
     for (steps, expected) in table {
         let report = after(steps).report;
-        assert_eq!(report.restart_for.is_some(), *expected, "{steps:?}: {report:#?}");
+        assert_eq!(report.livez_failure.is_some(), *expected, "{steps:?}: {report:#?}");
     }
 }
 
@@ -125,7 +125,7 @@ fn a_restart_that_did_not_help_is_not_advised_again() {
 fn an_ordinary_start_is_unready_and_no_fault_but_a_crash_loop_is_one() {
     let simulation = after(&[Restart, Run(4 * MINUTE)]);
     for (.., report) in &simulation.reports {
-        assert!(!report.is_ready() && report.findings.is_empty() && report.restart_for.is_none(), "{report:?}");
+        assert!(!report.is_ready() && report.findings.is_empty() && report.livez_failure.is_none(), "{report:?}");
     }
     assert!(after(&[Restart, Run(4 * MINUTE), Boot]).report.is_ready());
     assert!(is_down(&after(&[Break(Unbound("a")), Restart, Review("a"), Run(12)]).report));
@@ -133,7 +133,7 @@ fn an_ordinary_start_is_unready_and_no_fault_but_a_crash_loop_is_one() {
     let crash = [Restart, Run(20), Boot, Run(MINUTE)];
     assert!(!is_down(&after(&[&crash[..], &crash[..2]].concat()).report));
     let looping = after(&[&crash[..], &crash, &crash[..2]].concat()).report;
-    assert!(is_down(&looping) && looping.restart_for.is_none(), "{looping:?}");
+    assert!(is_down(&looping) && looping.livez_failure.is_none(), "{looping:?}");
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -171,7 +171,7 @@ proptest! {
                 was_down = is_down(report);
                 let missed = simulation.obstacles().find(|(_, since)| *since <= must_know_until);
                 prop_assert!(!report.restart.safe || missed.is_none(), "safe despite {missed:?}");
-                prop_assert!(report.restart_for.is_none() || report.restart.safe && *port != PortSample::Up);
+                prop_assert!(report.livez_failure.is_none() || report.restart.safe && *port != PortSample::Up);
             }
         }
     }

@@ -5,29 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{
-    health::report::{Judge, Report},
-    input::Source,
-    k8s::error::ApiError,
-    spec::{
-        api_resources::{ApiResource, ApiResources},
-        names::{Target, WatchedNamespaces},
-        probe_spec::ProbeSpec,
-        profile::Profile,
-        rules::{Identity, PolicyRule, Rules},
-        settings::ParsedConfig,
-    },
-    state::{
-        Policy, State,
-        access::{AccessDecision, NamespacePhase, ReviewMode},
-        config::OperatorConfig,
-        failure_streak::FailureStreak,
-        operator_health::HealthResult,
-        stalls::{Generations, ObjectEvent, ReconcileState, StallCheckResult},
-        watches,
-        watches::{WatchId, WatchPhase, WatchState},
-    },
-};
+use super::{assess_and_act, check_stalls, initial_state, review, sync_watches};
+use crate::{health::report::Report, k8s::error::ApiError, spec::names::Target, state::{Policy, State, access::NamespacePhase, observation::{Observation, SeenObject, Stale, WatchUpdate}, operator_health::HealthResult, stalls::{ObjectEvent, ReconcileState}, watches::{WatchId, WatchPhase}}};
 
 /// Version 2.0 cannot start without Ingresses, and 1.0 can. The sidecar is not told which one runs.
 const PROFILE: &str = "
@@ -82,7 +61,6 @@ pub struct Simulation {
     port: HealthResult,
     api_answers: bool,
     state: State,
-    judge: Judge,
     pub report: Report,
     /// Every report since the last step began, with its time and the true state of the port.
     pub reports: Vec<(Instant, HealthResult, Report)>,
@@ -91,15 +69,13 @@ pub struct Simulation {
 impl Simulation {
     /// A sidecar that has just started beside a running operator.
     pub fn new(needs_ingresses: bool) -> Self {
-        let (state, judge) = new_sidecar();
         Self {
             now: Instant::now(),
             faults: BTreeMap::new(),
             needs_ingresses,
             port: HealthResult::Up,
             api_answers: true,
-            state,
-            judge,
+state: new_sidecar(),
             report: Report::default(),
             reports: Vec::new(),
         }
@@ -129,7 +105,7 @@ impl Simulation {
             }
             Step::Boot if self.port == HealthResult::Closed => self.boot(),
             Step::Freeze | Step::Boot => {}
-            Step::RestartSidecar => (self.state, self.judge) = new_sidecar(),
+            Step::RestartSidecar => self.state = new_sidecar(),
             Step::DoubtPort => self.state.config.confirmed_health_url = None,
             Step::Create(uid) => self.see("a", "stuck", uid, ReconcileState::Untouched),
             Step::Delete => self.see("a", "stuck", "", ReconcileState::Gone),
@@ -154,7 +130,7 @@ impl Simulation {
     /// A start takes seconds, in which the sidecar looks at everything.
     fn boot(&mut self) {
         self.sample();
-        self.state.access.mark_all_stale();
+        self.observe(Observation::Stale(Stale::Everything));
         self.review_stale();
         if self.api_answers && self.obstacles().next().is_none() {
             self.port = HealthResult::Up;
@@ -162,72 +138,66 @@ impl Simulation {
         }
     }
 
+    fn observe(&mut self, observation: Observation) {
+        self.state.apply(observation, self.now);
+    }
+
     fn sample(&mut self) {
         self.now += SAMPLE_PERIOD;
-        self.state.port.record(self.port, self.now);
-        let stall_after = policy().stall_after;
-        for stall_check in self.state.stalls.start_inquests(usize::MAX, stall_after, self.now) {
-            let result = (Generations::new(), stall_check.object.as_ref().map(|_| StallCheckResult::Accepted));
-            self.state.stalls.record_result(&stall_check, Some(result), stall_after, self.now);
-        }
+        self.observe(Observation::PortChecked { url: "port".into(), is_running_url: true, result: self.port });
+        check_stalls(&mut self.state, self.now);
         self.assess();
     }
 
     fn see(&mut self, namespace: &str, name: &str, uid: &str, state: ReconcileState) {
-        let object_event =
-            ObjectEvent { namespace: namespace.parse().unwrap(), name: name.into(), uid: uid.into(), state };
-        self.state.stalls.see(&jobs_in(namespace), object_event, self.now);
+        let mut object = SeenObject::named(namespace.parse().unwrap(), name.into());
+        object.reconcile = Some(ObjectEvent { namespace: object.namespace.clone(), name: name.into(), uid: uid.into(), state });
+        self.observe(Observation::Watch(&jobs_in(namespace), WatchUpdate::Object(object)));
     }
 
     fn review_stale(&mut self) {
-        self.state.access.discovery_is_stale &= !self.api_answers;
+        if self.api_answers {
+            self.observe(Observation::DiscoveryRead);
+        }
         self.review(&Target::Cluster);
-        for target in self.state.access.stale() {
+        for target in self.state.access.stale_targets() {
             self.review(&target);
         }
     }
 
     fn review(&mut self, target: &Target) {
         if !self.api_answers {
-            FailureStreak::extend(&mut self.state.outage, ApiError::default(), self.now);
+            self.observe(Observation::ApiFailed(ApiError::default()));
             return self.assess();
         }
-        self.state.outage = None;
         let is_unbound = |fault: &Fault| matches!(fault, Fault::Unbound(namespace) if *namespace == target.as_str());
-        let mut resources = Vec::new();
-        if !self.faults.keys().any(is_unbound) {
-            resources.push("jobs".into());
-            resources.extend((!self.faults.contains_key(&Fault::NoIngresses)).then(|| "ingresses".into()));
-        }
-        let rule =
-            PolicyRule { verbs: vec!["*".into()], api_groups: vec![String::new()], resources, ..PolicyRule::default() };
-        let mut namespace_access = self.state.access.targets[target].clone();
-        let (answers, unlisted) =
-            namespace_access.reconcile(&Rules { rules: vec![rule], complete: true }, ReviewMode::Listed);
-        namespace_access.answers = answers;
-        for check in unlisted {
-            namespace_access.answers[check].verdict = AccessDecision::Denied;
-        }
-        namespace_access.reviewed = Some(self.now);
-        self.state.access.record(target, namespace_access);
-        self.state.access.targets.get_mut(target).unwrap().note_presence(NamespacePhase::Exists, self.now);
+        let resources: &[&str] = if self.faults.keys().any(is_unbound) {
+            &[]
+        } else if self.faults.contains_key(&Fault::NoIngresses) {
+            &["jobs"]
+        } else {
+            &["jobs", "ingresses"]
+        };
+        review(&mut self.state, target, &["*"], resources, self.now);
+        self.observe(Observation::ExistenceChecked(target, Some(NamespacePhase::Exists)));
         self.assess();
     }
 
     /// The config and the watches deliver at once, so they are up to date at every assessment.
     fn assess(&mut self) {
-        let is_broken = |fault| self.faults.contains_key(&fault);
-        self.state.config.unreadable = is_broken(Fault::UnreadableConfig).then(String::new);
-        for (id, wanted) in watches::wanted(&self.state.access) {
-            let watch = self.state.watches.entry(id).or_insert_with(|| WatchState::new(wanted.need));
-            watch.phase = if wanted.possible { WatchPhase::Open } else { WatchPhase::Waiting };
+        self.state.config.unreadable = self.faults.contains_key(&Fault::UnreadableConfig).then(String::new);
+        sync_watches(&mut self.state, self.now);
+        let listing = self.state.watches.iter().filter(|(_, watch)| watch.phase == WatchPhase::Listing);
+        for id in listing.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.observe(Observation::Watch(&id, WatchUpdate::Alive));
         }
         let jobs = jobs_in("b");
-        self.state.objects.begin_list(&jobs);
-        let field = is_broken(Fault::UnreadableObject).then(|| "spec is not a map".into());
-        self.state.objects.record(&jobs, &"b".parse().unwrap(), "odd", field);
-        self.state.objects.end_list(&jobs);
-        self.report = self.judge.assess(&mut self.state, self.now);
+        let mut odd = SeenObject::named("b".parse().unwrap(), "odd".into());
+        odd.unreadable_field = self.faults.contains_key(&Fault::UnreadableObject).then(|| "spec is not a map".into());
+        for update in [WatchUpdate::Listing { checks_objects: true }, WatchUpdate::Object(odd), WatchUpdate::Listed] {
+            self.observe(Observation::Watch(&jobs, update));
+        }
+        self.report = assess_and_act(&mut self.state, self.now);
         self.reports.push((self.now, self.port, self.report.clone()));
     }
 }
@@ -246,20 +216,6 @@ fn policy() -> Policy {
     Policy { grace, start_timeout, stall_after, restart_after, ..Policy::default() }
 }
 
-fn new_sidecar() -> (State, Judge) {
-    let profile = Profile::parse(&Source { name: String::new(), text: PROFILE.into() }).unwrap();
-    let scope = Some(WatchedNamespaces::Named(["a", "b"].map(|name| name.parse().unwrap()).into()));
-    let probe_spec = ProbeSpec { profile, scope, health_url: Some("port".into()), ..ProbeSpec::default() };
-    let parsed = probe_spec.settle(ParsedConfig::default());
-    let kind = |plural: &str| ApiResource {
-        plural: plural.into(),
-        verbs: vec![(String::new(), vec![])],
-        ..ApiResource::default()
-    };
-    let api_resources = ApiResources { kinds: vec![kind("jobs"), kind("ingresses")] };
-    let plan = probe_spec.plan(&parsed.settings, &Identity::default(), &api_resources).unwrap();
-    let mut state = State { config: OperatorConfig::new(parsed), ..State::default() };
-    state.config.confirmed_health_url = probe_spec.health_url;
-    state.access.adopt(plan);
-    (state, Judge::new(policy()))
+fn new_sidecar() -> State {
+    initial_state(PROFILE, &["jobs", "ingresses"], ["a", "b"].map(target), policy())
 }
