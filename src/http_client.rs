@@ -1,4 +1,4 @@
-//! One plain HTTP request to a neighbour: the operator's health port, or a running sidecar.
+//! A plain HTTP client, for the operator's health port or a running sidecar.
 
 use std::io;
 
@@ -11,18 +11,19 @@ use tokio::net::TcpStream;
 
 const RESPONSE_LIMIT: usize = 64 << 20;
 
-/// `http://` may be left out.
+/// Parses a plain HTTP URL, in which `http://` may be left out.
 pub fn url(text: &str) -> Result<Uri> {
     let url: Uri = if text.contains("://") { text.parse()? } else { format!("http://{text}").parse()? };
     ensure!(url.scheme_str() == Some("http"), "only plain http is supported, as in http://127.0.0.1:8085/");
     let host = url.host().filter(|host| !host.bytes().all(|c| c.is_ascii_digit()));
     let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-    let is_plain = host.zip(url.authority()).is_some_and(|(host, authority)| *authority == format!("{host}{port}"));
-    ensure!(is_plain, "write HOST:PORT, as in http://127.0.0.1:8085/");
+    let is_host_and_port =
+        host.zip(url.authority()).is_some_and(|(host, authority)| *authority == format!("{host}{port}"));
+    ensure!(is_host_and_port, "write HOST:PORT, as in http://127.0.0.1:8085/");
     Ok(url)
 }
 
-/// The caller sets the deadline.
+/// Sends one GET on a new connection, and reads the whole response. The caller sets the deadline.
 pub async fn get(url: &Uri) -> io::Result<Response<Bytes>> {
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
     let stream = TcpStream::connect((host, url.port_u16().unwrap_or(80))).await?;
@@ -36,5 +37,6 @@ pub async fn get(url: &Uri) -> io::Result<Response<Bytes>> {
         Ok::<_, Box<dyn std::error::Error + Send + Sync>>(Response::from_parts(head, body))
     };
     // The connection ends by itself once the exchange has dropped its sender.
-    tokio::join!(exchange, connection).0.map_err(io::Error::other)
+    let (response, _) = tokio::join!(exchange, connection);
+    response.map_err(io::Error::other)
 }

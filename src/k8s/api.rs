@@ -6,7 +6,6 @@ pub(super) mod throttle;
 use std::{
     cell::RefCell,
     collections::BTreeMap,
-    error::Error,
     time::{Duration, Instant},
 };
 
@@ -22,25 +21,34 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-pub use self::status::{Status, from_error_body, status_error, without_server_text};
-use self::throttle::Throttle;
+pub(super) use self::status::{from_error_event, status_error, without_server_text};
+use self::{status::from_error_body, throttle::Throttle};
 use super::{client::CachedClient, connection::Connection};
 use crate::{
-    k8s::error::{ApiError, TransportCause, is_out_of_descriptors},
-    text::{format_duration, one_line},
+    backoff::Backoff,
+    k8s::error::{ApiError, transport_error},
+    text::format_duration,
 };
 
 const JSON: &str = "application/json";
-/// For a response that is held whole, which lists and watches are not.
+/// The size limit of a buffered response. Lists and watches are streamed instead.
 const RESPONSE_LIMIT: usize = 64 << 20;
-/// No more is read of an error's body, as many requests can fail at once.
+/// The size limit of an error's body. It is small because many requests can fail at once.
 const ERROR_LIMIT: usize = 256 << 10;
-/// Each takes up to twice its size, so about 3 MiB.
+/// How many large objects all lists may buffer at once. Each takes up to twice its size, so about 3 MiB.
 const LARGE_OBJECTS_AT_ONCE: usize = 4;
-const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
-/// A longer `Retry-After` is left to the caller's own schedule.
-const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(5);
+const MAX_RETRIES: u32 = 2;
+const RETRY_BACKOFF: Backoff = Backoff {
+    first: Duration::from_millis(100),
+    factor: 4,
+    longest: Duration::from_millis(400),
+    // A long `Retry-After` is not shortened: it exceeds `RETRY_BUDGET`, and so ends the retries.
+    longest_retry_after: Duration::MAX,
+};
+/// The most that a failed attempt and the delay after it may take. Slower retries are left to the caller's schedule.
+const RETRY_BUDGET: Duration = Duration::from_secs(5);
 
+/// A request that can be sent more than once.
 #[derive(Clone)]
 pub struct ApiRequest {
     method: Method,
@@ -61,12 +69,14 @@ impl ApiRequest {
         }
     }
 
+    /// A request with a JSON body. A PATCH is a merge patch.
     pub fn send(method: Method, path: impl Into<String>, body: &impl Serialize) -> Self {
         let format = if method == Method::PATCH { "application/merge-patch+json" } else { JSON };
         let body = serde_json::to_vec(body).unwrap_or_default().into();
         Self { method, body, ..Self::get(path) }.header(header::CONTENT_TYPE, format)
     }
 
+    /// Sets a header, replacing any earlier value.
     #[must_use]
     pub fn header(mut self, name: HeaderName, value: &str) -> Self {
         self.headers.retain(|(known, _)| *known != name);
@@ -74,13 +84,13 @@ impl ApiRequest {
         self
     }
 
-    /// Makes an error's body the trouble's message, whoever wrote it. The caller must not pass that on.
+    /// Uses an error response's raw body as the message. A proxy may have written it, so the caller must not show it.
     #[must_use]
     pub(super) fn keep_error_text(self) -> Self {
         Self { keeps_error_text: true, ..self }
     }
 
-    /// An empty value is left out.
+    /// Adds a query parameter, unless its value is empty.
     #[must_use]
     pub fn query(mut self, key: &str, value: &str) -> Self {
         if !value.is_empty() {
@@ -91,6 +101,7 @@ impl ApiRequest {
     }
 }
 
+/// Sends requests to the API server, and limits how many run at once.
 pub struct Api {
     client: CachedClient,
     request_timeout: Duration,
@@ -104,13 +115,13 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn new(connection: &Connection, config: Config, most_in_flight: usize) -> Result<Self> {
+    pub fn new(connection: &Connection, config: Config, max_in_flight: usize) -> Result<Self> {
         Ok(Self {
             client: CachedClient::new(connection, config)?,
             request_timeout: connection.request_timeout,
             outcomes: RefCell::default(),
-            in_flight: Semaphore::new(most_in_flight),
-            lists: Throttle::new(most_in_flight),
+            in_flight: Semaphore::new(max_in_flight),
+            lists: Throttle::new(max_in_flight),
             large_objects: Semaphore::new(LARGE_OBJECTS_AT_ONCE),
         })
     }
@@ -119,83 +130,85 @@ impl Api {
         self.request_timeout
     }
 
-    pub async fn json<T: DeserializeOwned>(&self, call: ApiRequest) -> Result<T, ApiError> {
-        decode(self.fetch(&call).await?.body())
+    /// Fetches a response and decodes its JSON body.
+    pub async fn json<T: DeserializeOwned>(&self, request: ApiRequest) -> Result<T, ApiError> {
+        decode(self.fetch(&request).await?.body())
     }
 
-    /// The whole response, retried while the failure is quick and likely to pass.
-    pub async fn fetch(&self, call: &ApiRequest) -> Result<Response<Bytes>, ApiError> {
+    /// Fetches a whole response, retrying transient failures.
+    pub async fn fetch(&self, request: &ApiRequest) -> Result<Response<Bytes>, ApiError> {
         let _permit = self.in_flight.acquire().await;
-        self.retry(async || self.fetch_once(call).await, || true).await
+        self.retry(async || self.fetch_once(request).await, || true).await
     }
 
-    /// Repeats `attempt` while its failure is quick and likely to pass, and `may_repeat` agrees.
+    /// Runs `attempt`, and retries it after a quick, transient failure if `may_retry` agrees.
     pub(super) async fn retry<T>(
         &self,
         mut attempt: impl AsyncFnMut() -> Result<T, ApiError>,
-        may_repeat: impl Fn() -> bool,
+        may_retry: impl Fn() -> bool,
     ) -> Result<T, ApiError> {
-        let mut delays = RETRY_DELAYS.into_iter();
+        let budget = RETRY_BUDGET.min(self.request_timeout);
+        let mut retries = 0;
         loop {
             let started = Instant::now();
             let error = match attempt().await {
                 Ok(response) => return Ok(response),
                 Err(error) => error,
             };
-            let passing = may_repeat() && error.status.is_none_or(|status| status == 429 || status >= 500);
-            let delay = delays.next().map(|delay| error.retry_after.unwrap_or_default().max(delay));
-            match delay.filter(|delay| {
-                passing && *delay + started.elapsed() <= LONGEST_RETRY_DELAY.min(self.request_timeout())
-            }) {
-                Some(delay) => sleep(delay).await,
-                None => return Err(error),
+            let is_transient = error.status.is_none_or(|status| status == 429 || status >= 500);
+            let delay = RETRY_BACKOFF.delay(retries, error.retry_after);
+            let is_within_budget = delay.saturating_add(started.elapsed()) <= budget;
+            if retries == MAX_RETRIES || !is_transient || !is_within_budget || !may_retry() {
+                return Err(error);
             }
+            sleep(delay).await;
+            retries += 1;
         }
     }
 
-    /// One attempt, which waits for no permit.
-    pub async fn fetch_once(&self, call: &ApiRequest) -> Result<Response<Bytes>, ApiError> {
-        let whole = self.in_time(async {
-            let (head, body) = self.start(call).await?.into_parts();
+    /// Fetches a whole response with no retry, and without waiting for a permit.
+    pub async fn fetch_once(&self, request: &ApiRequest) -> Result<Response<Bytes>, ApiError> {
+        let exchange = self.with_timeout(async {
+            let (head, body) = self.send(request).await?.into_parts();
             Ok(Response::from_parts(head, collect(body, RESPONSE_LIMIT).await?))
         });
-        self.record(whole.await)
+        self.record_outcome(exchange.await)
     }
 
-    /// The body of a response that does not end, such as a watch.
-    pub async fn stream(&self, call: &ApiRequest) -> Result<Body, ApiError> {
-        Ok(self.record(self.in_time(self.start(call)).await)?.into_body())
+    /// Returns the body of a long-running response, such as a watch. The timeout covers only its headers.
+    pub async fn stream(&self, request: &ApiRequest) -> Result<Body, ApiError> {
+        Ok(self.record_outcome(self.with_timeout(self.send(request)).await)?.into_body())
     }
 
-    /// Hands the body to `receive` piece by piece. The deadline is for each piece, so a body may take any time.
-    pub(super) async fn fetch_in_pieces(
+    /// Passes the body to `receive` chunk by chunk. The timeout is for each chunk, so a body may take any time.
+    pub(super) async fn fetch_chunks(
         &self,
-        call: &ApiRequest,
+        request: &ApiRequest,
         mut receive: impl AsyncFnMut(&[u8]) -> Result<(), ApiError>,
     ) -> Result<(), ApiError> {
-        let whole = async {
-            let mut body = self.in_time(self.start(call)).await?.into_body();
-            while let Some(frame) = self.in_time(body.frame().map(Ok)).await? {
+        let exchange = async {
+            let mut body = self.with_timeout(self.send(request)).await?.into_body();
+            while let Some(frame) = self.with_timeout(body.frame().map(Ok)).await? {
                 receive(&frame.map_err(|error| transport_error(&error))?.into_data().unwrap_or_default()).await?;
             }
             Ok(())
         };
-        self.record(whole.await)
+        self.record_outcome(exchange.await)
     }
 
-    fn in_time<T>(
+    fn with_timeout<T>(
         &self,
         request: impl Future<Output = Result<T, ApiError>>,
     ) -> impl Future<Output = Result<T, ApiError>> {
         let limit = self.request_timeout();
-        // Boxed, so that an idle watch does not keep the room for a request.
+        // Boxed, so that an idle watch does not hold the memory of a request.
         timeout(limit, Box::pin(request)).map(move |result| {
             result.unwrap_or_else(|_| Err(ApiError::new(format!("no answer within {}", format_duration(limit)))))
         })
     }
 
-    /// Counts how a request has ended, and has the client renewed if that may be the cause.
-    fn record<T>(&self, result: Result<T, ApiError>) -> Result<T, ApiError> {
+    /// Counts how a request has ended. Asks for a reconnect if the connection or the credentials may be at fault.
+    fn record_outcome<T>(&self, result: Result<T, ApiError>) -> Result<T, ApiError> {
         if result.as_ref().is_err_and(|error| matches!(error.status, None | Some(401))) {
             self.client.reconnect_soon();
         }
@@ -210,18 +223,22 @@ impl Api {
         result
     }
 
-    async fn start(&self, call: &ApiRequest) -> Result<Response<Body>, ApiError> {
-        let request = Request::builder().method(&call.method).uri(&call.path);
-        let request = call.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        let request = request.body(Body::from(call.body.clone())).map_err(|error| transport_error(&error))?;
-        let response = self.client.get().await?.send(request).await.map_err(|error| transport_error(&error))?;
+    /// Sends the request and waits for the headers. Any status but 2xx and 304 becomes an error.
+    async fn send(&self, request: &ApiRequest) -> Result<Response<Body>, ApiError> {
+        let mut builder = Request::builder().method(&request.method).uri(&request.path);
+        for (name, value) in &request.headers {
+            builder = builder.header(name, value);
+        }
+        let http_request = builder.body(Body::from(request.body.clone())).map_err(|error| transport_error(&error))?;
+        let response = self.client.get().await?.send(http_request).await.map_err(|error| transport_error(&error))?;
         if response.status().is_success() || response.status() == 304 {
             return Ok(response);
         }
         let (head, body) = response.into_parts();
         let retry_after = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        let (code, body) = (head.status.as_u16(), collect(body, ERROR_LIMIT).await.unwrap_or_default());
-        let error = if call.keeps_error_text {
+        let code = head.status.as_u16();
+        let body = collect(body, ERROR_LIMIT).await.unwrap_or_default();
+        let error = if request.keeps_error_text {
             status_error(code, &String::from_utf8_lossy(&body))
         } else {
             from_error_body(code, &body)
@@ -230,25 +247,16 @@ impl Api {
     }
 }
 
-/// The parser's own message is dropped, because it quotes what it read.
+/// Parses a JSON body. The parser's own message is discarded, because it quotes what it read.
 pub fn decode<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> Result<T, ApiError> {
-    serde_json::from_slice(body).map_err(|_| unexpected_answer())
+    serde_json::from_slice(body).map_err(|_| unexpected_response())
 }
 
-pub(super) fn unexpected_answer() -> ApiError {
+pub(super) fn unexpected_response() -> ApiError {
     ApiError::new("the answer is not what a Kubernetes API server sends")
 }
 
-pub fn transport_error(error: &(dyn Error + 'static)) -> ApiError {
-    let root = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
-    let cause = if root.downcast_ref().is_some_and(is_out_of_descriptors) {
-        TransportCause::OutOfDescriptors
-    } else {
-        TransportCause::Other
-    };
-    ApiError { cause, ..ApiError::new(one_line(&root.to_string(), 300)) }
-}
-
+/// Reads a whole body of at most `limit` bytes.
 async fn collect(body: Body, limit: usize) -> Result<Bytes, ApiError> {
     Ok(Limited::new(body, limit).collect().await.map_err(|error| transport_error(&*error))?.to_bytes())
 }

@@ -24,8 +24,8 @@ use self::{exec::Credential, plugin::Plugin};
 use super::connection::Connection;
 use crate::k8s::error::ApiError;
 
-const TOKEN_REREAD: Duration = Duration::from_secs(30);
-const RECONNECT_SPACING: Duration = Duration::from_secs(2);
+const TOKEN_REREAD_INTERVAL: Duration = Duration::from_secs(30);
+const MIN_RECONNECT_INTERVAL: Duration = Duration::from_secs(2);
 
 static WAIT_FOR_LOGINS: AtomicBool = AtomicBool::new(false);
 
@@ -35,63 +35,65 @@ pub fn wait_for_logins() {
     WAIT_FOR_LOGINS.store(true, Ordering::Relaxed);
 }
 
+/// Holds the current client, and replaces it after a failure or when the token file changes.
 pub struct CachedClient {
     connection: Connection,
-    link: RefCell<Rc<Link>>,
-    checked: Cell<Instant>,
+    current: RefCell<Rc<AuthenticatedClient>>,
+    checked_at: Cell<Instant>,
     /// Set when a failure suggests that the token or the CA has been rotated, or that pooled connections have died.
-    suspect: Cell<bool>,
+    reconnect_requested: Cell<bool>,
 }
 
 impl CachedClient {
     pub fn new(connection: &Connection, config: Config) -> Result<Self> {
-        let link = Link::open(config, connection.request_timeout, None)?;
-        if let Some(plugin) = &link.plugin
+        let current = AuthenticatedClient::new(config, connection.request_timeout, None)?;
+        if let Some(plugin) = &current.plugin
             && WAIT_FOR_LOGINS.load(Ordering::Relaxed)
         {
             plugin.log_in_at_terminal();
         }
         Ok(Self {
             connection: connection.clone(),
-            link: RefCell::new(Rc::new(link)),
-            checked: Cell::new(Instant::now()),
-            suspect: Cell::new(false),
+            current: RefCell::new(Rc::new(current)),
+            checked_at: Cell::new(Instant::now()),
+            reconnect_requested: Cell::new(false),
         })
     }
 
-    /// Has the credentials read again, and pooled connections dropped, before one of the next requests.
+    /// Asks for the credentials to be read again, and pooled connections dropped, before one of the next requests.
     pub fn reconnect_soon(&self) {
-        self.suspect.set(true);
+        self.reconnect_requested.set(true);
     }
 
+    /// Returns a client with current credentials.
     pub async fn get(&self) -> Result<Client, ApiError> {
-        // A file caught half written keeps the credentials that we have.
+        // If reconnecting fails, as on a half-written file, the current credentials stay in use.
         if self.should_reconnect()
-            && let Ok(link) = self.reconnect().await
+            && let Ok(reconnected) = self.reconnect().await
         {
-            self.link.replace(Rc::new(link));
+            self.current.replace(Rc::new(reconnected));
         }
-        let link = self.link.borrow().clone();
-        link.client().await
+        let current = self.current.borrow().clone();
+        current.client().await
     }
 
     fn should_reconnect(&self) -> bool {
-        let spacing = if self.suspect.get() { RECONNECT_SPACING } else { TOKEN_REREAD };
-        if self.checked.get().elapsed() < spacing {
+        let interval = if self.reconnect_requested.get() { MIN_RECONNECT_INTERVAL } else { TOKEN_REREAD_INTERVAL };
+        if self.checked_at.get().elapsed() < interval {
             return false;
         }
-        self.checked.set(Instant::now());
-        self.suspect.take() || self.link.borrow().token_file_has_changed()
+        self.checked_at.set(Instant::now());
+        self.reconnect_requested.take() || self.current.borrow().token_file_has_changed()
     }
 
-    async fn reconnect(&self) -> Result<Link> {
+    async fn reconnect(&self) -> Result<AuthenticatedClient> {
         let config = self.connection.locate().await?.config;
-        Link::open(config, self.connection.request_timeout, Some(&self.link.borrow()))
+        AuthenticatedClient::new(config, self.connection.request_timeout, Some(&self.current.borrow()))
     }
 }
 
 /// A client, and where its credentials come from.
-struct Link {
+struct AuthenticatedClient {
     /// Names no token file, plugin or auth provider. kube would not trim the file or read it again after a 401,
     /// and would run a plugin with no time limit and quote its output.
     config: Config,
@@ -104,22 +106,29 @@ struct Link {
     credential: RefCell<Option<Arc<Credential>>>,
 }
 
-impl Link {
-    fn open(mut config: Config, request_timeout: Duration, previous: Option<&Self>) -> Result<Self> {
+impl AuthenticatedClient {
+    fn new(mut config: Config, request_timeout: Duration, previous: Option<&Self>) -> Result<Self> {
         let user = &mut config.auth_info;
         user.token.take_if(|token| token.expose_secret().is_empty());
         let oidc_expiry = oidc::take_token(user)?;
-        let file = user.token_file.take().filter(|_| user.token.is_none());
-        let token_file = file.map(|file| read_token(&file).map(|token| (file, token))).transpose()?;
-        if let Some((_, token)) = &token_file {
+        let mut token_file = None;
+        if let Some(file) = user.token_file.take()
+            && user.token.is_none()
+        {
+            let token = read_token(&file)?;
             user.token = Some(token.clone().into());
+            token_file = Some((file, token));
         }
+        let mut exec = user.exec.take();
         // As in kubectl, a plugin is only for a user who has no other credentials.
-        let exec = user.exec.take().filter(|_| !has_credentials(user));
+        if has_credentials(user) {
+            exec = None;
+        }
         let plugin = exec.map(|exec| {
             // Keeping the plugin keeps its credential, so that a lost connection does not ask for another login.
             let same_server = previous.filter(|previous| previous.config.cluster_url == config.cluster_url);
-            let kept = same_server.and_then(|previous| previous.plugin.clone()).filter(|plugin| plugin.runs(&exec));
+            let kept =
+                same_server.and_then(|previous| previous.plugin.clone()).filter(|plugin| plugin.has_config(&exec));
             kept.unwrap_or_else(|| Rc::new(Plugin::new(exec, request_timeout)))
         });
         let client = build(&config, Arc::default()).context("cannot set up a client for the cluster")?;
@@ -130,8 +139,11 @@ impl Link {
         self.token_file.as_ref().is_some_and(|(file, token)| read_token(file).is_ok_and(|now| now != *token))
     }
 
+    /// Returns the client, rebuilt first if the plugin has a new credential.
     async fn client(&self) -> Result<Client, ApiError> {
-        self.oidc_expiry.map(oidc::ensure_unexpired).transpose()?;
+        if let Some(expiry) = self.oidc_expiry {
+            oidc::ensure_unexpired(expiry)?;
+        }
         if let Some(plugin) = &self.plugin {
             let credential = plugin.credential().await?;
             if !self.credential.borrow().as_ref().is_some_and(|used| Arc::ptr_eq(used, &credential)) {

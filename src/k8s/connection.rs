@@ -33,6 +33,7 @@ pub struct Connection {
     pub request_timeout: std::time::Duration,
 }
 
+/// The cluster and credentials that the flags and the environment select.
 pub struct Located {
     pub config: Config,
     /// The namespace of the pod, or the one that the context names.
@@ -40,6 +41,7 @@ pub struct Located {
 }
 
 impl Connection {
+    /// Loads the kubeconfig, or the pod's own settings if there is none, and applies `--as`.
     pub async fn locate(&self) -> Result<Located> {
         let file = kubeconfig::find(self.kubeconfig.as_deref()).context("cannot read the kubeconfig")?;
         let (mut config, home) = if let Some(file) = file {

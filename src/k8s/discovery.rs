@@ -1,7 +1,11 @@
-//! What the cluster serves, in two requests.
+//! Reads which resources the cluster serves, through aggregated discovery.
+//!
+//! The response types are our own. Those in `kube::core::discovery::v2` reject `"verbs": null`, so one aggregated API
+//! could fail all discovery, and they take a response with no `items` for a cluster that serves nothing.
 
 use futures_util::future::try_join;
 use http::header::{ACCEPT, ETAG, IF_NONE_MATCH};
+use kube::core::discovery::v2::GroupVersionKind;
 use serde::Deserialize;
 
 use super::api::{Api, ApiRequest, decode};
@@ -11,111 +15,108 @@ use crate::{
     spec::api_resources::{ApiResource, ApiResources},
 };
 
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
-                          application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
+const ACCEPT_AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+                                 application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
 
 #[derive(Default)]
 pub struct Discovery {
     pub api_resources: ApiResources,
-    /// Of the named groups; the core group does not change under a running program.
+    /// The ETag of `/apis`. That of `/api` is not kept, since the core group does not change while we run.
     pub etag: String,
 }
 
 impl Discovery {
     pub async fn read(api: &Api) -> Result<Self, ApiError> {
-        let (core, named) = try_join(api.fetch(&call("/api")), api.fetch(&call("/apis"))).await?;
+        let (core, named) =
+            try_join(api.fetch(&discovery_request("/api")), api.fetch(&discovery_request("/apis"))).await?;
         let mut kinds = Vec::new();
         for response in [&core, &named] {
-            kinds.extend(decode::<Groups>(response.body())?.items.into_iter().flat_map(Group::kinds));
+            kinds.extend(decode::<ApiGroupList>(response.body())?.items.into_iter().flat_map(ApiGroup::into_resources));
         }
         let etag = named.headers().get(ETAG).and_then(|etag| etag.to_str().ok()).unwrap_or_default().to_owned();
         Ok(Self { api_resources: ApiResources { kinds }, etag })
     }
 
+    /// Whether `/apis` still has this ETag.
     pub async fn is_current(api: &Api, etag: &str) -> Result<bool, ApiError> {
-        Ok(api.fetch(&call("/apis").header(IF_NONE_MATCH, etag)).await?.status() == 304)
+        Ok(api.fetch(&discovery_request("/apis").header(IF_NONE_MATCH, etag)).await?.status() == 304)
     }
 }
 
-fn call(path: &str) -> ApiRequest {
-    ApiRequest::get(path).header(ACCEPT, AGGREGATED)
+fn discovery_request(path: &str) -> ApiRequest {
+    ApiRequest::get(path).header(ACCEPT, ACCEPT_AGGREGATED)
 }
 
 #[derive(Deserialize)]
-struct Groups {
+struct ApiGroupList {
     #[serde(deserialize_with = "nullable")]
-    items: Vec<Group>,
+    items: Vec<ApiGroup>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Group {
-    metadata: Named,
-    versions: Vec<GroupVersion>,
+struct ApiGroup {
+    metadata: GroupMetadata,
+    versions: Vec<ApiVersion>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Named {
+struct GroupMetadata {
     name: String,
-    kind: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct GroupVersion {
+struct ApiVersion {
     version: String,
-    resources: Vec<Served>,
+    resources: Vec<DiscoveredResource>,
     /// `Stale` when the aggregated API behind it does not answer.
     freshness: String,
 }
 
+/// A resource, or one of its subresources.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Served {
+struct DiscoveredResource {
     resource: String,
     subresource: String,
-    #[serde(deserialize_with = "nullable")]
-    response_kind: Named,
+    response_kind: Option<GroupVersionKind>,
     scope: String,
     singular_resource: String,
     short_names: Vec<String>,
     #[serde(deserialize_with = "nullable")]
     verbs: Vec<String>,
-    subresources: Vec<Served>,
+    subresources: Vec<DiscoveredResource>,
 }
 
-impl Group {
-    /// Versions come best first, so each kind is taken from the first that has it.
-    fn kinds(self) -> Vec<ApiResource> {
-        let mut kinds: Vec<ApiResource> = Vec::new();
-        for GroupVersion { version, resources, freshness } in self.versions {
+impl ApiGroup {
+    /// The group's resources. Versions are listed in order of preference, so each comes from the first that has it.
+    fn into_resources(self) -> Vec<ApiResource> {
+        let group = self.metadata.name;
+        let mut found: Vec<ApiResource> = Vec::new();
+        for ApiVersion { version, resources, freshness } in self.versions {
             if freshness == "Stale" {
-                kinds.push(ApiResource {
-                    group: self.metadata.name.clone(),
-                    version,
-                    api_is_down: true,
-                    ..ApiResource::default()
-                });
+                found.push(ApiResource { group: group.clone(), version, api_is_down: true, ..ApiResource::default() });
                 continue;
             }
-            for served in resources {
-                if kinds.iter().any(|kind| kind.plural == served.resource) {
+            for resource in resources {
+                if found.iter().any(|known| known.plural == resource.resource) {
                     continue;
                 }
-                let subresources = served.subresources.into_iter().map(|sub| (sub.subresource, sub.verbs));
-                kinds.push(ApiResource {
-                    group: self.metadata.name.clone(),
+                let subresources = resource.subresources.into_iter().map(|sub| (sub.subresource, sub.verbs));
+                found.push(ApiResource {
+                    group: group.clone(),
                     version: version.clone(),
-                    plural: served.resource,
-                    name: served.response_kind.kind,
-                    aliases: served.short_names.into_iter().chain([served.singular_resource]).collect(),
-                    cluster_scoped: served.scope == "Cluster",
-                    verbs: [(String::new(), served.verbs)].into_iter().chain(subresources).collect(),
+                    plural: resource.resource,
+                    name: resource.response_kind.and_then(|response| response.kind).unwrap_or_default(),
+                    aliases: resource.short_names.into_iter().chain([resource.singular_resource]).collect(),
+                    cluster_scoped: resource.scope == "Cluster",
+                    verbs: [(String::new(), resource.verbs)].into_iter().chain(subresources).collect(),
                     api_is_down: false,
                 });
             }
         }
-        kinds
+        found
     }
 }

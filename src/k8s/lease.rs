@@ -2,19 +2,24 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use k8s_openapi::api::coordination::v1 as coordination;
+use kube::Resource;
 
 use super::api::{Api, ApiRequest};
 use crate::{k8s::error::ApiError, spec::names::Namespace, state::election::Lease};
 
+/// Reads a Lease. One that does not exist is returned as a Lease with no holder.
 pub async fn read(api: &Api, namespace: &Namespace, name: &str) -> Result<Lease, ApiError> {
-    let path = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}");
-    let lease: Value = match api.json(ApiRequest::get(path)).await {
+    let leases = coordination::Lease::url_path(&(), Some(&namespace.to_string()));
+    let spec = match api.json::<coordination::Lease>(ApiRequest::get(format!("{leases}/{name}"))).await {
+        Ok(lease) => lease.spec.unwrap_or_default(),
         Err(error) if error.is(404) => return Ok(Lease::default()),
-        read => read?,
+        Err(error) => return Err(error),
     };
-    let text = |field: &str| lease["spec"][field].as_str().unwrap_or_default().to_owned();
-    let duration =
-        lease["spec"]["leaseDurationSeconds"].as_u64().filter(|seconds| *seconds > 0).map(Duration::from_secs);
-    Ok(Lease { holder: text("holderIdentity"), renewed: text("renewTime"), duration })
+    let seconds = spec.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
+    Ok(Lease {
+        holder: spec.holder_identity.unwrap_or_default(),
+        renewed: spec.renew_time.map(|time| time.0.to_string()).unwrap_or_default(),
+        duration: seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs),
+    })
 }

@@ -8,8 +8,10 @@ pub mod discovery;
 pub mod error;
 pub mod lease;
 pub mod list;
-pub mod presence;
+pub mod namespace;
 pub mod reviews;
 pub mod stall_check;
 mod transport;
 pub mod watch;
+
+pub use self::namespace as presence;

@@ -1,12 +1,15 @@
-//! The three questions that any authenticated user may ask about itself.
+//! The three self-reviews, which any authenticated user may create: identity, rules and access.
 
 use http::Method;
 use k8s_openapi::api::{
-    authentication::v1::SelfSubjectReviewStatus,
-    authorization::v1::{NonResourceAttributes, ResourceAttributes, SelfSubjectAccessReviewSpec},
+    authentication::v1::{SelfSubjectReview, SelfSubjectReviewStatus},
+    authorization::v1::{
+        NonResourceAttributes, ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+        SelfSubjectRulesReview, SelfSubjectRulesReviewSpec,
+    },
 };
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::json;
+use kube::Resource;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::api::{Api, ApiRequest, without_server_text};
 use crate::{
@@ -20,99 +23,107 @@ use crate::{
     text::one_line,
 };
 
-/// No namespace can have a dot in its name, so this one lists what ClusterRoleBindings grant and nothing else.
-const NOWHERE: &str = "cluster.wide";
+/// A namespace that cannot exist, because of its dot. Its rules are those that ClusterRoleBindings grant.
+const NONEXISTENT_NAMESPACE: &str = "cluster.wide";
 
-async fn review<T: DeserializeOwned>(
-    api: &Api,
-    group: &str,
-    kind: &str,
-    spec: serde_json::Value,
-) -> Result<T, ApiError> {
+/// Creates a review, and returns the `status` of the response.
+async fn create_review<R, S>(api: &Api, review: &R) -> Result<S, ApiError>
+where
+    R: Resource<DynamicType = ()> + Serialize,
+    S: DeserializeOwned,
+{
     #[derive(Deserialize)]
-    struct Reply<T> {
-        status: T,
+    struct ReviewResponse<S> {
+        status: S,
     }
-    let path = format!("/apis/{group}.k8s.io/v1/{}s", kind.to_lowercase());
-    let mut body = json!({"apiVersion": format!("{group}.k8s.io/v1"), "kind": kind});
-    if !spec.is_null() {
-        body["spec"] = spec;
-    }
-    Ok(api.json::<Reply<T>>(ApiRequest::send(Method::POST, path, &body)).await?.status)
+    let request = ApiRequest::send(Method::POST, R::url_path(&(), None), review);
+    Ok(api.json::<ReviewResponse<S>>(request).await?.status)
 }
 
+/// The user and groups that the API server authenticates us as.
 pub async fn identity(api: &Api) -> Result<Identity, ApiError> {
-    let status: SelfSubjectReviewStatus = review(api, "authentication", "SelfSubjectReview", json!(null)).await?;
+    let status: SelfSubjectReviewStatus = create_review(api, &SelfSubjectReview::default()).await?;
     let info = status.user_info.unwrap_or_default();
     let user = info.username.ok_or_else(|| ApiError::new("the API server does not say who we are"))?;
     Ok(Identity { user, groups: info.groups.unwrap_or_default() })
 }
 
-pub async fn rules(api: &Api, target: &Target) -> Result<Rules, ApiError> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Listed {
-        #[serde(default, deserialize_with = "nullable")]
-        resource_rules: Vec<PolicyRule>,
-        #[serde(default, deserialize_with = "nullable")]
-        non_resource_rules: Vec<PolicyRule>,
-        incomplete: bool,
-    }
-    let namespace = if *target == Target::Cluster { NOWHERE } else { target.as_str() };
-    let listed: Listed =
-        review(api, "authorization", "SelfSubjectRulesReview", json!({"namespace": namespace})).await?;
-    let mut rules = listed.resource_rules;
-    rules.extend(listed.non_resource_rules);
-    rules.sort_unstable();
-    Ok(Rules { rules, complete: !listed.incomplete })
-}
-
-/// Unlike the generated type, this does not take an answer with no `allowed` for a refusal.
+/// The status of a rules review. Unlike k8s-openapi's type, it requires `incomplete`, so that a malformed response is
+/// not taken for a complete list of no rules.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Decision {
+struct RulesReviewStatus {
+    #[serde(default, deserialize_with = "nullable")]
+    resource_rules: Vec<PolicyRule>,
+    #[serde(default, deserialize_with = "nullable")]
+    non_resource_rules: Vec<PolicyRule>,
+    incomplete: bool,
+}
+
+/// Our rules in a namespace or cluster-wide, sorted.
+pub async fn rules(api: &Api, target: &Target) -> Result<Rules, ApiError> {
+    let namespace = if *target == Target::Cluster { NONEXISTENT_NAMESPACE } else { target.as_str() };
+    let spec = SelfSubjectRulesReviewSpec { namespace: Some(namespace.to_owned()) };
+    let review = SelfSubjectRulesReview { spec, ..SelfSubjectRulesReview::default() };
+    let status: RulesReviewStatus = create_review(api, &review).await?;
+    let mut rules = status.resource_rules;
+    rules.extend(status.non_resource_rules);
+    rules.sort_unstable();
+    Ok(Rules { rules, complete: !status.incomplete })
+}
+
+/// The status of an access review. Unlike k8s-openapi's type, it requires `allowed`, so that a malformed response is
+/// not taken for a denial.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct AccessReviewStatus {
     allowed: bool,
     denied: Option<bool>,
     reason: Option<String>,
     evaluation_error: Option<String>,
 }
 
-/// The verdict, and what the authorizer said beside it.
-pub async fn access(api: &Api, target: &Target, asked: &Permission) -> Result<(AccessDecision, String), ApiError> {
-    let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
-    let (verb, resource) = (given(&asked.verb), given(&asked.resource));
+/// Asks whether we have one permission. Returns the decision, with the authorizer's reason or error.
+pub async fn access(api: &Api, target: &Target, permission: &Permission) -> Result<(AccessDecision, String), ApiError> {
+    let non_empty = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+    let verb = non_empty(&permission.verb);
+    let resource = non_empty(&permission.resource);
     let mut spec = SelfSubjectAccessReviewSpec::default();
-    if asked.is_url() {
+    if permission.is_url() {
         spec.non_resource_attributes = Some(NonResourceAttributes { verb, path: resource });
     } else {
         spec.resource_attributes = Some(ResourceAttributes {
             verb,
             resource,
-            namespace: given(target.as_str()),
-            group: given(&asked.group),
-            subresource: given(&asked.subresource),
-            name: given(&asked.name),
+            namespace: non_empty(target.as_str()),
+            group: non_empty(&permission.group),
+            subresource: non_empty(&permission.subresource),
+            name: non_empty(&permission.name),
             ..ResourceAttributes::default()
         });
     }
-    let status: Decision = review(api, "authorization", "SelfSubjectAccessReview", json!(spec)).await?;
-    let failure = status.evaluation_error.filter(|error| !error.is_empty() && status.denied != Some(true));
-    Ok(match failure {
-        _ if status.allowed => (AccessDecision::Allowed, String::new()),
-        Some(error) => (AccessDecision::Unknown, one_line(&error, 300)),
-        None => (AccessDecision::Denied, one_line(&status.reason.unwrap_or_default(), 300)),
-    })
+    let review = SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() };
+    let status: AccessReviewStatus = create_review(api, &review).await?;
+    if status.allowed {
+        return Ok((AccessDecision::Allowed, String::new()));
+    }
+    let evaluation_error = status.evaluation_error.unwrap_or_default();
+    if !evaluation_error.is_empty() && status.denied != Some(true) {
+        return Ok((AccessDecision::Unknown, one_line(&evaluation_error, 300)));
+    }
+    Ok((AccessDecision::Denied, one_line(&status.reason.unwrap_or_default(), 300)))
 }
 
-/// A starting API server answers before it has loaded RBAC and the CRDs, and its "no" then means nothing.
+/// Fails while the API server is starting. It answers before it has loaded RBAC and the CRDs, so its denials are wrong
+/// until then. `/readyz` names its failed checks in plain text only.
 pub async fn ensure_started(api: &Api) -> Result<(), ApiError> {
-    let call = ApiRequest::get("/readyz?exclude=etcd&exclude=etcd-readiness").keep_error_text();
-    match api.fetch_once(&call).await {
+    let request = ApiRequest::get("/readyz?exclude=etcd&exclude=etcd-readiness").keep_error_text();
+    match api.fetch_once(&request).await {
         Err(error) if error.message.contains("[-]informer-sync") || error.message.contains("[-]poststarthook") => {
             Err(ApiError::new("the API server is still starting"))
         }
         Err(error) if !error.is_refusal() => Err(without_server_text(error)),
-        // Some clusters keep /readyz to themselves.
+        // Some clusters do not let us read /readyz.
         _ => Ok(()),
     }
 }

@@ -1,4 +1,4 @@
-//! Reads an object for the operator's mark, and tests whether the operator could have left it.
+//! Reads whether the operator has reconciled an object, and tests whether it could have written its marker there.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +6,13 @@ use http::Method;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
+pub use self::run as hold;
 use super::{
     api::{Api, ApiRequest},
     list::Collection,
 };
 use crate::{
-    k8s::error::ApiError,
+    k8s::error::{ApiError, StatusDetail},
     spec::{names::Namespace, profile::ReconcileMarker, rules::joined},
     state::stalls::{Generations, ObjectEvent, ReconcileState, StallCheckResult},
 };
@@ -19,13 +20,14 @@ use crate::{
 /// The parts of an object that show what the operator has done with it.
 #[derive(Deserialize)]
 pub struct WatchedObject {
-    pub metadata: Metadata,
-    status: Option<Status>,
+    pub metadata: WatchedMetadata,
+    status: Option<RawStatus>,
 }
 
+/// The metadata that we use. Unlike `ObjectMeta`, it skips annotations and field sets, which are most of the bytes.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Metadata {
+pub struct WatchedMetadata {
     pub namespace: Namespace,
     pub name: String,
     uid: String,
@@ -35,39 +37,40 @@ pub struct Metadata {
     #[serde(default)]
     finalizers: Vec<String>,
     #[serde(default)]
-    managed_fields: Vec<Manager>,
+    managed_fields: Vec<ManagedFieldsEntry>,
 }
 
 #[derive(Deserialize)]
-struct Manager {
+struct ManagedFieldsEntry {
     subresource: Option<String>,
 }
 
-/// Left unparsed, since a status can be large and few are looked into.
-type Status = BTreeMap<String, Box<RawValue>>;
+/// The fields of an object's status. They are left unparsed, since a status can be large and few fields are read.
+type RawStatus = BTreeMap<String, Box<RawValue>>;
 
 impl WatchedObject {
     pub fn parse(json: &str) -> Option<Self> {
         serde_json::from_str(json).ok()
     }
 
-    pub fn object_event(self, mark: &ReconcileMarker) -> ObjectEvent {
-        let state = self.state(mark);
-        let Metadata { namespace, name, uid, .. } = self.metadata;
+    /// Reduces the object to its identity and whether it has the operator's marker.
+    pub fn object_event(self, marker: &ReconcileMarker) -> ObjectEvent {
+        let state = self.state(marker);
+        let WatchedMetadata { namespace, name, uid, .. } = self.metadata;
         ObjectEvent { namespace, name, uid, state }
     }
 
-    fn state(&self, mark: &ReconcileMarker) -> ReconcileState {
-        let Metadata { finalizers, managed_fields, deletion_timestamp, .. } = &self.metadata;
-        let touched = match mark {
+    fn state(&self, marker: &ReconcileMarker) -> ReconcileState {
+        let WatchedMetadata { finalizers, managed_fields, deletion_timestamp, .. } = &self.metadata;
+        let has_marker = match marker {
             ReconcileMarker::Finalizer(name) => finalizers.contains(name),
             // A metadata-only watch has no status, but it does name whoever wrote one.
             ReconcileMarker::Status => {
                 self.status.as_ref().is_some_and(|status| !status.is_empty())
-                    || managed_fields.iter().any(|manager| manager.subresource.as_deref() == Some("status"))
+                    || managed_fields.iter().any(|entry| entry.subresource.as_deref() == Some("status"))
             }
         };
-        match (deletion_timestamp, touched) {
+        match (deletion_timestamp, has_marker) {
             (Some(_), _) => ReconcileState::Gone,
             (None, true) => ReconcileState::Touched,
             (None, false) => ReconcileState::Untouched,
@@ -79,7 +82,7 @@ impl WatchedObject {
     }
 }
 
-/// How the operator would leave its mark on an object.
+/// How the operator would write its marker to an object.
 pub struct MarkWrite<'a> {
     pub mark: &'a ReconcileMarker,
     /// `status`, or empty for the object itself.
@@ -88,32 +91,35 @@ pub struct MarkWrite<'a> {
     pub verbs: Vec<&'a str>,
 }
 
-/// Notes how far each object in `collection` has been observed, and examines the one with this UID.
-pub async fn hold(
+/// Lists `collection`, and returns the observed generation of each object.
+///
+/// With a `uid`, it also checks that object: if it still has no marker, a dry run shows whether one can be written.
+pub async fn run(
     api: &Api,
     collection: &Collection,
     write: &MarkWrite<'_>,
     uid: Option<&str>,
 ) -> Result<(Generations, Option<StallCheckResult>), ApiError> {
-    let (mut generations, mut untouched) = (Generations::new(), None);
-    let mut note = |json: &str| {
+    let mut generations = Generations::new();
+    let mut unreconciled = None;
+    let mut visit = |json: &str| {
         let Some(object) = WatchedObject::parse(json) else { return };
         if uid == Some(&object.metadata.uid) && object.state(write.mark) == ReconcileState::Untouched {
-            untouched = serde_json::from_str::<Value>(json).ok();
+            unreconciled = serde_json::from_str::<Value>(json).ok();
         }
         let observed = object.observed_generation().unwrap_or_default();
         generations.insert(object.metadata.uid, observed);
     };
-    collection.list(api, &mut note).await?;
-    let check_result = match untouched {
+    collection.list(api, &mut visit).await?;
+    let check_result = match unreconciled {
         None => uid.map(|_| StallCheckResult::Mistaken),
-        Some(object) => Some(dry_run_finalizer(api, &collection.path, object, write).await?),
+        Some(object) => Some(dry_run_marker(api, &collection.path, object, write).await?),
     };
     Ok((generations, check_result))
 }
 
-/// Writes the mark as a dry run, through every admission webhook and policy.
-async fn dry_run_finalizer(
+/// Writes the marker as a dry run, through every admission webhook and policy, trying each of the operator's verbs.
+async fn dry_run_marker(
     api: &Api,
     path: &str,
     mut object: Value,
@@ -121,7 +127,7 @@ async fn dry_run_finalizer(
 ) -> Result<StallCheckResult, ApiError> {
     let name = object["metadata"]["name"].as_str().unwrap_or_default();
     let path = joined(&format!("{path}/{name}"), "/", write.subresource);
-    let change = match write.mark {
+    let merge_patch = match write.mark {
         ReconcileMarker::Finalizer(finalizer) => {
             let mut finalizers = object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
             finalizers.push(finalizer.as_str().into());
@@ -134,10 +140,11 @@ async fn dry_run_finalizer(
         }
     };
     for verb in &write.verbs {
-        let (method, body) = if *verb == "patch" { (Method::PATCH, &change) } else { (Method::PUT, &object) };
+        let (method, body) = if *verb == "patch" { (Method::PATCH, &merge_patch) } else { (Method::PUT, &object) };
         match api.fetch_once(&ApiRequest::send(method, &path, body).query("dryRun", "All")).await {
             Ok(_) => return Ok(StallCheckResult::Accepted),
-            Err(error) if error.is(403) && error.message.contains(&format!("cannot {verb} resource")) => {}
+            // The operator may be using the next verb.
+            Err(error) if is_denied_by_authorizer(&error, verb) => {}
             // The schema wants more than our empty status holds. That is no sign that the operator's would be refused.
             Err(error) if *write.mark == ReconcileMarker::Status && lacks_required_field(&error) => {
                 return Ok(StallCheckResult::Accepted);
@@ -149,6 +156,12 @@ async fn dry_run_finalizer(
     Ok(StallCheckResult::Refused)
 }
 
+/// Whether a 403 came from authorization, and not from admission. Both have the reason `Forbidden`, so only the text
+/// tells them apart.
+fn is_denied_by_authorizer(error: &ApiError, verb: &str) -> bool {
+    error.is(403) && error.message.contains(&format!("cannot {verb} resource"))
+}
+
 fn lacks_required_field(error: &ApiError) -> bool {
-    error.is(422) && error.message.contains("status.") && error.message.contains(": Required value")
+    error.is(422) && error.detail == StatusDetail::StatusFieldRequired
 }

@@ -36,9 +36,9 @@ use kube::{
 };
 use tower::{BoxError, Service, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
-/// Load balancers drop flows that are idle for as little as 50 s.
+/// How long a connection may be idle. Load balancers drop flows that are idle for as little as 50 s.
 const IDLE_LIMIT: Duration = Duration::from_secs(30);
-/// One TLS record, and so also the limit on a response's head.
+/// The size of a connection's read buffer: one TLS record. It also limits a response's headers.
 const BUFFER_SIZE: usize = 16 << 10;
 
 trait Stream: Read + Write + Send + Unpin {}
@@ -51,16 +51,16 @@ impl Connection for Box<dyn Stream> {
     }
 }
 
-/// Boxed, so that TLS and HTTP are compiled once and not for each kind of proxy.
-type Dialer = BoxCloneSyncService<Uri, Box<dyn Stream>, BoxError>;
+/// Opens connections. It is boxed, so that TLS and HTTP are compiled once and not for each kind of proxy.
+type Connector = BoxCloneSyncService<Uri, Box<dyn Stream>, BoxError>;
 
-/// `rejected` is set once the server answers 401.
+/// Builds a client. It sets `rejected` once the server answers 401.
 pub fn client(config: &Config, rejected: Arc<AtomicBool>) -> Result<Client> {
     let http = legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_LIMIT)
         .http1_max_buf_size(BUFFER_SIZE)
-        .build::<_, Body>(with_tls(config, dialer(config)?)?);
+        .build::<_, Body>(with_tls(config, tcp_connector(config)?)?);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
@@ -74,8 +74,8 @@ pub fn client(config: &Config, rejected: Arc<AtomicBool>) -> Result<Client> {
     Ok(Client::new(service, &config.default_namespace))
 }
 
-fn with_tls(config: &Config, dialer: Dialer) -> Result<Dialer> {
-    match config.rustls_https_connector_with_connector(dialer) {
+fn with_tls(config: &Config, connector: Connector) -> Result<Connector> {
+    match config.rustls_https_connector_with_connector(connector) {
         Ok(connector) => Ok(boxed(connector)),
         // The parser's own message quotes the line, which may be the whole key.
         Err(kube::Error::RustlsTls(RustlsTlsError::InvalidIdentityPem(_))) => {
@@ -85,7 +85,8 @@ fn with_tls(config: &Config, dialer: Dialer) -> Result<Dialer> {
     }
 }
 
-fn dialer(config: &Config) -> Result<Dialer> {
+/// Connects to the server directly, or through the configured proxy.
+fn tcp_connector(config: &Config) -> Result<Connector> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -97,25 +98,26 @@ fn dialer(config: &Config) -> Result<Dialer> {
         .build_lossy()
         .intercept(&config.cluster_url)
         .context("unusable proxy URL")?;
-    let way_there = match proxy.uri().scheme_str() {
+    let to_proxy = match proxy.uri().scheme_str() {
         Some("http") => boxed(tcp),
         Some("https") => with_tls(config, boxed(tcp))?,
         Some("socks5" | "socks5h") => {
-            let socks = SocksV5::new(proxy.uri().clone(), boxed(tcp));
-            return Ok(boxed(
-                proxy
-                    .raw_auth()
-                    .into_iter()
-                    .fold(socks, |socks, (user, password)| socks.with_auth(user.into(), password.into())),
-            ));
+            let mut socks = SocksV5::new(proxy.uri().clone(), boxed(tcp));
+            if let Some((user, password)) = proxy.raw_auth() {
+                socks = socks.with_auth(user.into(), password.into());
+            }
+            return Ok(boxed(socks));
         }
         _ => bail!("a proxy must be http, https or socks5"),
     };
-    let tunnel = Tunnel::new(proxy.uri().clone(), way_there);
-    Ok(boxed(proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth)))
+    let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
+    if let Some(credentials) = proxy.basic_auth() {
+        tunnel = tunnel.with_auth(credentials.clone());
+    }
+    Ok(boxed(tunnel))
 }
 
-fn boxed<S>(dialer: S) -> Dialer
+fn boxed<S>(connector: S) -> Connector
 where
     S: Service<Uri, Response: Stream + 'static, Error: Into<BoxError>, Future: Send + 'static>
         + Clone
@@ -123,5 +125,5 @@ where
         + Sync
         + 'static,
 {
-    Dialer::new(dialer.map_response(|stream| Box::new(stream) as Box<dyn Stream>).map_err(Into::into))
+    Connector::new(connector.map_response(|stream| Box::new(stream) as Box<dyn Stream>).map_err(Into::into))
 }

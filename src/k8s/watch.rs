@@ -1,4 +1,7 @@
-//! Keeps one watch open and says how it is doing, which kube's `watcher` cannot.
+//! Keeps one watch open and reports whether it works, which kube's `watcher` does not.
+//!
+//! A watcher lists to get a resource version, watches from that version until the stream ends, and then resumes.
+//! After a failure it backs off, and lists again if the version may be the cause.
 
 use std::{
     cell::Cell,
@@ -15,151 +18,177 @@ use tokio::{
     time::{sleep, timeout},
 };
 
+pub use self::Watcher as Watch;
 use super::{
-    api::{
-        Api, Status, decode, from_error_body, status_error, throttle::Throttle, transport_error, without_server_text,
-    },
-    list::{Collection, OBJECT_LIMIT, Position},
+    api::{Api, decode, from_error_event, status_error, throttle::Throttle, without_server_text},
+    list::{Collection, ListMetadata, OBJECT_LIMIT},
 };
-use crate::k8s::error::ApiError;
+use crate::{
+    backoff::Backoff,
+    k8s::error::{ApiError, transport_error},
+};
 
-/// Every renewal is an audited request, so watches are long. The range keeps them from ending together.
+/// How long each watch request lasts. It is long because each is audited, and random so that they do not end together.
 const LIFETIME_SECONDS: Range<u64> = 1800..3600;
-/// Bookmarks come every minute. Two missed ones mean that the connection has died with no FIN.
-const SILENCE_SECONDS: Range<u64> = 135..165;
-/// A 200 does not prove a watch: the server can take 3 s to send an error down the stream.
-const PROOF: Duration = Duration::from_secs(4);
-/// A stream that ends sooner than this, with nothing in it, never worked.
-const SHORTEST_LIFE: Duration = Duration::from_secs(1);
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(1);
-/// Watches that end together come back at about 50 a second.
-const SPREAD_PER_WATCH: Duration = Duration::from_millis(20);
-const STARTS_AT_ONCE: usize = 8;
-/// These are about the caller or the way to the server, so the watch can resume afterwards without a list.
-const STATUSES_THAT_KEEP_THE_VERSION: [u16; 5] = [401, 403, 429, 502, 503];
+/// How long a stream may be silent. Bookmarks come every minute, so two missed ones mean a dead connection.
+const IDLE_TIMEOUT_SECONDS: Range<u64> = 135..165;
+/// After a failure, a stream must stay open this long to count as working. The server can send an error 3 s after
+/// its 200.
+const RECOVERY_TIME: Duration = Duration::from_secs(4);
+/// A stream that ends sooner than this, with no event, counts as a failure.
+const MIN_LIFETIME: Duration = Duration::from_secs(1);
+const BACKOFF: Backoff = Backoff {
+    first: Duration::from_millis(500),
+    factor: 2,
+    longest: Duration::from_secs(8),
+    longest_retry_after: Duration::from_mins(1),
+};
+/// The random delay before a watch resumes grows by this for each watch, so that about 50 resume in a second.
+const JITTER_PER_WATCH: Duration = Duration::from_millis(20);
+const MAX_CONCURRENT_STARTS: usize = 8;
+/// Statuses that are about the client or the network, after which the watch can resume without a list.
+const RESUMABLE_STATUSES: [u16; 5] = [401, 403, 429, 502, 503];
 
+/// What a watcher reports to its caller. Objects are given as JSON.
 pub enum WatchEvent<'a> {
-    /// A list begins; objects that it does not apply are gone.
+    /// A list begins. Objects that are not `Applied` before `Listed` no longer exist.
     Listing,
     Listed,
     Applied(&'a str),
     Deleted(&'a str),
+    /// The watch is open and works.
     Alive,
     /// The watch is not open. The message holds none of the server's words, which may quote an object.
     Failed(ApiError),
 }
 
-/// What all watches share, so that together they stay gentle.
+/// Shared by all watches, to limit the load that they put on the API server together.
 pub struct WatchLimiter {
+    /// How many watches there are.
     pub watches: Cell<u32>,
-    /// While reviews fail too, they alone look for the server's return.
+    /// False while access reviews fail. Watches then wait, so that only the reviews poll a server that is down.
     pub api_answers: watch::Sender<bool>,
     starts: Throttle,
 }
 
 impl Default for WatchLimiter {
     fn default() -> Self {
-        Self { watches: Cell::new(0), api_answers: watch::Sender::new(true), starts: Throttle::new(STARTS_AT_ONCE) }
+        Self {
+            watches: Cell::new(0),
+            api_answers: watch::Sender::new(true),
+            starts: Throttle::new(MAX_CONCURRENT_STARTS),
+        }
     }
 }
 
-pub struct Watch<'a> {
+/// Lists and watches one collection.
+pub struct Watcher<'a> {
     pub api: &'a Api,
     pub limiter: &'a WatchLimiter,
     pub collection: &'a Collection,
-    /// Without it, one short page is listed, only to learn the version.
+    /// Whether to report objects. If not, only one short page is listed, to get the resource version.
     pub wants_objects: bool,
+    /// Called with each event.
     pub signal: &'a mut dyn FnMut(WatchEvent),
 }
 
+/// What a watcher remembers from one attempt to the next.
 #[derive(Default)]
-struct Progress {
-    version: Option<String>,
-    failures: u32,
-    /// Nothing has come since a failure. A restored etcd answers our old version with silence for ever.
-    doubt_version: bool,
-    /// The last list outlasted its continue token. The next is one page, which needs no token.
-    token_expired: bool,
+struct ResumeState {
+    /// The version to watch from. Without one, the next attempt lists first.
+    resource_version: Option<String>,
+    consecutive_failures: u32,
+    /// No event has come since the last failure. A restored etcd accepts our old version and then sends nothing, so
+    /// an idle timeout in this state leads to a new list.
+    version_unconfirmed: bool,
+    /// The last list's continue token expired. The next list is one page, which needs no token.
+    continue_token_expired: bool,
 }
 
+/// One line of a watch stream. Unlike kube's `WatchEvent`, it borrows the object's JSON.
 #[derive(Deserialize)]
-struct Event<'a> {
+struct RawEvent<'a> {
     #[serde(rename = "type")]
-    kind: &'a str,
+    event_type: &'a str,
     #[serde(borrow)]
     object: &'a RawValue,
 }
 
+/// An object, of which only the resource version is used.
 #[derive(Deserialize)]
-struct Versioned {
-    metadata: Position,
+struct VersionedObject {
+    metadata: ListMetadata,
 }
 
-impl Watch<'_> {
+impl Watcher<'_> {
+    /// Watches until the future is dropped.
     pub async fn run(mut self) {
-        let mut progress = Progress::default();
+        let mut state = ResumeState::default();
         loop {
-            let mut pause = Duration::ZERO;
-            let mut reported = false;
-            if let Err(error) = self.attempt(&mut progress).await {
-                // An old version is routine, unless a fresh list does not cure it.
-                let routine = error.is(410) && progress.failures == 0;
-                if error.status.is_some_and(|status| !STATUSES_THAT_KEEP_THE_VERSION.contains(&status)) {
-                    progress.version = None;
+            let mut delay = Duration::ZERO;
+            let mut failure_reported = false;
+            if let Err(error) = self.watch_once(&mut state).await {
+                // An expired version is routine, unless a fresh list does not fix it.
+                let is_routine = error.is(410) && state.consecutive_failures == 0;
+                if error.status.is_some_and(|status| !RESUMABLE_STATUSES.contains(&status)) {
+                    state.resource_version = None;
                 }
-                let backoff = LONGEST_BACKOFF.min(FIRST_BACKOFF * (1 << progress.failures.min(8)));
-                pause = backoff.max(error.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER));
-                (progress.failures, progress.doubt_version) = (progress.failures + 1, true);
-                if !routine {
+                delay = BACKOFF.delay(state.consecutive_failures, error.retry_after);
+                state.consecutive_failures += 1;
+                state.version_unconfirmed = true;
+                if !is_routine {
                     (self.signal)(WatchEvent::Failed(error));
-                    reported = true;
+                    failure_reported = true;
                 }
             }
-            sleep(pause).await;
+            sleep(delay).await;
             let mut api_answers = self.limiter.api_answers.subscribe();
-            if !reported && !*api_answers.borrow() {
-                // No end is routine during an outage, because the watch stays closed for as long as that lasts.
+            if !failure_reported && !*api_answers.borrow() {
+                // Even a routine end is reported during an outage, because the watch stays closed until that is over.
                 let error = ApiError::new("the watch has ended, and resumes when the API server answers again");
                 (self.signal)(WatchEvent::Failed(error));
             }
-            drop(api_answers.wait_for(|answers| *answers).await);
-            let spread = SPREAD_PER_WATCH * self.limiter.watches.get() * progress.failures.clamp(1, 4);
-            sleep(spread.mul_f64(fastrand::f64())).await;
+            // This cannot fail, since the limiter holds the sender.
+            let _ = api_answers.wait_for(|answers| *answers).await;
+            let max_jitter = JITTER_PER_WATCH * self.limiter.watches.get() * state.consecutive_failures.clamp(1, 4);
+            sleep(max_jitter.mul_f64(fastrand::f64())).await;
         }
     }
 
-    async fn attempt(&mut self, progress: &mut Progress) -> Result<(), ApiError> {
+    /// Opens one stream and reads it to its end.
+    async fn watch_once(&mut self, state: &mut ResumeState) -> Result<(), ApiError> {
         let starts = &self.limiter.starts;
-        let body = starts.run(async || self.open(progress).await).await.map_err(without_server_text)?;
-        if progress.failures == 0 {
+        let body = starts.run(async || self.open(state).await).await.map_err(without_server_text)?;
+        if state.consecutive_failures == 0 {
             (self.signal)(WatchEvent::Alive);
         }
-        self.follow(body, progress).await
+        self.read_stream(body, state).await
     }
 
-    async fn open(&mut self, progress: &mut Progress) -> Result<Body, ApiError> {
-        let version = if let Some(version) = &progress.version {
+    /// Sends the watch request, after a list if there is no version to resume from.
+    async fn open(&mut self, state: &mut ResumeState) -> Result<Body, ApiError> {
+        let version = if let Some(version) = &state.resource_version {
             version
         } else {
             (self.signal)(WatchEvent::Listing);
-            let listed = self.list(progress.token_expired).await;
-            progress.token_expired = listed.as_ref().is_err_and(|error| error.is(410));
+            let listed = self.list(state.continue_token_expired).await;
+            state.continue_token_expired = listed.as_ref().is_err_and(|error| error.is(410));
             let version = listed?;
             (self.signal)(WatchEvent::Listed);
-            progress.doubt_version = false;
-            progress.version.insert(version)
+            state.version_unconfirmed = false;
+            state.resource_version.insert(version)
         };
-        let call =
-            self.collection.call("PartialObjectMetadata").query("watch", "true").query("allowWatchBookmarks", "true");
-        let call = call
+        let request = self
+            .collection
+            .request("PartialObjectMetadata")
+            .query("watch", "true")
+            .query("allowWatchBookmarks", "true")
             .query("resourceVersion", version)
             .query("timeoutSeconds", &fastrand::u64(LIFETIME_SECONDS).to_string());
-        self.api.stream(&call).await
+        self.api.stream(&request).await
     }
 
-    /// Returns the version to watch from.
+    /// Lists the collection, and returns the version to watch from.
     async fn list(&mut self, in_one_page: bool) -> Result<String, ApiError> {
         let in_pages_of = |page_size| Collection { page_size, ..self.collection.clone() };
         if !self.wants_objects {
@@ -169,68 +198,73 @@ impl Watch<'_> {
         collection.list(self.api, &mut |object| (self.signal)(WatchEvent::Applied(object))).await
     }
 
-    /// Reads until the stream ends. `Ok` is a routine end, after which the watch resumes.
-    async fn follow(&mut self, mut body: Body, progress: &mut Progress) -> Result<(), ApiError> {
+    /// Reads events until the stream ends. `Ok` is a routine end, after which the watch resumes.
+    ///
+    /// Silence means two things. After a failure, [`RECOVERY_TIME`] with no error shows that the watch works again.
+    /// Otherwise, [`IDLE_TIMEOUT_SECONDS`] with no bookmark shows that the connection is dead.
+    async fn read_stream(&mut self, mut body: Body, state: &mut ResumeState) -> Result<(), ApiError> {
         let opened = Instant::now();
-        let mut delivered = false;
-        let mut pending = Vec::new();
-        let cut = loop {
-            let patience =
-                if progress.failures > 0 { PROOF } else { Duration::from_secs(fastrand::u64(SILENCE_SECONDS)) };
-            let data = match timeout(patience, body.frame()).await {
+        let mut received_event = false;
+        let mut line = Vec::new();
+        let end_reason = loop {
+            let is_recovering = state.consecutive_failures > 0;
+            let limit =
+                if is_recovering { RECOVERY_TIME } else { Duration::from_secs(fastrand::u64(IDLE_TIMEOUT_SECONDS)) };
+            let data = match timeout(limit, body.frame()).await {
                 Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
                 Ok(Some(Err(error))) => break transport_error(&error),
                 Ok(None) => break ApiError::new("the server ends the watch at once"),
-                Err(_) if progress.failures > 0 => {
-                    self.prove(progress);
+                Err(_) if is_recovering => {
+                    self.mark_alive(state);
                     continue;
                 }
                 Err(_) => {
-                    progress.version.take_if(|_| progress.doubt_version);
+                    if state.version_unconfirmed {
+                        state.resource_version = None;
+                    }
                     return Ok(());
                 }
             };
-            for piece in data.split_inclusive(|byte| *byte == b'\n') {
-                pending.extend_from_slice(piece);
-                if pending.len() > OBJECT_LIMIT {
+            for chunk in data.split_inclusive(|byte| *byte == b'\n') {
+                line.extend_from_slice(chunk);
+                if line.len() > OBJECT_LIMIT {
                     return Err(status_error(413, "a watch event is larger than any object can be"));
                 }
-                if piece.ends_with(b"\n") {
-                    // Taken, not cleared: 600 watches must not each keep room for their largest event.
-                    progress.version = Some(self.dispatch(&std::mem::take(&mut pending))?);
-                    (delivered, progress.doubt_version) = (true, false);
-                    self.prove(progress);
+                if chunk.ends_with(b"\n") {
+                    // The buffer is freed, so that 600 watches do not each keep one as large as their largest event.
+                    state.resource_version = Some(self.handle_event(&std::mem::take(&mut line))?);
+                    state.version_unconfirmed = false;
+                    received_event = true;
+                    self.mark_alive(state);
                 }
             }
         };
-        if !delivered && opened.elapsed() < SHORTEST_LIFE {
-            return Err(cut);
+        if !received_event && opened.elapsed() < MIN_LIFETIME {
+            return Err(end_reason);
         }
-        if progress.failures > 0 {
-            self.prove(progress);
+        if state.consecutive_failures > 0 {
+            self.mark_alive(state);
         }
         Ok(())
     }
 
-    fn prove(&mut self, progress: &mut Progress) {
-        progress.failures = 0;
+    /// Reports that the watch works, and resets the backoff.
+    fn mark_alive(&mut self, state: &mut ResumeState) {
+        state.consecutive_failures = 0;
         (self.signal)(WatchEvent::Alive);
     }
 
-    /// Returns the event's version.
-    fn dispatch(&mut self, line: &[u8]) -> Result<String, ApiError> {
-        let event: Event = decode(line)?;
+    /// Passes one event to the caller, and returns its resource version.
+    fn handle_event(&mut self, line: &[u8]) -> Result<String, ApiError> {
+        let event: RawEvent = decode(line)?;
         let object = event.object.get();
-        match event.kind {
-            "ERROR" => {
-                let status: Status = decode(object.as_bytes())?;
-                return Err(without_server_text(from_error_body(status.code, object.as_bytes())));
-            }
+        match event.event_type {
+            "ERROR" => return Err(without_server_text(from_error_event(object.as_bytes()))),
             "ADDED" | "MODIFIED" if self.wants_objects => (self.signal)(WatchEvent::Applied(object)),
             "DELETED" if self.wants_objects => (self.signal)(WatchEvent::Deleted(object)),
             _ => {}
         }
-        Ok(decode::<Versioned>(object.as_bytes())?.metadata.resource_version)
+        Ok(decode::<VersionedObject>(object.as_bytes())?.metadata.resource_version)
     }
 }
 
@@ -240,11 +274,11 @@ mod tests {
 
     #[test]
     fn six_hundred_silent_watches_are_replaced_within_3_minutes() {
-        assert!(Duration::from_secs(SILENCE_SECONDS.end) + SPREAD_PER_WATCH * 600 <= Duration::from_mins(3));
+        assert!(Duration::from_secs(IDLE_TIMEOUT_SECONDS.end) + JITTER_PER_WATCH * 600 <= Duration::from_mins(3));
     }
 
     #[test]
-    fn a_watch_is_not_proved_before_the_server_can_have_failed_it() {
-        assert!(PROOF > Duration::from_secs(3));
+    fn a_watch_does_not_recover_before_the_server_can_have_failed_it() {
+        assert!(RECOVERY_TIME > Duration::from_secs(3));
     }
 }

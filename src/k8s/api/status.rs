@@ -1,49 +1,78 @@
-//! What is passed on of an error that a server sent.
+//! Converts the server's error responses to [`ApiError`]s.
 //!
-//! A trouble's message can reach the log and `/statusz`, where no proxy's page and no object's contents belong.
+//! An error's message can reach the log and `/statusz`, so it must hold no proxy's page and no object's contents.
 
 use http::StatusCode;
+use kube::core::{Status, response::StatusCause};
 use serde::Deserialize;
 
-use crate::{k8s::error::ApiError, text::one_line};
+use super::decode;
+use crate::{
+    k8s::error::{ApiError, StatusDetail},
+    text::one_line,
+};
 
-/// The API server's words end with one of these. What follows is a webhook's or a policy's, and may quote the object.
+/// The API server's own text ends with one of these. The rest is a webhook's or a policy's, and may quote the object.
 const ADMISSION_DENIALS: [&str; 2] = ["denied the request", "denied request"];
 
-/// A Kubernetes Status.
+/// A Status with its `kind`, which kube's type leaves out. The kind tells a Status from a proxy's JSON.
 #[derive(Deserialize)]
-pub struct Status {
+struct ErrorBody {
     kind: String,
-    #[serde(default)]
-    pub code: u16,
-    #[serde(default)]
-    message: String,
+    #[serde(flatten)]
+    status: Status,
 }
 
+/// An error with this HTTP status and message.
 pub fn status_error(status: u16, message: &str) -> ApiError {
     ApiError { status: Some(status), ..ApiError::new(one_line(message, 2000)) }
 }
 
-/// The trouble that an error response stands for. Only a Kubernetes Status gives its message.
+/// Converts an error response. Only a Kubernetes Status has its message passed on.
 pub fn from_error_body(code: u16, body: &[u8]) -> ApiError {
-    match serde_json::from_slice::<Status>(body) {
-        Ok(status) if status.kind == "Status" && !status.message.is_empty() => {
-            status_error(code, without_admission_text(&status.message))
+    match serde_json::from_slice::<ErrorBody>(body) {
+        Ok(ErrorBody { kind, status }) if kind == "Status" && !status.message.is_empty() => {
+            ApiError { detail: detail_of(&status), ..status_error(code, without_admission_text(&status.message)) }
         }
         _ => status_error(code, name_of(code)),
     }
 }
 
-/// Replaces all that a server said by the name of the status code.
+/// Converts the object of a watch's `ERROR` event, which carries its own status code.
+pub fn from_error_event(object: &[u8]) -> ApiError {
+    match decode::<ErrorBody>(object) {
+        Ok(body) => from_error_body(body.status.code, object),
+        Err(error) => error,
+    }
+}
+
+fn detail_of(status: &Status) -> StatusDetail {
+    let Some(details) = &status.details else { return StatusDetail::Other };
+    let requires_status_field =
+        |cause: &StatusCause| cause.reason == "FieldValueRequired" && cause.field.starts_with("status.");
+    if status.is_not_found() && details.group.is_empty() && details.kind == "namespaces" {
+        StatusDetail::NamespaceNotFound
+    } else if details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating") {
+        StatusDetail::NamespaceTerminating
+    } else if details.causes.iter().any(requires_status_field) {
+        StatusDetail::StatusFieldRequired
+    } else {
+        StatusDetail::Other
+    }
+}
+
+/// Replaces the server's message with the name of the status code.
 ///
 /// This is for reads of tenants' objects: an error in converting or decoding one quotes it, under several codes.
 pub fn without_server_text(error: ApiError) -> ApiError {
     let Some(code) = error.status else { return error };
+    // The Status of a failed conversion has no reason or cause of its own, so only its text shows it.
     let from_webhook = error.message.contains("conversion webhook");
     let message = if from_webhook { "the kind's conversion webhook fails" } else { name_of(code) };
     ApiError { message: message.into(), ..error }
 }
 
+/// Cuts an admission denial after the webhook's or policy's name.
 fn without_admission_text(message: &str) -> &str {
     let ends = ADMISSION_DENIALS.iter().filter_map(|denial| Some(message.find(denial)? + denial.len()));
     ends.min().map_or(message, |end| &message[..end])
@@ -69,6 +98,23 @@ mod tests {
         for body in ["<html>hunter2</html>", r#"{"message":"hunter2"}"#, r#"{"kind":"Error","message":"hunter2"}"#, ""]
         {
             assert_eq!(from_error_body(502, body.as_bytes()).to_string(), "HTTP 502: Bad Gateway");
+        }
+    }
+
+    #[test]
+    fn the_detail_comes_from_the_structured_fields() {
+        let required = |field| json!({"causes": [{"reason": "FieldValueRequired", "field": field}]});
+        let table = [
+            (404, json!({"kind": "namespaces", "name": "a"}), StatusDetail::NamespaceNotFound),
+            (404, json!({"kind": "configmaps"}), StatusDetail::Other),
+            (403, json!({"kind": "namespaces", "name": "a"}), StatusDetail::Other),
+            (403, json!({"causes": [{"reason": "NamespaceTerminating"}]}), StatusDetail::NamespaceTerminating),
+            (422, required("status.phase"), StatusDetail::StatusFieldRequired),
+            (422, required("spec.status.phase"), StatusDetail::Other),
+        ];
+        for (code, details, expected) in table {
+            let body = json!({"kind": "Status", "code": code, "message": "any text", "details": details});
+            assert_eq!(from_error_body(code, body.to_string().as_bytes()).detail, expected, "{body}");
         }
     }
 

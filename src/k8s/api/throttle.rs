@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use tokio::{sync::Semaphore, time::timeout};
 
-/// Longer than an ordinary list takes. With 8 permits, 32 requests start each second even if all of them hang.
-const LONGEST_HOLD: Duration = Duration::from_millis(250);
+/// How long a request keeps its permit, which is longer than an ordinary list takes.
+/// With 8 permits, 32 requests start each second even if all of them hang.
+const PERMIT_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub struct Throttle {
     permits: Semaphore,
@@ -19,9 +20,9 @@ impl Throttle {
     /// Waits for a permit and runs `work`. Work that takes long gives the permit back, and goes on without it.
     pub async fn run<T>(&self, work: impl AsyncFnOnce() -> T) -> T {
         let permit = self.permits.acquire().await;
-        // Boxed only now, so that those who wait do not each keep the room for a request.
+        // Boxed only now, so that waiting callers do not each hold the memory of a request.
         let mut work = Box::pin(work());
-        if let Ok(result) = timeout(LONGEST_HOLD, &mut work).await {
+        if let Ok(result) = timeout(PERMIT_TIMEOUT, &mut work).await {
             return result;
         }
         drop(permit);
@@ -40,10 +41,11 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn quick_work_stays_within_the_permits() {
-        let (throttle, running) = (Throttle::new(2), Cell::new(0));
+        let throttle = Throttle::new(2);
+        let running = Cell::new(0);
         let work = async || {
             running.set(running.get() + 1);
-            sleep(LONGEST_HOLD / 2).await;
+            sleep(PERMIT_TIMEOUT / 2).await;
             running.replace(running.get() - 1)
         };
         let at_once = join_all((0..10).map(|_| throttle.run(&work))).await;
@@ -52,7 +54,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn work_that_hangs_is_overtaken_and_still_finishes() {
-        let (throttle, finished) = (Throttle::new(1), RefCell::new(Vec::new()));
+        let throttle = Throttle::new(1);
+        let finished = RefCell::new(Vec::new());
         let work = async |seconds| {
             throttle.run(async || sleep(Duration::from_secs(seconds)).await).await;
             finished.borrow_mut().push(seconds);

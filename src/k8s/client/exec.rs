@@ -23,7 +23,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::{io::AsyncReadExt, process::Command, time::timeout};
 
-use super::guard::Guard;
+use super::guard::PluginGuard;
 use crate::{
     input::MIB,
     text::{format_duration, one_line},
@@ -32,7 +32,7 @@ use crate::{
 /// How long a person has to log in, unless `--request-timeout` is longer.
 const LOGIN_LIMIT: Duration = Duration::from_mins(5);
 const OUTPUT_LIMIT: u64 = MIB;
-/// A credential must still be good when the request arrives.
+/// A credential is replaced this long before it expires, so that it is still valid when a request arrives.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(10);
 
 /// The `status` of an `ExecCredential`.
@@ -49,9 +49,10 @@ pub struct Credential {
 }
 
 impl Credential {
-    pub fn is_good(&self) -> bool {
-        let is_near = |expiry: &Time| SystemTime::from(expiry.0) <= SystemTime::now() + EXPIRY_MARGIN;
-        !self.rejected.load(Ordering::Relaxed) && !self.expiration_timestamp.as_ref().is_some_and(is_near)
+    /// Whether the credential has not been rejected, and is not about to expire.
+    pub fn is_usable(&self) -> bool {
+        let expires_soon = |expiry: &Time| SystemTime::from(expiry.0) <= SystemTime::now() + EXPIRY_MARGIN;
+        !self.rejected.load(Ordering::Relaxed) && !self.expiration_timestamp.as_ref().is_some_and(expires_soon)
     }
 
     pub fn add_to(&self, user: &mut AuthInfo) {
@@ -87,14 +88,16 @@ pub fn terminal() -> Option<File> {
     stream.try_clone_to_owned().ok().map(File::from)
 }
 
+/// How messages refer to the plugin.
 pub fn name(exec: &ExecConfig) -> String {
     format!("the credential plugin {}", one_line(exec.command.as_deref().unwrap_or_default(), 300))
 }
 
-pub fn too_slow(request_timeout: Duration) -> String {
+pub fn timeout_message(request_timeout: Duration) -> String {
     format!("did not finish in time (--request-timeout is {})", format_duration(request_timeout))
 }
 
+/// Runs the plugin once, and returns its credential.
 pub async fn run(exec: &ExecConfig, request_timeout: Duration) -> Result<Credential> {
     match terminal() {
         Some(terminal) => run_at_terminal(exec, terminal, request_timeout).await,
@@ -102,7 +105,7 @@ pub async fn run(exec: &ExecConfig, request_timeout: Duration) -> Result<Credent
     }
 }
 
-/// The plugin stays in our process group, where it may read the terminal and Ctrl-C reaches it.
+/// Runs the plugin for a person. It stays in our process group, where it may read the terminal and Ctrl-C reaches it.
 async fn run_at_terminal(exec: &ExecConfig, mut terminal: File, request_timeout: Duration) -> Result<Credential> {
     let interactive = io::stdin().is_terminal() && exec.interactive_mode != Some(ExecInteractiveMode::Never);
     let mut command = command(exec, interactive)?;
@@ -111,20 +114,22 @@ async fn run_at_terminal(exec: &ExecConfig, mut terminal: File, request_timeout:
     if let Ok(result) = timeout(request_timeout, &mut running).await {
         return result;
     }
-    drop(writeln!(terminal, "still waiting for {}", name(exec)));
+    let _ = writeln!(terminal, "still waiting for {}", name(exec));
     let result = timeout(LOGIN_LIMIT.saturating_sub(request_timeout), running).await;
     result.map_err(|_| anyhow!("did not finish within {}", format_duration(LOGIN_LIMIT.max(request_timeout))))?
 }
 
-/// The plugin's standard error is discarded: ours is a log, and a plugin that traces its steps prints its credential.
+/// Runs the plugin with no terminal, and kills its process group if it fails.
+///
+/// Its standard error is discarded: ours is a log, and a plugin that traces its steps prints its credential.
 async fn run_unattended(exec: &ExecConfig, request_timeout: Duration) -> Result<Credential> {
     let mut command = command(exec, false)?;
-    let guard = Guard::start().context("cannot be started")?;
+    let guard = PluginGuard::start().context("cannot be started")?;
     command.stderr(Stdio::null()).process_group(guard.process_group().as_raw_nonzero().get());
     let result = timeout(request_timeout, run_to_end(command, exec)).await;
-    let result = result.unwrap_or_else(|_| Err(anyhow!(too_slow(request_timeout))));
+    let result = result.unwrap_or_else(|_| Err(anyhow!(timeout_message(request_timeout))));
     if result.is_ok() {
-        guard.dismiss();
+        guard.stop();
     } else {
         guard.kill_group();
     }
@@ -148,7 +153,7 @@ fn command(exec: &ExecConfig, interactive: bool) -> Result<Command> {
 async fn run_to_end(mut command: Command, exec: &ExecConfig) -> Result<Credential> {
     let mut child = match command.spawn() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => match &exec.install_hint {
-            Some(denial_reason) => bail!("was not found: {}", one_line(denial_reason, 500)),
+            Some(install_hint) => bail!("was not found: {}", one_line(install_hint, 500)),
             None => bail!("was not found"),
         },
         spawned => spawned.context("cannot be started")?,

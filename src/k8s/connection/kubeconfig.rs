@@ -12,9 +12,9 @@ use kube::{
 use super::proxy;
 use crate::text::truncated_list;
 
-/// The file given, else those in `KUBECONFIG`, else `~/.kube/config` if it exists.
+/// Reads the file given, else those in `KUBECONFIG`, else `~/.kube/config` if it exists.
 ///
-/// Unlike in `Config::infer`, a broken kubeconfig is an error and never a reason to ask as the pod.
+/// Unlike in `Config::infer`, a broken kubeconfig is an error and never a reason to use the pod's credentials.
 pub fn find(given: Option<&Path>) -> Result<Option<Kubeconfig>> {
     if let Some(path) = given {
         return read(path).map(Some);
@@ -28,7 +28,7 @@ pub fn find(given: Option<&Path>) -> Result<Option<Kubeconfig>> {
     default.as_deref().map(read).transpose()
 }
 
-/// Skips the files that are missing. One that cannot be read is still an error.
+/// Merges the files, skipping those that are missing. One that cannot be read is still an error.
 fn merge(paths: &[PathBuf]) -> Result<Kubeconfig> {
     let present: Vec<_> = paths.iter().filter(|path| path.try_exists().unwrap_or(true)).collect();
     ensure!(
@@ -43,8 +43,8 @@ fn read(path: &Path) -> Result<Kubeconfig> {
     let mut file = Kubeconfig::read_from(path).map_err(|error| match error {
         // The parser's own message quotes the lines around the mistake.
         KubeconfigError::Parse(error) => {
-            let target = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
-            anyhow!("{}: invalid YAML or a value of the wrong type{}", path.display(), target.unwrap_or_default())
+            let location = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
+            anyhow!("{}: invalid YAML or a value of the wrong type{}", path.display(), location.unwrap_or_default())
         }
         other => other.into(),
     })?;
@@ -63,20 +63,20 @@ pub async fn select(mut file: Kubeconfig, chosen: Option<&str>) -> Result<(Confi
         .and_then(|entry| entry.cluster.as_mut())
         .ok_or_else(|| KubeconfigError::LoadClusterOfContext(context.cluster.clone()))?;
 
-    let written = cluster.server.clone().ok_or(KubeconfigError::MissingClusterUrl)?;
-    let server = server_url(&written, cluster)?;
-    cluster.server = Some(if written.contains("://") { written.clone() } else { server.to_string() });
+    let server_setting = cluster.server.clone().ok_or(KubeconfigError::MissingClusterUrl)?;
+    let server = server_url(&server_setting, cluster)?;
+    cluster.server = Some(if server_setting.contains("://") { server_setting.clone() } else { server.to_string() });
     // Without a `proxy-url`, kube would read HTTPS_PROXY by rules of its own. So it gets one that is then discarded.
     let proxy_url = cluster.proxy_url.replace("http://unused.invalid".into()).filter(|url| !url.is_empty());
 
     let options = KubeConfigOptions { context: Some(name), ..KubeConfigOptions::default() };
     let mut config = Config::from_custom_kubeconfig(file, &options).await?;
     config.proxy_url = proxy::choose(&server, proxy_url.as_deref(), |name| std::env::var(name).ok())?;
-    if let Some(told_to_plugin) = config.auth_info.exec.as_mut().and_then(|exec| exec.cluster.as_mut()) {
-        told_to_plugin.proxy_url = proxy_url;
+    if let Some(plugin_cluster) = config.auth_info.exec.as_mut().and_then(|exec| exec.cluster.as_mut()) {
+        plugin_cluster.proxy_url = proxy_url;
     }
     // Nobody asked for plain HTTP, so no credential is sent over it.
-    if !written.contains("://") && server.scheme_str() == Some("http") {
+    if !server_setting.contains("://") && server.scheme_str() == Some("http") {
         let AuthInfo { impersonate, impersonate_groups, .. } = config.auth_info;
         config.auth_info = AuthInfo { impersonate, impersonate_groups, ..AuthInfo::default() };
     }
@@ -84,12 +84,16 @@ pub async fn select(mut file: Kubeconfig, chosen: Option<&str>) -> Result<(Confi
 }
 
 /// A bare `HOST:PORT` means HTTPS if the cluster has TLS settings, and else plain HTTP, as for `kubectl proxy`.
-fn server_url(written: &str, cluster: &Cluster) -> Result<Uri> {
+fn server_url(server_setting: &str, cluster: &Cluster) -> Result<Uri> {
     let has_tls_settings = cluster.certificate_authority.is_some()
         || cluster.certificate_authority_data.is_some()
         || cluster.insecure_skip_tls_verify == Some(true);
     let scheme = if has_tls_settings { "https" } else { "http" };
-    let url = if written.contains("://") { written.parse() } else { format!("{scheme}://{written}").parse() };
+    let url = if server_setting.contains("://") {
+        server_setting.parse()
+    } else {
+        format!("{scheme}://{server_setting}").parse()
+    };
     let is_usable = |url: &Uri| {
         matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some_and(|host| !host.is_empty())
     };

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use http::Uri;
 use ipnet::IpNet;
 
-/// The kubeconfig's `proxy-url` always applies. Only without it do the variables count.
+/// Returns the proxy to use, if any: the kubeconfig's `proxy-url`, or else the one that the environment names.
 pub fn choose(server: &Uri, proxy_url: Option<&str>, variable: impl Fn(&str) -> Option<String>) -> Result<Option<Uri>> {
     if let Some(url) = proxy_url {
         return parse(url, "`proxy-url`").map(Some);
@@ -25,7 +25,7 @@ pub fn choose(server: &Uri, proxy_url: Option<&str>, variable: impl Fn(&str) -> 
     either_case(name).map(|url| parse(&url, name)).transpose()
 }
 
-/// The message leaves the URL out, since it may hold a password.
+/// Parses a proxy URL. The error leaves the URL out, since it may hold a password.
 fn parse(url: &str, setting: &str) -> Result<Uri> {
     let url = if url.contains("://") { url.parse() } else { format!("http://{url}").parse() };
     url.with_context(|| format!("{setting} is not a URL"))
@@ -68,12 +68,12 @@ impl Server {
             return self.ip == ip_address(host);
         }
         match host.strip_prefix("*.").or(host.strip_prefix('.')) {
-            Some(parent) => self.is_under(parent),
-            None => !host.is_empty() && (self.host == host || self.is_under(host)),
+            Some(parent) => self.is_subdomain_of(parent),
+            None => !host.is_empty() && (self.host == host || self.is_subdomain_of(host)),
         }
     }
 
-    fn is_under(&self, domain: &str) -> bool {
+    fn is_subdomain_of(&self, domain: &str) -> bool {
         self.host.ends_with(&format!(".{domain}"))
     }
 }
@@ -90,7 +90,8 @@ mod tests {
 
     #[test]
     fn no_proxy_follows_the_rules_of_go() {
-        let (direct, proxied) = (true, false);
+        let direct = true;
+        let proxied = false;
         for (server, no_proxy, expected) in [
             ("api.corp.test", "", proxied),
             ("api.corp.test.", ",", proxied),

@@ -1,16 +1,17 @@
-//! Splits the JSON of one page into its objects as it arrives, keeping only what has not been handed over.
+//! Splits the JSON of one page into its objects as it arrives, keeping only the part that is not parsed yet.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Position;
-use crate::k8s::{api::unexpected_answer, error::ApiError};
+use super::ListMetadata;
+use crate::k8s::{api::unexpected_response, error::ApiError};
 
-/// etcd holds no object above 1.5 MiB, and JSON's escapes can make six times that of it.
+/// The size limit of one object's JSON. etcd holds no object above 1.5 MiB, and escapes can make six times that.
 pub const OBJECT_LIMIT: usize = 10 << 20;
-/// Each pass ends in a vain attempt at an incomplete object, so passes wait for at least this much input.
+/// The least input to buffer before parsing, because each pass wastes work on the incomplete object at its end.
 const BATCH_SIZE: usize = 64 << 10;
 
+/// What comes next in the page.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Expecting {
     #[default]
@@ -26,46 +27,50 @@ enum Expecting {
 pub struct PageParser {
     buffer: Vec<u8>,
     /// How much of the buffer the last pass could not use.
-    left_over: usize,
+    unparsed_len: usize,
     expecting: Expecting,
-    position: Option<Position>,
+    metadata: Option<ListMetadata>,
     has_items: bool,
 }
 
 impl PageParser {
-    /// Takes the next piece of the body, and hands over objects that are complete.
-    pub fn push(&mut self, piece: &[u8], visit: &mut dyn FnMut(&str)) -> Result<(), ApiError> {
-        self.buffer.extend_from_slice(piece);
+    /// Takes the next chunk of the body, and passes complete objects to `visit`.
+    pub fn push(&mut self, chunk: &[u8], visit: &mut dyn FnMut(&str)) -> Result<(), ApiError> {
+        self.buffer.extend_from_slice(chunk);
         // Waiting for twice the input keeps the work on a large object linear.
-        if self.buffer.len() >= (2 * self.left_over).clamp(BATCH_SIZE, OBJECT_LIMIT + 1) {
+        if self.buffer.len() >= (2 * self.unparsed_len).clamp(BATCH_SIZE, OBJECT_LIMIT + 1) {
             self.parse(visit);
         }
-        if self.left_over > OBJECT_LIMIT {
+        if self.unparsed_len > OBJECT_LIMIT {
             return Err(ApiError::new(format!("a listed object is larger than {} MiB", OBJECT_LIMIT >> 20)));
         }
         Ok(())
     }
 
-    /// Hands over the last objects, and checks that the page was whole.
-    pub fn finish(mut self, visit: &mut dyn FnMut(&str)) -> Result<Position, ApiError> {
+    /// Passes the last objects to `visit`, and checks that the page was complete.
+    pub fn finish(mut self, visit: &mut dyn FnMut(&str)) -> Result<ListMetadata, ApiError> {
         self.parse(visit);
-        let is_whole = self.expecting == Expecting::Nothing && self.has_items && self.buffer.trim_ascii().is_empty();
-        self.position.filter(|_| is_whole).ok_or_else(unexpected_answer)
+        let is_complete = self.expecting == Expecting::Nothing && self.has_items && self.buffer.trim_ascii().is_empty();
+        match self.metadata {
+            Some(metadata) if is_complete => Ok(metadata),
+            _ => Err(unexpected_response()),
+        }
     }
 
-    /// Whether an object has begun that is larger than most.
+    /// Whether the buffer holds the start of an unusually large object.
     pub fn is_in_large_object(&self) -> bool {
-        self.left_over > BATCH_SIZE
+        self.unparsed_len > BATCH_SIZE
     }
 
     fn parse(&mut self, visit: &mut dyn FnMut(&str)) {
         let mut buffer = std::mem::take(&mut self.buffer);
         let mut rest = buffer.as_slice();
-        while let Some((expecting, after)) = self.step(rest, visit) {
-            (self.expecting, rest) = (expecting, after);
+        while let Some((expecting, remaining)) = self.step(rest, visit) {
+            self.expecting = expecting;
+            rest = remaining;
         }
-        self.left_over = rest.len();
-        buffer.drain(..buffer.len() - self.left_over);
+        self.unparsed_len = rest.len();
+        buffer.drain(..buffer.len() - self.unparsed_len);
         if !self.is_in_large_object() {
             buffer.shrink_to(2 * BATCH_SIZE);
         }
@@ -76,38 +81,41 @@ impl PageParser {
     ///
     /// `None` is input that is incomplete or malformed. The end of the body, or the size limit, tells which.
     fn step<'a>(&mut self, input: &'a [u8], visit: &mut dyn FnMut(&str)) -> Option<(Expecting, &'a [u8])> {
-        let on = |sign, next, input| Some((next, after(sign, input)?));
+        let advance = |punctuation, next, input| Some((next, strip_punctuation(punctuation, input)?));
         match self.expecting {
-            Expecting::Page => on(b'{', Expecting::Field, input),
-            Expecting::Field => self.field(input),
+            Expecting::Page => advance(b'{', Expecting::Field, input),
+            Expecting::Field => self.parse_field(input),
             Expecting::Item => {
-                if let Some(end) = on(b']', Expecting::EndOfField, input) {
+                if let Some(end) = advance(b']', Expecting::EndOfField, input) {
                     return Some(end);
                 }
-                let (item, rest) = value::<&RawValue>(input)?;
-                let next = on(b',', Expecting::Item, rest).or_else(|| on(b']', Expecting::EndOfField, rest))?;
+                let (item, rest) = parse_value::<&RawValue>(input)?;
+                let next =
+                    advance(b',', Expecting::Item, rest).or_else(|| advance(b']', Expecting::EndOfField, rest))?;
                 visit(item.get());
                 Some(next)
             }
-            Expecting::EndOfField => on(b',', Expecting::Field, input).or_else(|| on(b'}', Expecting::Nothing, input)),
+            Expecting::EndOfField => {
+                advance(b',', Expecting::Field, input).or_else(|| advance(b'}', Expecting::Nothing, input))
+            }
             Expecting::Nothing => None,
         }
     }
 
-    fn field<'a>(&mut self, input: &'a [u8]) -> Option<(Expecting, &'a [u8])> {
-        let (name, rest) = value::<&str>(input)?;
-        let input = after(b':', rest)?;
+    fn parse_field<'a>(&mut self, input: &'a [u8]) -> Option<(Expecting, &'a [u8])> {
+        let (name, rest) = parse_value::<&str>(input)?;
+        let input = strip_punctuation(b':', rest)?;
         if name == "items"
-            && let Some(rest) = after(b'[', input)
+            && let Some(rest) = strip_punctuation(b'[', input)
         {
             self.has_items = true;
             return Some((Expecting::Item, rest));
         }
         // A number at the very end of the input may have more digits to come.
-        let (content, rest) = value::<&RawValue>(input).filter(|(_, rest)| !rest.is_empty())?;
+        let (content, rest) = parse_value::<&RawValue>(input).filter(|(_, rest)| !rest.is_empty())?;
         match name {
             "items" => self.has_items = content.get() == "null",
-            "metadata" => self.position = serde_json::from_str(content.get()).ok(),
+            "metadata" => self.metadata = serde_json::from_str(content.get()).ok(),
             _ => {}
         }
         Some((Expecting::EndOfField, rest))
@@ -115,12 +123,12 @@ impl PageParser {
 }
 
 /// The input after this punctuation, if it starts with it.
-fn after(sign: u8, input: &[u8]) -> Option<&[u8]> {
-    input.trim_ascii_start().strip_prefix(&[sign])
+fn strip_punctuation(punctuation: u8, input: &[u8]) -> Option<&[u8]> {
+    input.trim_ascii_start().strip_prefix(&[punctuation])
 }
 
 /// The JSON value that the input starts with, and what follows it.
-fn value<'a, T: Deserialize<'a>>(input: &'a [u8]) -> Option<(T, &'a [u8])> {
+fn parse_value<'a, T: Deserialize<'a>>(input: &'a [u8]) -> Option<(T, &'a [u8])> {
     let mut values = serde_json::Deserializer::from_slice(input).into_iter();
     let value = values.next()?.ok()?;
     Some((value, &input[values.byte_offset()..]))
@@ -132,15 +140,16 @@ mod tests {
 
     const ITEMS: [&str; 3] = [r#"{"a":"]},\"é\\","items":[{}]}"#, r#"{"b":-1.5e3,"metadata":null}"#, "{}"];
 
-    /// Parses after every piece, however short.
-    fn read<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<(Vec<String>, Position), ApiError> {
-        let (mut parser, mut items) = (PageParser::default(), Vec::new());
+    /// Parses after every chunk, however short.
+    fn read<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Result<(Vec<String>, ListMetadata), ApiError> {
+        let mut parser = PageParser::default();
+        let mut items = Vec::new();
         let mut visit = |item: &str| items.push(item.to_owned());
-        for piece in pieces {
-            parser.push(piece, &mut visit)?;
+        for chunk in chunks {
+            parser.push(chunk, &mut visit)?;
             parser.parse(&mut visit);
         }
-        parser.finish(&mut visit).map(|position| (items, position))
+        parser.finish(&mut visit).map(|metadata| (items, metadata))
     }
 
     fn pages() -> [String; 2] {
@@ -155,9 +164,9 @@ mod tests {
     fn a_page_reads_the_same_in_pieces_of_any_size() -> Result<(), ApiError> {
         for page in pages() {
             for size in 1..=page.len() {
-                let (items, position) = read(page.as_bytes().chunks(size).chain([&b"\n"[..]]))?;
+                let (items, metadata) = read(page.as_bytes().chunks(size).chain([&b"\n"[..]]))?;
                 assert_eq!(items, ITEMS);
-                assert_eq!((position.resource_version.as_str(), position.next.as_str()), ("7", "more"));
+                assert_eq!((metadata.resource_version.as_str(), metadata.continue_token.as_str()), ("7", "more"));
             }
         }
         Ok(())
@@ -193,9 +202,10 @@ mod tests {
     fn the_buffer_holds_at_most_twice_the_largest_object() -> Result<(), ApiError> {
         let item = format!(r#"{{"a":"{}"}}"#, "x".repeat(300_000));
         let page = format!(r#"{{"metadata":{{}},"items":[{}]}}"#, [item.as_str(); 20].join(","));
-        let (mut parser, mut count) = (PageParser::default(), 0);
-        for piece in page.as_bytes().chunks(16 << 10) {
-            parser.push(piece, &mut |_| count += 1)?;
+        let mut parser = PageParser::default();
+        let mut count = 0;
+        for chunk in page.as_bytes().chunks(16 << 10) {
+            parser.push(chunk, &mut |_| count += 1)?;
             assert!(parser.buffer.len() <= 2 * item.len());
         }
         parser.finish(&mut |_| count += 1)?;
