@@ -3,33 +3,44 @@
 use std::time::{Duration, Instant};
 
 use super::print;
+use crate::backoff::Backoff;
 
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const BACKOFF: Backoff = Backoff {
+    first: Duration::from_secs(1),
+    factor: 2,
+    longest: Duration::from_secs(10),
+    longest_retry_after: Duration::ZERO,
+};
+/// The pause doubles only after this many, so that a short wait ends soon after its condition holds.
+const PAUSES_PER_STEP: u32 = 5;
 
+/// The time limit of one `--wait`, and the pauses between its attempts.
 pub struct Wait {
     started: Instant,
     limit: Duration,
-    told: String,
+    pauses: u32,
+    last_message: String,
 }
 
 impl Wait {
+    /// Starts the clock. With no limit, the wait is over at once.
     pub fn up_to(limit: Option<Duration>) -> Self {
-        Self { started: Instant::now(), limit: limit.unwrap_or_default(), told: String::new() }
+        Self { started: Instant::now(), limit: limit.unwrap_or_default(), pauses: 0, last_message: String::new() }
     }
 
     pub fn is_over(&self) -> bool {
         self.started.elapsed() >= self.limit
     }
 
-    /// Says `why` if it is news.
-    pub async fn pause(&mut self, why: String) {
-        if why != self.told {
-            print::note(&why);
-            self.told = why;
+    /// Sleeps until the next attempt. Prints `message` first, unless it is the same as last time.
+    pub async fn pause(&mut self, message: String) {
+        if message != self.last_message {
+            print::note(&message);
+            self.last_message = message;
         }
-        let elapsed = self.started.elapsed();
-        let pause = (elapsed / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        tokio::time::sleep(pause.min(self.limit.saturating_sub(elapsed))).await;
+        let delay = BACKOFF.delay(self.pauses / PAUSES_PER_STEP, None);
+        self.pauses = self.pauses.saturating_add(1);
+        let time_left = self.limit.saturating_sub(self.started.elapsed());
+        tokio::time::sleep(delay.min(time_left)).await;
     }
 }

@@ -1,91 +1,150 @@
-//! The words in which an operator's resources are judged, and the sidecar's way to a judge of them.
+//! The health of an operator's custom resources, for `probe workloads` and `probe serve --workloads`.
+//!
+//! An operator implements [`WorkloadRules`], which reads its objects, and [`WorkloadResource`], which judges one of
+//! them. The rest is the same for every operator: `fetch` lists resources, `store` keeps those that the sidecar
+//! watches, `tracking` adds their history and related resources, and `wait` decides when a failure ends `--wait`.
 
-use serde::{Deserialize, Serialize};
+pub mod fetch;
+pub mod store;
+pub mod time;
+pub mod tracking;
+mod verdict;
+pub mod wait;
 
-use crate::{health::report::Rollup, state::watches::WatchId};
+use std::time::Duration;
 
-/// Worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Verdict {
-    Failed,
-    Degraded,
-    Unknown,
-    Terminating,
-    Progressing,
-    Suspended,
-    Completed,
-    Healthy,
-}
+use self::time::Millis;
+pub use self::verdict::{Cause, Judgement, Verdict, Workload};
+use crate::{input::RawObject, state::watches::WatchId};
 
-impl Verdict {
-    pub fn is_bad(self) -> bool {
-        self <= Self::Degraded
-    }
+/// What one operator knows about the health of its own resources.
+pub trait WorkloadRules: Sync {
+    /// The word for its resources in messages, such as `Flink` in "no Flink resources found".
+    fn display_name(&self) -> &'static str;
+    /// The kinds that it judges.
+    fn kinds(&self) -> &'static [WorkloadKind];
+    /// Reads an object, or returns `None` if it is of none of these kinds.
+    fn read(&self, object: &RawObject) -> Option<Box<dyn WorkloadResource>>;
+    /// For an object that [`Self::read`] skipped: its kind, if it is in the operator's API group all the same.
+    fn unknown_kind(&self, object: &RawObject) -> Option<String>;
+    /// An empty store for the sidecar. `deadline` is how long a resource may be in progress.
+    fn new_store(&self, deadline: Duration) -> Box<dyn WorkloadStore>;
 
-    /// It is as its spec asks.
-    pub fn is_good(self) -> bool {
-        self >= Self::Suspended
-    }
-
-    /// What is only in progress is neither healthy nor unhealthy.
-    pub fn roll_up(verdicts: impl Iterator<Item = Self> + Clone) -> Rollup {
-        match (verdicts.clone().min(), verdicts.max()) {
-            (Some(worst), Some(best)) if worst <= Self::Unknown && !best.is_good() => Rollup::Unhealthy,
-            (Some(worst), _) if !worst.is_good() => Rollup::PartiallyHealthy,
-            _ => Rollup::FullyHealthy,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Cause {
-    User,
-    Cluster,
-    Operator,
-    Unknown,
-    None,
-}
-
-impl Cause {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::User => "user",
-            Self::Cluster => "cluster",
-            Self::Operator => "operator",
-            Self::Unknown => "unknown",
-            Self::None => "none",
-        }
+    /// Whether it judges the kind of this name, which may be the kind, its plural or its short name.
+    fn judges(&self, name: &str) -> bool {
+        self.kinds().iter().any(|kind| kind.has_name(name))
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Workload {
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
-    pub verdict: Verdict,
-    pub cause: Cause,
-    pub message: String,
+/// One object, reduced to the facts that its operator's rules read.
+pub trait WorkloadResource: Send {
+    fn id(&self) -> ResourceId<'_>;
+    /// `metadata.creationTimestamp`, which tells an object from an earlier one of the same name.
+    fn created(&self) -> Option<Millis>;
+    /// `metadata.generation`
+    fn generation(&self) -> Option<i64>;
+    /// Whether it exists only to test the operator. A canary is never deployed, so it gets no verdict.
+    fn is_canary(&self) -> bool;
+    fn run_state(&self) -> RunState;
+    /// The names of the deployments in its namespace that its verdict depends on. The worst of them counts.
+    fn related_names(&self) -> Vec<String>;
+    /// Drops the text of its error, which can hold credentials. The verdict and the cause stay the same.
+    fn forget_error_text(&mut self);
+    fn judge(&self, context: &JudgeContext) -> Judgement;
 }
 
-/// Follows whole objects through the sidecar's watches. No probe depends on what it says.
+/// Keeps the resources that the sidecar's watches deliver. No probe depends on their verdicts.
 pub trait WorkloadStore: Send {
-    /// `resource` is `PLURAL.GROUP`.
+    /// Whether it wants the objects of `resource`, which is `PLURAL.GROUP`.
     fn follows(&self, resource: &str) -> bool;
     fn begin_list(&mut self, watch: &WatchId);
+    /// Drops the resources that the list did not bring.
     fn end_list(&mut self, watch: &WatchId);
+    /// Records one object of a list or of a watch event.
     fn see(&mut self, watch: &WatchId, json: &str, deleted: bool);
+    /// Drops the resources of every watch for which `keep` is false.
     fn retain(&mut self, keep: &dyn Fn(&WatchId) -> bool);
-    /// Judged at the time of asking, in words that hold nothing from the objects but their names.
+    /// Judges every resource now. The messages hold no text from the objects.
     /// `unfiltered` says that no label selector hides any object.
     fn verdicts(&self, is_fresh: &dyn Fn(&WatchId) -> bool, unfiltered: bool) -> Vec<Workload>;
 }
 
-/// What one operator knows about the health of its own resources.
-pub trait WorkloadRules: Sync {
-    /// Whether it judges the kind of this name, which may be the kind, its plural or its short name.
-    fn judges(&self, name: &str) -> bool;
-    /// An empty store for the sidecar. `deadline` is how long a resource may be in progress.
-    fn new_store(&self, deadline: std::time::Duration) -> Box<dyn WorkloadStore>;
+/// A kind of custom resource that gets verdicts.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkloadKind {
+    /// Orders resources that have the same namespace and name.
+    pub sort_order: u8,
+    pub name: &'static str,
+    pub plural: &'static str,
+    pub short_name: &'static str,
+    /// `GROUP/VERSION`
+    pub api_version: &'static str,
+    pub role: KindRole,
+}
+
+impl WorkloadKind {
+    fn group(&self) -> &'static str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// `PLURAL.GROUP`
+    pub fn resource(&self) -> String {
+        format!("{}.{}", self.plural, self.group())
+    }
+
+    /// Whether `name` is its kind, plural or short name, in any case, with or without `.GROUP`.
+    pub fn has_name(&self, name: &str) -> bool {
+        let without_group = name.strip_suffix(self.group()).and_then(|rest| rest.strip_suffix('.'));
+        let name = without_group.unwrap_or(name);
+        [self.name, self.plural, self.short_name].iter().any(|known| known.eq_ignore_ascii_case(name))
+    }
+}
+
+/// How the verdicts of a kind depend on the operator's other kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum KindRole {
+    /// The kind that others depend on, such as FlinkDeployment. An operator has at most one.
+    Deployment,
+    DependsOnDeployment,
+    Independent,
+}
+
+/// Identifies a resource. The order of the fields is the order of a table's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ResourceId<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub kind: &'static WorkloadKind,
+}
+
+/// As much of a workload's state as it takes to notice a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunState {
+    Running,
+    Restarting,
+    Other,
+}
+
+/// What the rules need to know besides the object itself.
+#[derive(Clone, Copy, Default)]
+pub struct JudgeContext<'a> {
+    pub now: Millis,
+    /// How long anything may stay in progress.
+    pub deadline: Duration,
+    /// Since when we have watched this generation without a good verdict.
+    pub unsettled_since: Option<Millis>,
+    /// We saw it restart moments ago, for the first time in a long while, so this is not yet a restart loop.
+    pub in_first_restart: bool,
+    pub related: Related<'a>,
+}
+
+/// The deployment that a resource depends on, such as a session job's cluster.
+#[derive(Clone, Copy, Default)]
+pub enum Related<'a> {
+    /// We did not find it, but we may not have seen every deployment.
+    #[default]
+    Unknown,
+    /// We saw every deployment of the namespace, and it is not among them.
+    Absent,
+    Found(&'a Judgement),
 }

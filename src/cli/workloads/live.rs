@@ -1,102 +1,108 @@
-//! Judging what a cluster holds, once or until it settles.
+//! Judges the resources of a cluster, once or, with `--wait`, until they settle.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::time::Instant;
 
 use anyhow::{Result, bail};
 
-use super::{Args, namespaces};
+use super::{Args, all_rules, namespaces, operator_names};
 use crate::{
     cli::{print, wait::Wait},
     health::finding::ExitStatus,
-    k8s::api::Api,
-    operators::flink::{
-        FlinkKind, workloads,
-        workloads::{
-            Resource,
-            fetch::{Fetched, fetch},
-            roll::Member,
-        },
-    },
+    k8s::{api::Api, error::ApiError},
     review::once as pass,
     spec::names::WatchedNamespaces,
     text::{format_duration, truncated_list},
-    workloads::Verdict,
+    workloads::{
+        KindRole, WorkloadKind,
+        fetch::{Fetched, fetch},
+        time::now,
+        tracking::{TrackedResource, continue_history},
+        wait::FailureTimer,
+    },
 };
 
-/// How long a failure that may belong to the previous spec must last before it ends a wait.
-const STALE_FAILURE: Duration = Duration::from_secs(30);
-
+/// Lists and judges the resources, and repeats that until all are good, one has failed, or the time is up.
+/// Without `--wait`, the time is up after the first round. Only the last round is printed.
 pub(super) async fn from_cluster(args: &Args) -> Result<ExitStatus> {
     let located = args.connection.locate().await?;
-    let home = located.config.default_namespace.parse().map_err(anyhow::Error::msg)?;
-    let targets = args.namespaces.scope()?.unwrap_or_else(|| WatchedNamespaces::Named([home].into())).targets();
+    let default_namespace = located.config.default_namespace.parse().map_err(anyhow::Error::msg)?;
+    let scope = args.namespaces.scope()?.unwrap_or_else(|| WatchedNamespaces::Named([default_namespace].into()));
+    let targets = scope.targets();
     let api = Api::new(&args.connection, located.config, pass::REQUESTS_AT_ONCE)?;
+    let operators = all_rules();
+    let selector = args.selector.as_deref().unwrap_or_default();
 
-    let (mut members, mut failed_since, mut wait) = (Vec::new(), None, Wait::up_to(args.wait));
+    let mut tracked = Vec::new();
+    let mut failure_timer = FailureTimer::default();
+    let mut wait = Wait::up_to(args.wait);
     loop {
-        let Fetched { resources, relatives, mut troubles, any_kind_is_served } =
-            fetch(&api, &targets, args.selector.as_deref().unwrap_or_default()).await;
-        if let Some((_, error)) = troubles.iter().find(|(_, error)| error.is(400)) {
+        let Fetched { resources, related, mut errors, any_kind_is_served } =
+            fetch(&api, &operators, &targets, selector).await;
+        if let Some((_, error)) = errors.iter().find(|(_, error)| error.is(400)) {
             bail!("--selector: {}", error.message);
         }
-        members = if args.wait.is_some() {
-            follow(&members, resources, args.deadline)
+        tracked = if args.wait.is_some() {
+            continue_history(&tracked, resources, args.deadline, now())
         } else {
-            resources.into_iter().map(Member::unwatched).collect()
+            resources.into_iter().map(TrackedResource::unwatched).collect()
         };
-        let relatives: Vec<_> = relatives.into_iter().map(Member::unwatched).collect();
-        let judged = args.judge(&members, &relatives, troubles.iter().all(|(kind, _)| *kind != FlinkKind::Deployment));
+        let related: Vec<_> = related.into_iter().map(TrackedResource::unwatched).collect();
+        let has_all_deployments = errors.iter().all(|(kind, _)| kind.role != KindRole::Deployment);
+        let judged = args.judge(&tracked, &related, has_all_deployments);
 
-        if !args.names.is_empty() && args.unmatched(&judged).next().is_none() {
-            // All that was asked for is here, so other kinds may stay closed to us.
-            troubles.retain(|(_, error)| !error.is(403));
+        if !args.names.is_empty() && args.names_not_found(&judged).next().is_none() {
+            // Every name was found, so it does not matter that other kinds are forbidden.
+            errors.retain(|(_, error)| !error.is(403));
         }
-        let failed = || judged.iter().filter(|(_, judgement)| judgement.verdict == Verdict::Failed);
-        failed_since = failed().next().and(failed_since.or_else(|| Some(Instant::now())));
-        let gave_up = failed().any(|(_, judgement)| !judgement.maybe_stale)
-            || failed_since.is_some_and(|at| at.elapsed() > STALE_FAILURE);
-        let pending = judged.iter().filter(|(_, judgement)| !judgement.verdict.is_good());
-        let pending = truncated_list(
-            pending.map(|(resource, _)| &resource.name).chain(args.unmatched(&judged).filter(|_| any_kind_is_served)),
-            3,
-        );
+        let has_failed = failure_timer.record(judged.iter().map(|one| &one.judgement), Instant::now());
+        let unsettled = judged.iter().filter(|one| !one.judgement.verdict.is_good());
+        let mut pending: Vec<_> = unsettled.map(|one| one.id.name).collect();
+        if any_kind_is_served {
+            pending.extend(args.names_not_found(&judged));
+        }
         // Asking again will not grant a permission.
-        let may_pass = troubles.iter().any(|(_, error)| !error.is(403));
-        let done =
-            pending.is_empty() && !may_pass && (!judged.is_empty() || !troubles.is_empty() || !any_kind_is_served);
-        if done || gave_up || wait.is_over() {
-            let unanswered = troubles.chunk_by(|(_, a), (_, b)| a == b).take(4);
-            for (kind, error) in unanswered.filter_map(<[_]>::first) {
-                print::note(format_args!("cannot list {}: {error}", kind.plural()));
-            }
-            if troubles.is_empty() && !any_kind_is_served {
-                print::note("this cluster has no Flink CRDs");
-            }
-            let all_listed = troubles.is_empty() && any_kind_is_served;
-            let empty = if all_listed { namespaces::without_members(&targets, &members) } else { Vec::new() };
+        let has_transient_error = errors.iter().any(|(_, error)| !error.is(403));
+        let none_exists_yet = judged.is_empty() && errors.is_empty() && any_kind_is_served;
+        let is_done = pending.is_empty() && !has_transient_error && !none_exists_yet;
+
+        if is_done || has_failed || wait.is_over() {
+            print_list_errors(&errors, any_kind_is_served);
+            let all_listed = errors.is_empty() && any_kind_is_served;
+            let empty = if all_listed { namespaces::without_resources(&targets, &tracked) } else { Vec::new() };
             let existence = namespaces::check_existence(&api, &empty).await;
-            let outcome = args.report(&judged, !all_listed || existence != ExitStatus::Success)?;
-            let outcome = if existence == ExitStatus::Failure { existence } else { outcome };
-            let Some(limit) = args.wait.filter(|_| !done && !gave_up) else { return Ok(outcome) };
-            print::note(format_args!("gave up after {}", format_duration(limit)));
-            return Ok(if pending.is_empty() && may_pass { outcome } else { ExitStatus::Failure });
+            let mut status = args.report(&judged, !all_listed || existence != ExitStatus::Success)?;
+            if existence == ExitStatus::Failure {
+                status = ExitStatus::Failure;
+            }
+            let timed_out = !is_done && !has_failed;
+            if timed_out && let Some(limit) = args.wait {
+                print::note(format_args!("gave up after {}", format_duration(limit)));
+                let waited_only_for_server = pending.is_empty() && has_transient_error;
+                if !waited_only_for_server {
+                    status = ExitStatus::Failure;
+                }
+            }
+            return Ok(status);
         }
-        let absent = if may_pass { "the API server" } else { "a Flink resource to appear" };
-        wait.pause(format!("waiting for {}", if pending.is_empty() { absent } else { &pending })).await;
+
+        let awaited = if !pending.is_empty() {
+            truncated_list(pending, 3)
+        } else if has_transient_error {
+            "the API server".into()
+        } else {
+            format!("a {} resource to appear", operator_names())
+        };
+        wait.pause(format!("waiting for {awaited}")).await;
     }
 }
 
-/// Carries what has been watched from one look to the next.
-fn follow(earlier: &[Member], resources: Vec<Resource>, deadline: Duration) -> Vec<Member> {
-    let key = |resource: &Resource| (resource.kind, resource.namespace.clone(), resource.name.clone());
-    let earlier: HashMap<_, _> = earlier.iter().map(|member| (key(&member.resource), member)).collect();
-    let now = workloads::now();
-    let member = |resource| {
-        let earlier = earlier.get(&key(&resource)).copied();
-        Member::new(resource, earlier, deadline, now)
-    };
-    resources.into_iter().map(member).collect()
+/// Says on standard error why resources could not be listed. A run of equal errors is told once.
+fn print_list_errors(errors: &[(&WorkloadKind, ApiError)], any_kind_is_served: bool) {
+    let runs = errors.chunk_by(|(_, first), (_, second)| first == second);
+    for (kind, error) in runs.take(4).filter_map(<[_]>::first) {
+        print::note(format_args!("cannot list {}: {error}", kind.plural));
+    }
+    if errors.is_empty() && !any_kind_is_served {
+        print::note(format_args!("this cluster has no {} CRDs", operator_names()));
+    }
 }

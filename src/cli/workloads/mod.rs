@@ -17,15 +17,13 @@ use crate::{
     health::finding::ExitStatus,
     input::{MIB, PathFlag, Paths, duration, has_manifest_extension, positive_duration},
     k8s::connection::Connection,
-    operators::flink::{
-        FlinkKind, workloads,
-        workloads::{
-            Judgement, Millis, Resource,
-            roll::{Member, Roll},
-        },
-    },
+    operators,
     text::{counted, truncated_list},
-    workloads::Verdict,
+    workloads::{
+        Judgement, ResourceId, Verdict, WorkloadKind, WorkloadRules,
+        time::{self, Millis},
+        tracking::{DeploymentIndex, TrackedResource},
+    },
 };
 
 const FILE_LIMIT: u64 = 2048 * MIB;
@@ -50,7 +48,7 @@ pub struct Args {
     #[arg(long, env = "PROBE_WAIT", value_name = "DURATION", value_parser = duration, conflicts_with_all = ["filename", "now"])]
     wait: Option<Duration>,
     /// Judge as of this time, such as 2026-09-01T12:00:00Z
-    #[arg(long, value_name = "TIME", value_parser = workloads::parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = time::parse_time)]
     now: Option<Millis>,
     /// How long a resource may be in progress before it is Degraded
     #[arg(long, env = "PROBE_DEADLINE", value_name = "DURATION", default_value = "10m", value_parser = positive_duration)]
@@ -70,19 +68,22 @@ impl PathFlag for FileFlag {
     }
 }
 
+/// A `NAME` or `KIND/NAME` argument.
 #[derive(Clone)]
 struct Name {
-    kind: Option<FlinkKind>,
+    kind: Option<&'static WorkloadKind>,
     name: String,
 }
 
 impl Name {
     fn parse(text: &str) -> Result<Self, String> {
-        let (kind, name) = text.split_once('/').map_or((None, text), |(kind, name)| (Some(kind), name));
-        Ok(Self { kind: kind.map(str::parse).transpose()?, name: name.into() })
+        match text.split_once('/') {
+            Some((kind, name)) => Ok(Self { kind: Some(parse_kind(kind)?), name: name.into() }),
+            None => Ok(Self { kind: None, name: text.into() }),
+        }
     }
 
-    /// The name that a further value after `-f FIRST` is, unless it is another path.
+    /// Reads a further value after `-f FIRST` as a name, or returns `None` if it is another path.
     fn after_path(first: &Path, value: &Path) -> Option<Self> {
         // A folder may well be named after a job, so a bare word stays a name after a file.
         let is_on_disk = value.exists() && (first.is_dir() || value.extension().is_some());
@@ -92,12 +93,35 @@ impl Name {
         Self::parse(value.to_str()?).ok()
     }
 
-    fn is(&self, resource: &Resource) -> bool {
-        resource.name == self.name && self.kind.is_none_or(|kind| kind == resource.kind)
+    fn matches(&self, id: ResourceId) -> bool {
+        id.name == self.name && self.kind.is_none_or(|kind| kind == id.kind)
     }
 }
 
-type Judged<'a> = Vec<(&'a Resource, Judgement)>;
+fn parse_kind(name: &str) -> Result<&'static WorkloadKind, String> {
+    let kinds: Vec<_> = all_rules().into_iter().flat_map(WorkloadRules::kinds).collect();
+    kinds.iter().copied().find(|kind| kind.has_name(name)).ok_or_else(|| {
+        let known: Vec<_> = kinds.iter().map(|kind| kind.name).collect();
+        format!("{name:?} is none of {}", known.join(", "))
+    })
+}
+
+/// The workload rules of every built-in operator.
+fn all_rules() -> Vec<&'static dyn WorkloadRules> {
+    operators::ALL.iter().map(|operator| operator.workloads()).collect()
+}
+
+/// The operators' names for messages, such as `Flink` in "no Flink resources found".
+fn operator_names() -> String {
+    let names: Vec<_> = all_rules().into_iter().map(WorkloadRules::display_name).collect();
+    names.join(" or ")
+}
+
+/// One row of the result.
+struct Judged<'a> {
+    id: ResourceId<'a>,
+    judgement: Judgement,
+}
 
 pub async fn run(mut args: Args) -> Result<ExitStatus> {
     if args.files.groups.is_empty() {
@@ -107,35 +131,46 @@ pub async fn run(mut args: Args) -> Result<ExitStatus> {
     from_files(&args)
 }
 
+/// Judges the resources in the files of `-f`.
 fn from_files(args: &Args) -> Result<ExitStatus> {
-    let mut members = Vec::new();
-    args.files.read_each(FILE_LIMIT, "Flink resource", |source| {
-        let found = source.read_objects(|object| {
-            let resource = Resource::read(object);
-            if let Some(kind) = resource.is_none().then(|| Resource::unknown_kind(object)).flatten() {
-                print::note(format_args!("{}: not judged: an object of the unknown kind {kind:?}", source.name));
-            }
-            Ok(resource.map(Member::unwatched))
-        })?;
-        // An empty list is an answer; an empty file is what a failed export leaves.
-        let answers = found.iter().any(Option::is_some) || found.is_empty() && source.has_content();
-        members.extend(found.into_iter().flatten());
-        Ok(answers)
-    })?;
-    let mut partial = false;
+    let mut resources = read_files(args)?;
+    let mut is_partial = false;
     if let Some(scope) = args.namespaces.scope()? {
-        members.retain(|member| member.resource.namespace.parse().map_or(true, |namespace| scope.contains(&namespace)));
+        resources.retain(|tracked| tracked.id().namespace.parse().map_or(true, |namespace| scope.contains(&namespace)));
         let targets = scope.targets();
-        let unseen = namespaces::without_members(&targets, &members);
+        let empty = namespaces::without_resources(&targets, &resources);
         // A resource with no namespace may be in any of them, and a name that is not found has its own message.
-        let all_placed = members.iter().all(|member| !member.resource.namespace.is_empty());
-        partial = !unseen.is_empty() && all_placed && args.names.is_empty();
-        if partial {
-            print::note(format_args!("the files hold no Flink resource in {}", truncated_list(unseen, 5)));
+        let all_have_namespace = resources.iter().all(|tracked| !tracked.id().namespace.is_empty());
+        is_partial = !empty.is_empty() && all_have_namespace && args.names.is_empty();
+        if is_partial {
+            let empty = truncated_list(empty, 5);
+            print::note(format_args!("the files hold no {} resource in {empty}", operator_names()));
         }
     }
-    let judged = args.judge(&members, &[], false);
-    args.report(&judged, partial)
+    let judged = args.judge(&resources, &[], false);
+    args.report(&judged, is_partial)
+}
+
+fn read_files(args: &Args) -> Result<Vec<TrackedResource>> {
+    let operators = all_rules();
+    let mut resources = Vec::new();
+    args.files.read_each(FILE_LIMIT, &format!("{} resource", operator_names()), |source| {
+        let found = source.read_objects(|object| {
+            let resource = operators.iter().find_map(|rules| rules.read(object));
+            if resource.is_none()
+                && let Some(kind) = operators.iter().find_map(|rules| rules.unknown_kind(object))
+            {
+                print::note(format_args!("{}: not judged: an object of the unknown kind {kind:?}", source.name));
+            }
+            Ok(resource)
+        })?;
+        // An empty list is valid input. An empty file is not, because a failed export leaves one.
+        let is_empty_list = found.is_empty() && source.has_content();
+        let is_valid = is_empty_list || found.iter().any(Option::is_some);
+        resources.extend(found.into_iter().flatten().map(TrackedResource::unwatched));
+        Ok(is_valid)
+    })?;
+    Ok(resources)
 }
 
 impl Args {
@@ -151,36 +186,47 @@ impl Args {
         }
     }
 
-    /// Worst first.
-    fn judge<'a>(&self, members: &'a [Member], relatives: &[Member], complete: bool) -> Judged<'a> {
-        let roll = Roll::new(relatives.iter().chain(members), self.deadline, self.now.unwrap_or_else(workloads::now));
-        let asked = |member: &&Member| {
-            !member.resource.canary
-                && (self.names.is_empty() || self.names.iter().any(|name| name.is(&member.resource)))
-        };
-        let mut judged: Judged =
-            members.iter().filter(asked).map(|member| (&member.resource, roll.judge(member, complete))).collect();
-        judged.sort_by(|(a, x), (b, y)| {
-            (x.verdict, &a.namespace, &a.name, a.kind).cmp(&(y.verdict, &b.namespace, &b.name, b.kind))
-        });
+    /// Judges the `resources` that were asked for, and sorts them worst first. `related` are further deployments that
+    /// they may depend on. `has_all_deployments` says that a deployment which is in neither list does not exist.
+    fn judge<'a>(
+        &self,
+        resources: &'a [TrackedResource],
+        related: &[TrackedResource],
+        has_all_deployments: bool,
+    ) -> Vec<Judged<'a>> {
+        let now = self.now.unwrap_or_else(time::now);
+        let deployments = DeploymentIndex::new(related.iter().chain(resources), self.deadline, now);
+        let mut judged = Vec::new();
+        for tracked in resources {
+            let id = tracked.id();
+            let is_wanted = self.names.is_empty() || self.names.iter().any(|name| name.matches(id));
+            if is_wanted && !tracked.resource.is_canary() {
+                judged.push(Judged { id, judgement: deployments.judge(tracked, has_all_deployments) });
+            }
+        }
+        judged.sort_by_key(|one| (one.judgement.verdict, one.id));
         judged
     }
 
-    fn unmatched<'a>(&'a self, judged: &'a Judged) -> impl Iterator<Item = &'a String> {
-        self.names.iter().filter(|name| !judged.iter().any(|(resource, _)| name.is(resource))).map(|name| &name.name)
+    fn names_not_found<'a>(&'a self, judged: &'a [Judged]) -> impl Iterator<Item = &'a str> {
+        let not_found = self.names.iter().filter(|name| !judged.iter().any(|one| name.matches(one.id)));
+        not_found.map(|name| name.name.as_str())
     }
 
-    /// `partial` says that some resources could not be seen.
-    fn report(&self, judged: &Judged, partial: bool) -> Result<ExitStatus> {
-        table::print(judged, partial, self.output.format)?;
-        let missing: Vec<_> = self.unmatched(judged).filter(|_| !partial).collect();
+    /// Prints the result and returns the exit status. `is_partial` says that some resources could not be seen.
+    fn report(&self, judged: &[Judged], is_partial: bool) -> Result<ExitStatus> {
+        table::print(judged, is_partial, self.output.format)?;
+        let missing: Vec<_> = if is_partial { Vec::new() } else { self.names_not_found(judged).collect() };
         if !missing.is_empty() {
             print::note(format_args!("{} not found: {}", counted(missing.len(), "name"), truncated_list(&missing, 5)));
         }
-        Ok(match judged.first().map(|(_, worst)| worst.verdict) {
-            worst if worst.is_some_and(Verdict::is_bad) || !missing.is_empty() => ExitStatus::Failure,
-            worst if worst == Some(Verdict::Unknown) || partial => ExitStatus::Undetermined,
-            _ => ExitStatus::Success,
-        })
+        let worst = judged.first().map(|one| one.judgement.verdict);
+        if worst.is_some_and(Verdict::is_bad) || !missing.is_empty() {
+            Ok(ExitStatus::Failure)
+        } else if worst == Some(Verdict::Unknown) || is_partial {
+            Ok(ExitStatus::Undetermined)
+        } else {
+            Ok(ExitStatus::Success)
+        }
     }
 }

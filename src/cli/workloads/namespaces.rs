@@ -1,4 +1,4 @@
-//! Whether a namespace with no Flink resource in it exists. A list in one that does not exist is simply empty.
+//! Checks that a namespace with no resources exists, because a list in a missing namespace succeeds and is empty.
 
 use std::collections::BTreeSet;
 
@@ -10,52 +10,66 @@ use crate::{
     health::finding::ExitStatus,
     k8s::{
         api::{Api, ApiRequest},
+        error::ApiError,
         reviews,
     },
-    operators::flink::workloads::roll::Member,
     spec::names::{Namespace, Target},
     state::access::NamespacePhase,
     text::truncated_list,
+    workloads::tracking::TrackedResource,
 };
 
-/// The namespaces among `places` that none of `members` is in.
-pub(super) fn without_members<'a>(targets: &'a BTreeSet<Target>, members: &[Member]) -> Vec<&'a Namespace> {
-    let used: BTreeSet<_> = members.iter().map(|member| member.resource.namespace.as_str()).collect();
+/// The namespaces among `targets` that none of `resources` is in.
+pub(super) fn without_resources<'a>(
+    targets: &'a BTreeSet<Target>,
+    resources: &[TrackedResource],
+) -> Vec<&'a Namespace> {
+    let used: BTreeSet<_> = resources.iter().map(|tracked| tracked.id().namespace).collect();
     targets.iter().filter_map(Target::namespace).filter(|namespace| !used.contains(namespace.as_str())).collect()
 }
 
-/// Names on standard error those that do not exist, or may not.
+/// Reports on standard error the namespaces that do not exist or cannot be checked, and returns the exit status for them.
 pub(super) async fn check_existence(api: &Api, namespaces: &[&Namespace]) -> ExitStatus {
-    let presences = join_all(namespaces.iter().map(|namespace| presence_of(api, namespace))).await;
+    let phases = join_all(namespaces.iter().map(|namespace| phase_of(api, namespace))).await;
     let names_of = |wanted: NamespacePhase| {
-        let found = namespaces.iter().zip(&presences).filter(|(_, presence)| **presence == wanted);
+        let found = namespaces.iter().zip(&phases).filter(|(_, phase)| **phase == wanted);
         truncated_list(found.map(|(namespace, _)| namespace), 5)
     };
-    let (unknown, missing) = (names_of(NamespacePhase::Unknown), names_of(NamespacePhase::Missing));
-    let mut outcome = ExitStatus::Success;
+    let unknown = names_of(NamespacePhase::Unknown);
+    let missing = names_of(NamespacePhase::Missing);
+    let mut status = ExitStatus::Success;
     if !unknown.is_empty() {
         print::note(format_args!("cannot tell whether {unknown} exists: that takes `get` on the namespace"));
-        outcome = ExitStatus::Undetermined;
+        status = ExitStatus::Undetermined;
     }
     if !missing.is_empty() {
         print::note(format_args!("no such namespace: {missing}"));
-        outcome = ExitStatus::Failure;
+        status = ExitStatus::Failure;
     }
-    outcome
+    status
 }
 
-async fn presence_of(api: &Api, namespace: &Namespace) -> NamespacePhase {
-    match api.json::<IgnoredAny>(ApiRequest::get(format!("/api/v1/namespaces/{namespace}"))).await {
+/// Whether a namespace exists. A caller who may not get it can still tell from a RoleBinding there.
+async fn phase_of(api: &Api, namespace: &Namespace) -> NamespacePhase {
+    match get_phase(api, namespace).await {
+        Ok(NamespacePhase::Missing) => NamespacePhase::Missing,
         Ok(_) => NamespacePhase::Exists,
-        Err(error) if error.is(404) => NamespacePhase::Missing,
         Err(_) if has_role_binding(api, namespace).await => NamespacePhase::Exists,
         Err(_) => NamespacePhase::Unknown,
     }
 }
 
+async fn get_phase(api: &Api, namespace: &Namespace) -> Result<NamespacePhase, ApiError> {
+    match api.json::<IgnoredAny>(ApiRequest::get(format!("/api/v1/namespaces/{namespace}"))).await {
+        Ok(_) => Ok(NamespacePhase::Exists),
+        Err(error) if error.is(404) => Ok(NamespacePhase::Missing),
+        Err(error) => Err(error),
+    }
+}
+
 /// Whether the caller has more rules there than cluster-wide. A RoleBinding can only be in a namespace that exists.
 async fn has_role_binding(api: &Api, namespace: &Namespace) -> bool {
-    let place = Target::In(namespace.clone());
-    let rules = try_join(reviews::rules(api, &place), reviews::rules(api, &Target::Cluster)).await;
+    let target = Target::In(namespace.clone());
+    let rules = try_join(reviews::rules(api, &target), reviews::rules(api, &Target::Cluster)).await;
     rules.is_ok_and(|(there, everywhere)| there.rules.len() > everywhere.rules.len())
 }

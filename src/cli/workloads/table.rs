@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::Judged;
+use super::{Judged, operator_names};
 use crate::{
     cli::{
         print,
         print::{BAD, Format, GOOD, TextOutput, WARN, paint, safe},
     },
     health::report::Rollup,
-    operators::flink::workloads::{Judgement, Resource},
     workloads::{Verdict, Workload},
 };
 
+/// One resource in the JSON output.
 #[derive(Serialize)]
 struct Item {
     #[serde(flatten)]
@@ -26,33 +26,28 @@ struct Item {
     kstatus: &'static str,
 }
 
+/// The JSON output.
 #[derive(Serialize)]
 struct Document {
     rollup: Rollup,
     items: Vec<Item>,
 }
 
-pub(super) fn print(judged: &Judged, partial: bool, format: Format) -> Result<()> {
-    let item = |(resource, judgement): &(&Resource, Judgement)| Item {
-        workload: Workload {
-            kind: resource.kind.name().into(),
-            namespace: resource.namespace.clone(),
-            name: resource.name.clone(),
-            verdict: judgement.verdict,
-            cause: judgement.cause,
-            message: judgement.message(),
-        },
+/// Prints the verdicts and their roll-up. `is_partial` says that some resources could not be seen.
+pub(super) fn print(judged: &[Judged], is_partial: bool, format: Format) -> Result<()> {
+    let item = |Judged { id, judgement }: &Judged| Item {
+        workload: Workload::new(*id, judgement),
         rule: judgement.rule,
         argocd: judgement.argocd(),
         karmada: judgement.karmada(),
         kstatus: judgement.kstatus(),
     };
-    let verdicts = || judged.iter().map(|(_, judgement)| judgement.verdict);
+    let verdicts = || judged.iter().map(|one| one.judgement.verdict);
     // What we could not see is not known to be healthy.
-    let rollup = Verdict::roll_up(verdicts().chain(partial.then_some(Verdict::Unknown)));
+    let rollup = Verdict::roll_up(verdicts().chain(is_partial.then_some(Verdict::Unknown)));
     let items: Vec<_> = judged.iter().map(item).collect();
-    if items.is_empty() && !partial {
-        print::note("no Flink resources found");
+    if items.is_empty() && !is_partial {
+        print::note(format_args!("no {} resources found", operator_names()));
     }
     match format {
         Format::Json => return print::json(&Document { rollup, items }),
@@ -66,18 +61,21 @@ pub(super) fn print(judged: &Judged, partial: bool, format: Format) -> Result<()
     page.print()
 }
 
-/// `1 Failed, 12 Healthy`
+/// Counts the verdicts, as in `1 Failed, 12 Healthy`.
 pub fn tally(verdicts: impl Iterator<Item = Verdict>) -> String {
     let mut counts = BTreeMap::<_, usize>::new();
-    verdicts.for_each(|verdict| *counts.entry(verdict).or_default() += 1);
-    counts.iter().map(|(verdict, count)| format!("{count} {verdict:?}")).collect::<Vec<_>>().join(", ")
+    for verdict in verdicts {
+        *counts.entry(verdict).or_default() += 1;
+    }
+    counts.iter().map(|(verdict, count)| format!("{count} {}", verdict.as_str())).collect::<Vec<_>>().join(", ")
 }
 
+/// Adds a table of `workloads` to `page`.
 pub fn draw(page: &mut TextOutput, workloads: &[&Workload]) {
     let cells = |workload: &&Workload| {
         let Workload { namespace, kind, name, verdict, cause, .. } = workload;
         let named = |text: &str| if text.is_empty() { "<none>".into() } else { safe(text) };
-        [named(namespace), safe(kind), named(name), format!("{verdict:?}"), cause.as_str().into()]
+        [named(namespace), safe(kind), named(name), verdict.as_str().into(), cause.as_str().into()]
     };
     let head = ["NAMESPACE", "KIND", "NAME", "VERDICT", "CAUSE"].map(String::from);
     let rows: Vec<_> = workloads.iter().map(cells).collect();

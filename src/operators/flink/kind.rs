@@ -1,9 +1,46 @@
 //! The operator's four kinds.
 
-use std::str::FromStr;
+use crate::workloads::{KindRole, WorkloadKind};
 
 pub const API_VERSION: &str = "flink.apache.org/v1beta1";
 
+/// The names of each kind, in the order of [`FlinkKind`].
+pub(super) static KINDS: [WorkloadKind; 4] = [
+    WorkloadKind {
+        sort_order: 0,
+        name: "FlinkDeployment",
+        plural: "flinkdeployments",
+        short_name: "flinkdep",
+        api_version: API_VERSION,
+        role: KindRole::Deployment,
+    },
+    WorkloadKind {
+        sort_order: 1,
+        name: "FlinkSessionJob",
+        plural: "flinksessionjobs",
+        short_name: "sessionjob",
+        api_version: API_VERSION,
+        role: KindRole::DependsOnDeployment,
+    },
+    WorkloadKind {
+        sort_order: 2,
+        name: "FlinkStateSnapshot",
+        plural: "flinkstatesnapshots",
+        short_name: "flinksnp",
+        api_version: API_VERSION,
+        role: KindRole::Independent,
+    },
+    WorkloadKind {
+        sort_order: 3,
+        name: "FlinkBlueGreenDeployment",
+        plural: "flinkbluegreendeployments",
+        short_name: "flinkbgdep",
+        api_version: API_VERSION,
+        role: KindRole::DependsOnDeployment,
+    },
+];
+
+/// One of the custom resource kinds of the Flink operator.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FlinkKind {
     #[default]
@@ -16,39 +53,25 @@ pub enum FlinkKind {
 impl FlinkKind {
     pub const ALL: [Self; 4] = [Self::Deployment, Self::SessionJob, Self::Snapshot, Self::BlueGreen];
 
-    /// The kind, the plural and the short name.
-    fn names(self) -> [&'static str; 3] {
-        match self {
-            Self::Deployment => ["FlinkDeployment", "flinkdeployments", "flinkdep"],
-            Self::SessionJob => ["FlinkSessionJob", "flinksessionjobs", "sessionjob"],
-            Self::Snapshot => ["FlinkStateSnapshot", "flinkstatesnapshots", "flinksnp"],
-            Self::BlueGreen => ["FlinkBlueGreenDeployment", "flinkbluegreendeployments", "flinkbgdep"],
-        }
+    pub fn workload_kind(self) -> &'static WorkloadKind {
+        &KINDS[self as usize]
     }
 
     pub fn name(self) -> &'static str {
-        self.names()[0]
+        self.workload_kind().name
     }
 
     pub fn plural(self) -> &'static str {
-        self.names()[1]
+        self.workload_kind().plural
     }
 
+    /// `PLURAL.GROUP`
     pub fn resource(self) -> String {
-        format!("{}.flink.apache.org", self.plural())
+        self.workload_kind().resource()
     }
 
-    /// By any of its names, in any case.
+    /// Finds a kind by its name, plural or short name, in any case.
     pub fn named(name: &str) -> Option<Self> {
-        let name = name.strip_suffix(".flink.apache.org").unwrap_or(name);
-        Self::ALL.into_iter().find(|kind| kind.names().iter().any(|known| known.eq_ignore_ascii_case(name)))
-    }
-}
-
-impl FromStr for FlinkKind {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        Self::named(name).ok_or_else(|| format!("{name:?} is none of {}", Self::ALL.map(Self::name).join(", ")))
+        Self::ALL.into_iter().find(|kind| kind.workload_kind().has_name(name))
     }
 }

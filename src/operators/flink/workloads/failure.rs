@@ -6,15 +6,18 @@ use crate::{text::one_line, workloads::Cause};
 
 const LINE_LENGTH: usize = 300;
 
+/// What `status.error` says.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
+    /// The error in one line. It can hold credentials.
     pub line: Option<String>,
-    pub sort: Sort,
+    pub kind: FailureKind,
     pub cause: Cause,
 }
 
+/// The failures that have rules of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sort {
+pub enum FailureKind {
     InvalidSpec,
     /// The last checkpoint has no address, so no upgrade can start from it.
     NoCheckpoint,
@@ -24,8 +27,8 @@ pub enum Sort {
     Other,
 }
 
-/// Evidence: every group must have one of its phrases in the lower-cased error.
-type Evidence = &'static [&'static [&'static str]];
+/// Matches an error whose lower-cased text has at least one phrase of every group.
+type PhraseGroups = &'static [&'static [&'static str]];
 
 const IMAGE_PULL: &[&str] = &[
     "errimagepull",
@@ -37,7 +40,7 @@ const IMAGE_PULL: &[&str] = &[
 ];
 const NO_SUCH_IMAGE: &[&str] = &[": not found", "manifest unknown", "pull access denied", "repository does not exist"];
 /// Phrases have a space or a dot where a single word could also be part of an image's name.
-const REGISTRY_TROUBLE: &[&str] = &[
+const REGISTRY_UNAVAILABLE: &[&str] = &[
     " timeout",
     "client.timeout",
     "timed out",
@@ -76,7 +79,7 @@ const MOUNT: &[&str] = &["failedmount", "mountvolume"];
 const ABSENT: &[&str] = &["not found", "not exist", "non-existent", "filenotfoundexception", "nosuchfileexception"];
 const BAD_CODE: &[&str] =
     &["programinvocationexception", "classnotfoundexception", "noclassdeffounderror", "nosuchmethoderror"];
-/// A job's own sinks have status codes too.
+/// Shows that a status code came from the API server, and not from one of the job's own sinks.
 const KUBERNETES: &[&str] =
     &["kubernetesclientexception", "failure executing", "received status", "is forbidden: user"];
 const FORBIDDEN: &[&str] = &["code=403", "is forbidden: user", "forbidden!configured service account"];
@@ -89,14 +92,14 @@ const STATE_LOST: &[&str] = &[
     "ha metadata is not available",
     "configmaps have been deleted",
 ];
-/// Stands in the text for the job's own ServiceAccount.
+/// Replaces the name of the job's own ServiceAccount in the text, so that a fixed phrase can match it.
 const JOB_ACCOUNT: &str = "<the job's account>";
 
-/// The first match wins.
-const CAUSES: &[(Evidence, Cause)] = &[
+/// Whose fault an error is. The first match wins.
+const CAUSES: &[(PhraseGroups, Cause)] = &[
     (&[&["validationexception", "illegalconfigurationexception"]], Cause::User),
     (&[IMAGE_PULL, NO_SUCH_IMAGE], Cause::User),
-    (&[IMAGE_PULL, REGISTRY_TROUBLE], Cause::Cluster),
+    (&[IMAGE_PULL, REGISTRY_UNAVAILABLE], Cause::Cluster),
     (&[IMAGE_PULL], Cause::User),
     (&[BAD_CONTAINER], Cause::User),
     (&[&["exceeded quota", "failed calling webhook"]], Cause::Cluster),
@@ -117,21 +120,21 @@ const CAUSES: &[(Evidence, Cause)] = &[
 ];
 
 /// One exception of the chain.
-struct Thrown<'a> {
+struct JavaException<'a> {
     class: &'a str,
     message: &'a str,
     reason: &'a str,
 }
 
 impl Failure {
-    /// `error` is JSON from operator 1.3, plain text before that and in a few places since.
+    /// Classifies an error, which is JSON from operator 1.3, plain text before that and in a few places since.
     /// `job_account` is the user name that the job's pods run as.
     pub fn read(error: &str, job_account: Option<&str>) -> Self {
         let json = serde_json::from_str::<Value>(error).ok().filter(Value::is_object);
-        let chain = json.as_ref().map_or_else(|| vec![Thrown::plain(error)], Thrown::chain);
+        let chain = json.as_ref().map_or_else(|| vec![JavaException::plain(error)], JavaException::chain);
         let trace = json.as_ref().and_then(|json| json["stackTrace"].as_str()).unwrap_or_default();
         let causes = trace.lines().filter(|line| line.starts_with("Caused by:"));
-        let parts = chain.iter().flat_map(|thrown| [thrown.class, thrown.reason, thrown.message]);
+        let parts = chain.iter().flat_map(|exception| [exception.class, exception.reason, exception.message]);
         let mut text = parts.chain(causes).collect::<Vec<_>>().join("\n").to_lowercase();
         if let Some(account) = job_account {
             text = text.replace(&format!("\"{account}\""), JOB_ACCOUNT);
@@ -139,30 +142,30 @@ impl Failure {
 
         let has = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
         // Flink SQL has a ValidationException of its own, which comes from a job that was deployed.
-        let sort = if chain[0].class.ends_with("ValidationException") && !chain[0].class.contains(".table.") {
-            Sort::InvalidSpec
+        let kind = if chain[0].class.ends_with("ValidationException") && !chain[0].class.contains(".table.") {
+            FailureKind::InvalidSpec
         } else if has(&["not externally addressable"]) {
-            Sort::NoCheckpoint
+            FailureKind::NoCheckpoint
         } else if has(STATE_LOST) {
-            Sort::StateLost
+            FailureKind::StateLost
         } else if has(&["not found"]) {
-            Sort::NoTarget
+            FailureKind::NoTarget
         } else {
-            Sort::Other
+            FailureKind::Other
         };
-        let found = CAUSES.iter().find(|(evidence, _)| evidence.iter().all(|phrases| has(phrases)));
-        Self { line: line(&chain), sort, cause: found.map_or(Cause::Unknown, |(_, cause)| *cause) }
+        let found = CAUSES.iter().find(|(groups, _)| groups.iter().all(|phrases| has(phrases)));
+        Self { line: summary_line(&chain), kind, cause: found.map_or(Cause::Unknown, |(_, cause)| *cause) }
     }
 }
 
-impl<'a> Thrown<'a> {
+impl<'a> JavaException<'a> {
     fn plain(text: &'a str) -> Self {
         let (class, message) = text.split_once(": ").filter(|(class, _)| is_class(class)).unwrap_or(("", text));
         Self { class, message, reason: "" }
     }
 
     fn chain(json: &'a Value) -> Vec<Self> {
-        let thrown = |json: &'a Value| {
+        let exception = |json: &'a Value| {
             let text = |value: &'a Value| value.as_str().unwrap_or_default();
             Self {
                 class: text(&json["type"]),
@@ -170,11 +173,11 @@ impl<'a> Thrown<'a> {
                 reason: text(&json["additionalMetadata"]["reason"]),
             }
         };
-        [json].into_iter().chain(json["throwableList"].as_array().into_iter().flatten()).map(thrown).collect()
+        [json].into_iter().chain(json["throwableList"].as_array().into_iter().flatten()).map(exception).collect()
     }
 
-    /// The part of the message that says something, without a stack trace or the Kubernetes client's wrapping.
-    fn gist(&self) -> String {
+    /// The message without a stack trace or the Kubernetes client's wrapping.
+    fn short_message(&self) -> String {
         let mut text = self.message.rsplit("Caused by: ").next().unwrap_or_default();
         text = text.split_once(". Message: ").map_or(text, |(_, message)| message);
         for tail in [". Received status: ", "\n\tat "] {
@@ -182,7 +185,8 @@ impl<'a> Thrown<'a> {
         }
         let mut class = self.class;
         while let Some((named, rest)) = text.split_once(": ").filter(|(named, _)| is_class(named)) {
-            (class, text) = (named, rest);
+            class = named;
+            text = rest;
         }
         let class = class.rsplit('.').next().unwrap_or_default();
         // These messages are a bare name, which means nothing without the class.
@@ -192,15 +196,17 @@ impl<'a> Thrown<'a> {
     }
 }
 
+/// Whether a word looks like the name of a Java exception class.
 fn is_class(word: &str) -> bool {
     (word.ends_with("Exception") || word.ends_with("Error") && word.contains('.')) && !word.contains(' ')
 }
 
-/// The reason, what failed, and its deepest known cause.
-fn line(chain: &[Thrown]) -> Option<String> {
-    let reason = chain.iter().map(|thrown| thrown.reason).find(|reason| !reason.is_empty()).unwrap_or_default();
-    let mut gists = chain.iter().map(Thrown::gist).filter(|gist| !gist.is_empty());
-    let (outer, root) = (gists.next().unwrap_or_default(), gists.next_back().unwrap_or_default());
+/// Joins the Kubernetes reason, the outermost message and the root cause, leaving out a part that another repeats.
+fn summary_line(chain: &[JavaException]) -> Option<String> {
+    let reason = chain.iter().map(|exception| exception.reason).find(|reason| !reason.is_empty()).unwrap_or_default();
+    let mut messages = chain.iter().map(JavaException::short_message).filter(|message| !message.is_empty());
+    let outer = messages.next().unwrap_or_default();
+    let root = messages.next_back().unwrap_or_default();
     let outer = if root.contains(&outer) { "" } else { outer.as_str() };
     let root = if outer.contains(&root) { "" } else { root.as_str() };
     let outer = if root.is_empty() { outer.to_owned() } else { one_line(outer.trim_end_matches('.'), LINE_LENGTH / 3) };

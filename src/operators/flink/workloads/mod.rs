@@ -1,108 +1,98 @@
-//! The health of Flink resources, and whose fault it is.
+//! The health of Flink resources, and whose fault a failure is.
 //!
-//! `resource` boils an object down to a few facts, `failure` reads its error, and `rules` is the table that decides.
+//! `resource` reduces an object to a few facts, and `failure` reads its error. `rules` is the table that decides, and
+//! `rule_input` has the conditions that its rows test.
 
-mod case;
 mod failure;
-pub mod fetch;
-pub mod fleet;
 mod resource;
-pub mod roll;
+mod rule_input;
 mod rules;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
-pub use self::resource::{Millis, Resource, now, parse_time};
-use crate::workloads::{Cause, Verdict};
-
-/// What the object alone does not say.
-#[derive(Clone, Copy, Default)]
-pub struct Context<'a> {
-    pub now: Millis,
-    /// How long anything may stay in progress.
-    pub deadline: Duration,
-    /// Since when we have watched this generation be unsettled.
-    pub watched_since: Option<Millis>,
-    /// We saw it running moments ago, and it had not restarted for a long time before.
-    pub first_stumble: bool,
-    /// A session job's cluster, or the child that speaks for a blue/green deployment.
-    pub relative: Relative<'a>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub enum Relative<'a> {
-    #[default]
-    NotLookedFor,
-    Absent,
-    Found(&'a Judgement),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Judgement {
-    pub verdict: Verdict,
-    pub cause: Cause,
-    pub rule: &'static str,
-    /// Our own words, which hold nothing from the object.
-    pub summary: &'static str,
-    /// The line from `status.error`, which can hold credentials, or else the field that the operator cannot read.
-    pub detail: Option<String>,
-    pub serving: bool,
-    /// The status may describe an earlier spec.
-    pub maybe_stale: bool,
-    /// The trouble would follow it to another cluster, or moving it would do harm.
-    stays_put: bool,
-}
-
-pub fn judge(resource: &Resource, context: &Context) -> Judgement {
-    rules::apply(resource, context)
-}
-
-impl Judgement {
-    pub fn message(&self) -> String {
-        self.detail.as_ref().map_or_else(|| self.summary.into(), |detail| format!("{}: {detail}", self.summary))
-    }
-
-    pub fn argocd(&self) -> &'static str {
-        match self.verdict {
-            Verdict::Healthy | Verdict::Completed => "Healthy",
-            Verdict::Suspended => "Suspended",
-            Verdict::Progressing | Verdict::Terminating => "Progressing",
-            Verdict::Degraded | Verdict::Failed => "Degraded",
-            Verdict::Unknown => "Unknown",
-        }
-    }
-
-    pub fn kstatus(&self) -> &'static str {
-        match (self.verdict, self.cause) {
-            (Verdict::Healthy | Verdict::Completed | Verdict::Suspended, _) => "Current",
-            (Verdict::Failed, _) | (Verdict::Degraded, Cause::User) => "Failed",
-            (Verdict::Progressing | Verdict::Degraded, _) => "InProgress",
-            (Verdict::Terminating, _) => "Terminating",
-            (Verdict::Unknown, _) => "Unknown",
-        }
-    }
-
-    /// True means that moving it to another cluster would not help.
-    pub fn karmada(&self) -> bool {
-        match self.verdict {
-            Verdict::Progressing | Verdict::Degraded => self.serving || self.stays_put || self.cause == Cause::User,
-            Verdict::Failed => self.cause != Cause::Cluster,
-            _ => true,
-        }
-    }
-}
+use self::resource::{BlueGreenState, FlinkResource, JobState};
+use super::{FlinkKind, kind::KINDS};
+use crate::{
+    input::RawObject,
+    workloads::{
+        JudgeContext, Judgement, ResourceId, RunState, WorkloadKind, WorkloadResource, WorkloadRules, WorkloadStore,
+        store::WatchedWorkloads, time::Millis,
+    },
+};
 
 /// The workload rules of the Flink operator.
 pub struct FlinkWorkloads;
 
-impl crate::workloads::WorkloadRules for FlinkWorkloads {
-    fn judges(&self, name: &str) -> bool {
-        super::FlinkKind::named(name).is_some()
+impl WorkloadRules for FlinkWorkloads {
+    fn display_name(&self) -> &'static str {
+        "Flink"
     }
 
-    fn new_store(&self, deadline: Duration) -> Box<dyn crate::workloads::WorkloadStore> {
-        Box::new(fleet::Fleet::new(deadline))
+    fn kinds(&self) -> &'static [WorkloadKind] {
+        &KINDS
+    }
+
+    fn read(&self, object: &RawObject) -> Option<Box<dyn WorkloadResource>> {
+        Some(Box::new(FlinkResource::read(object)?))
+    }
+
+    fn unknown_kind(&self, object: &RawObject) -> Option<String> {
+        FlinkResource::unknown_kind(object)
+    }
+
+    fn new_store(&self, deadline: Duration) -> Box<dyn WorkloadStore> {
+        Box::new(WatchedWorkloads::new(&Self, deadline))
+    }
+}
+
+impl WorkloadResource for FlinkResource {
+    fn id(&self) -> ResourceId<'_> {
+        ResourceId { namespace: &self.namespace, name: &self.name, kind: self.kind.workload_kind() }
+    }
+
+    fn created(&self) -> Option<Millis> {
+        self.created
+    }
+
+    fn generation(&self) -> Option<i64> {
+        self.generation
+    }
+
+    fn is_canary(&self) -> bool {
+        self.canary
+    }
+
+    fn run_state(&self) -> RunState {
+        match self.job {
+            JobState::Running => RunState::Running,
+            JobState::Restarting | JobState::Failing => RunState::Restarting,
+            _ => RunState::Other,
+        }
+    }
+
+    /// A session job's cluster, or the child of a blue/green deployment that should be serving.
+    fn related_names(&self) -> Vec<String> {
+        use BlueGreenState::{ActiveBlue, SavepointingBlue, ToGreen};
+        let child = |colour| format!("{}-{colour}", self.name);
+        match (self.kind, self.blue_green) {
+            (FlinkKind::SessionJob, _) => self.session_cluster.iter().cloned().collect(),
+            // After an aborted transition, the worse of the two children explains it.
+            (FlinkKind::BlueGreen, _) if self.job == JobState::Failing => vec![child("blue"), child("green")],
+            (FlinkKind::BlueGreen, ActiveBlue | SavepointingBlue | ToGreen) => vec![child("blue")],
+            (FlinkKind::BlueGreen, _) => vec![child("green")],
+            (FlinkKind::Deployment | FlinkKind::Snapshot, _) => Vec::new(),
+        }
+    }
+
+    fn forget_error_text(&mut self) {
+        if let Some(failure) = &mut self.failure {
+            failure.line = None;
+        }
+    }
+
+    fn judge(&self, context: &JudgeContext) -> Judgement {
+        rules::apply(self, context)
     }
 }

@@ -3,37 +3,54 @@
 #![expect(clippy::redundant_closure_for_method_calls, reason = "the rows read alike")]
 
 use super::{
-    Context, Judgement, Relative,
-    case::Case,
-    failure::Sort,
-    resource::{Job, Manager, Resource, Rollout, Stage, Wish},
+    failure::FailureKind,
+    resource::{
+        BlueGreenState, DesiredJobState, FlinkResource, JobManagerStatus, JobState, ReconciliationState, SnapshotState,
+    },
+    rule_input::RuleInput,
 };
 use crate::{
     operators::flink::FlinkKind,
     workloads::{
-        Cause, Verdict,
+        Cause, JudgeContext, Judgement, Related, Verdict,
         Verdict::{Completed, Degraded, Failed, Healthy, Progressing, Suspended, Terminating, Unknown},
     },
 };
 
-pub struct Rule {
+/// One row of the table.
+pub struct VerdictRule {
+    /// Printed as `rule` in JSON. No behaviour depends on it.
     pub name: &'static str,
-    when: fn(&Case) -> bool,
+    when: fn(&RuleInput) -> bool,
     pub verdict: Verdict,
     pub blame: Blame,
     summary: &'static str,
+    pub effect: Effect,
 }
 
+/// Where a rule takes its cause from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Blame {
     Fixed(Cause),
-    /// As the error shows.
+    /// From `status.error`.
     ByError,
-    /// As the relative's own judgement says, or else the error.
-    ByRelative,
+    /// From the related FlinkDeployment if that is Degraded or Failed, and otherwise from `status.error`.
+    ByRelated,
 }
 
-use Blame::{ByError, ByRelative};
+/// What a rule adds to its judgement, besides the verdict and the cause.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    None,
+    /// Another cluster would not cure the problem, even if the job is not serving.
+    MustNotMove,
+    /// The job is not serving, whatever its own status says.
+    NotServing,
+    /// The judgement of the related FlinkDeployment replaces the rule's own.
+    CopyRelated,
+}
+
+use Blame::{ByError, ByRelated};
 const NOBODY: Blame = Blame::Fixed(Cause::None);
 const USER: Blame = Blame::Fixed(Cause::User);
 const OPERATOR: Blame = Blame::Fixed(Cause::Operator);
@@ -43,125 +60,259 @@ const fn rule(
     name: &'static str,
     verdict: Verdict,
     blame: Blame,
-    when: fn(&Case) -> bool,
+    when: fn(&RuleInput) -> bool,
     summary: &'static str,
-) -> Rule {
-    Rule { name, when, verdict, blame, summary }
+) -> VerdictRule {
+    VerdictRule { name, when, verdict, blame, summary, effect: Effect::None }
 }
 
+impl VerdictRule {
+    const fn with(self, effect: Effect) -> Self {
+        Self { effect, ..self }
+    }
+}
+
+/// Also the fallback, should no row of a table match.
+const UNREADABLE: VerdictRule = rule(
+    "unreadable",
+    Unknown,
+    NOBODY,
+    |input| input.resource.unreadable,
+    "the object does not have the shape of its kind",
+);
+
+/// The rules that come first for every kind.
 #[rustfmt::skip]
-pub const EVERY_KIND: &[Rule] = &[
-    rule(STOPS_OPERATOR,        Failed,      USER,       |c| c.it.stops_operator.is_some(),                    "the operator cannot read it, and stops on it for every tenant; correct or delete it"),
-    rule("unreadable",          Unknown,     NOBODY,     |c| c.it.unreadable,                                  "the object does not have the shape of its kind"),
-    rule("deletion-stuck",      Degraded,    UNKNOWN,    |c| c.is_late(c.it.deleted),                          "its deletion does not finish"),
-    rule("deleting",            Terminating, NOBODY,     |c| c.it.deleted.is_some(),                           "it is being deleted"),
+pub const EVERY_KIND: &[VerdictRule] = &[
+    rule("stops-operator", Failed, USER,
+        |input| input.resource.stops_operator.is_some(),
+        "the operator cannot read it, and stops on it for every tenant; correct or delete it"),
+    UNREADABLE,
+    rule("deletion-stuck", Degraded, UNKNOWN,
+        |input| input.is_late(input.resource.deleted),
+        "its deletion does not finish").with(Effect::MustNotMove),
+    rule("deleting", Terminating, NOBODY,
+        |input| input.resource.deleted.is_some(),
+        "it is being deleted"),
 ];
 
+/// FlinkDeployments and FlinkSessionJobs.
 #[rustfmt::skip]
-pub const JOBS: &[Rule] = &[
-    rule("invalid-first-spec",  Failed,      USER,       |c| c.is_refused() && !c.was_deployed(),              "the spec is invalid"),
-    rule("invalid-edit",        Degraded,    USER,       |c| c.is_refused(),                                   "the new spec is invalid, so the old one stays"),
-    rule("suspended",           Suspended,   NOBODY,     |c| c.is_suspended(),                                 "suspended, as the spec asks"),
-    rule("upgrade-blocked",     Degraded,    OPERATOR,   |c| c.has(Sort::NoCheckpoint) && (c.it.lag || c.job_is(Job::Running)), "no edit can be applied without a manual restore"),
-    rule("finished-for-good",   Completed,   NOBODY,     |c| c.has(Sort::NoCheckpoint) && c.job_is(Job::Finished), "the job finished, and edits will be ignored"),
-    rule("no-checkpoint",       Failed,      USER,       |c| c.has(Sort::NoCheckpoint),                        "no checkpoint was retained, so a manual restore is needed"),
-    rule("state-lost",          Failed,      UNKNOWN,    |c| c.has(Sort::StateLost) && !c.is_serving(),        "its state is lost, so a manual restore is needed"),
-    rule("job-failed",          Failed,      ByError,    |c| c.job_is(Job::Failed) && !c.is_moving(),          "the job failed"),
-    rule("jobmanager-error",    Degraded,    ByError,    |c| c.it.manager == Manager::Error,                   "the JobManager cannot run"),
-    rule("rolled-back",         Degraded,    USER,       |c| c.it.rollout == Rollout::RolledBack && c.is_serving(), "the new spec did not come up, and the old one runs again"),
-    rule("rolling-back",        Degraded,    ByError,    |c| matches!(c.it.rollout, Rollout::RollingBack | Rollout::RolledBack), "the new spec did not come up, and is being rolled back"),
-    rule("error",               Degraded,    ByError,    |c| c.has_live_error(),                               "the operator reports an error"),
-    rule("unrecognised",        Unknown,     NOBODY,     |c| c.is_unrecognised(),                              "it has a state that this version does not know"),
-    rule("spec-ignored",        Degraded,    OPERATOR,   |c| c.it.lag && c.is_late(c.watched_since),           "the operator does not take up the new spec"),
-    rule("new-spec",            Progressing, NOBODY,     |c| c.it.lag,                                         "the operator has not taken up the new spec yet"),
-    rule("change-stuck",        Degraded,    UNKNOWN,    |c| c.is_changing() && c.is_overdue(),                "an upgrade, suspension or cancellation does not finish"),
-    rule("changing",            Progressing, NOBODY,     |c| c.is_changing(),                                  "it is being deployed, upgraded, suspended or cancelled"),
-    rule("finished",            Completed,   NOBODY,     |c| c.job_is(Job::Finished),                          "the job finished"),
-    rule("jobmanager-gone",     Degraded,    UNKNOWN,    |c| c.it.manager == Manager::Missing && c.was_deployed(), "the JobManager is gone"),
-    rule("restart-loop",        Degraded,    UNKNOWN,    |c| c.is_restarting() && c.is_late(c.it.applied) && !c.first_stumble, "the job fails and restarts"),
-    rule("restarting",          Progressing, NOBODY,     |c| c.is_restarting(),                                "the job is restarting"),
-    rule("cluster-down",        Degraded,    ByRelative, |c| c.has_lost_its_cluster(),                          "its session cluster is down"),
-    rule("running",             Healthy,     NOBODY,     |c| c.is_serving() && c.it.failure.is_none(),         "running"),
-    rule("running-after-error", Healthy,     NOBODY,     |c| c.is_serving(),                                   "running, after an earlier error"),
-    rule("no-cluster",          Degraded,    UNKNOWN,    |c| c.waits_for_cluster() && c.is_overdue(),          "it was never submitted: its session cluster is missing or not ready"),
-    rule("flink-too-old",       Degraded,    USER,       |c| c.is_too_old() && c.is_overdue(),                 "the operator does not support its flinkVersion"),
-    rule("never-seen",          Degraded,    OPERATOR,   |c| !c.it.has_status && c.is_overdue(),               "the operator has never written a status"),
-    rule("start-stuck",         Degraded,    UNKNOWN,    |c| c.is_overdue(),                                   "it does not come up; look at its pods"),
-    rule("starting",            Progressing, NOBODY,     |_| true,                                             "it is coming up"),
+pub const JOBS: &[VerdictRule] = &[
+    rule("invalid-first-spec", Failed, USER,
+        |input| input.is_spec_invalid() && !input.was_deployed(),
+        "the spec is invalid"),
+    rule("invalid-edit", Degraded, USER,
+        |input| input.is_spec_invalid(),
+        "the new spec is invalid, so the old one stays").with(Effect::MustNotMove),
+    rule("suspended", Suspended, NOBODY,
+        |input| input.is_suspended(),
+        "suspended, as the spec asks"),
+    rule("upgrade-blocked", Degraded, OPERATOR,
+        |input| input.has_failure(FailureKind::NoCheckpoint) && (input.resource.spec_pending || input.job_is(JobState::Running)),
+        "no edit can be applied without a manual restore").with(Effect::MustNotMove),
+    rule("finished-for-good", Completed, NOBODY,
+        |input| input.has_failure(FailureKind::NoCheckpoint) && input.job_is(JobState::Finished),
+        "the job finished, and edits will be ignored"),
+    rule("no-checkpoint", Failed, USER,
+        |input| input.has_failure(FailureKind::NoCheckpoint),
+        "no checkpoint was retained, so a manual restore is needed"),
+    rule("state-lost", Failed, UNKNOWN,
+        |input| input.has_failure(FailureKind::StateLost) && !input.is_serving(),
+        "its state is lost, so a manual restore is needed"),
+    rule("job-failed", Failed, ByError,
+        |input| input.job_is(JobState::Failed) && !input.has_change_in_progress(),
+        "the job failed"),
+    rule("jobmanager-error", Degraded, ByError,
+        |input| input.resource.job_manager == JobManagerStatus::Error,
+        "the JobManager cannot run"),
+    rule("rolled-back", Degraded, USER,
+        |input| input.resource.reconciliation == ReconciliationState::RolledBack && input.is_serving(),
+        "the new spec did not come up, and the old one runs again"),
+    rule("rolling-back", Degraded, ByError,
+        |input| matches!(input.resource.reconciliation, ReconciliationState::RollingBack | ReconciliationState::RolledBack),
+        "the new spec did not come up, and is being rolled back"),
+    rule("error", Degraded, ByError,
+        |input| input.has_current_error(),
+        "the operator reports an error"),
+    rule("unrecognised", Unknown, NOBODY,
+        |input| input.is_unrecognised(),
+        "it has a state that this version does not know"),
+    rule("spec-ignored", Degraded, OPERATOR,
+        |input| input.resource.spec_pending && input.is_late(input.context.unsettled_since),
+        "the operator does not take up the new spec"),
+    rule("new-spec", Progressing, NOBODY,
+        |input| input.resource.spec_pending,
+        "the operator has not taken up the new spec yet"),
+    rule("change-stuck", Degraded, UNKNOWN,
+        |input| input.is_changing() && input.is_overdue(),
+        "an upgrade, suspension or cancellation does not finish"),
+    rule("changing", Progressing, NOBODY,
+        |input| input.is_changing(),
+        "it is being deployed, upgraded, suspended or cancelled"),
+    rule("finished", Completed, NOBODY,
+        |input| input.job_is(JobState::Finished),
+        "the job finished"),
+    rule("jobmanager-gone", Degraded, UNKNOWN,
+        |input| input.resource.job_manager == JobManagerStatus::Missing && input.was_deployed(),
+        "the JobManager is gone"),
+    rule("restart-loop", Degraded, UNKNOWN,
+        |input| input.is_restarting() && input.is_late(input.resource.applied_at) && !input.context.in_first_restart,
+        "the job fails and restarts").with(Effect::MustNotMove),
+    rule("restarting", Progressing, NOBODY,
+        |input| input.is_restarting(),
+        "the job is restarting").with(Effect::MustNotMove),
+    rule("cluster-down", Degraded, ByRelated,
+        |input| input.has_lost_its_cluster(),
+        "its session cluster is down").with(Effect::NotServing),
+    rule("running", Healthy, NOBODY,
+        |input| input.is_serving() && input.resource.failure.is_none(),
+        "running"),
+    rule("running-after-error", Healthy, NOBODY,
+        |input| input.is_serving(),
+        "running, after an earlier error"),
+    rule("no-cluster", Degraded, UNKNOWN,
+        |input| input.waits_for_cluster() && input.is_overdue(),
+        "it was never submitted: its session cluster is missing or not ready"),
+    rule("flink-too-old", Degraded, USER,
+        |input| input.is_too_old() && input.is_overdue(),
+        "the operator does not support its flinkVersion"),
+    rule("never-seen", Degraded, OPERATOR,
+        |input| !input.resource.has_status && input.is_overdue(),
+        "the operator has never written a status"),
+    rule("start-stuck", Degraded, UNKNOWN,
+        |input| input.is_overdue(),
+        "it does not come up; look at its pods"),
+    rule("starting", Progressing, NOBODY,
+        |_| true,
+        "it is coming up"),
 ];
 
+/// FlinkStateSnapshots.
 #[rustfmt::skip]
-pub const SNAPSHOTS: &[Rule] = &[
-    rule("snapshot-taken",      Completed,   NOBODY,     |c| c.it.stage == Stage::Completed,                   "the snapshot was taken"),
-    rule("snapshot-failed",     Failed,      ByError,    |c| c.it.stage == Stage::Failed,                      "the snapshot failed"),
-    rule("snapshot-no-target",  Failed,      USER,       |c| c.it.stage == Stage::Abandoned && c.has(Sort::NoTarget), "the job to snapshot does not exist"),
-    rule("snapshot-abandoned",  Failed,      UNKNOWN,    |c| c.it.stage == Stage::Abandoned,                   "the snapshot was abandoned"),
-    rule("snapshot-unknown",    Unknown,     NOBODY,     |c| !matches!(c.it.stage, Stage::Absent | Stage::Pending | Stage::InProgress), "it has a state that this version does not know"),
-    rule("snapshot-retrying",   Degraded,    ByError,    |c| c.it.retries > 0,                                 "the snapshot failed and is being retried"),
-    rule("snapshot-stuck",      Degraded,    UNKNOWN,    |c| c.is_late(c.it.applied.or(c.it.created).or(c.watched_since)), "the snapshot does not finish"),
-    rule("snapshot-pending",    Progressing, NOBODY,     |_| true,                                             "the snapshot is being taken"),
+pub const SNAPSHOTS: &[VerdictRule] = &[
+    rule("snapshot-taken", Completed, NOBODY,
+        |input| input.resource.snapshot == SnapshotState::Completed,
+        "the snapshot was taken"),
+    rule("snapshot-failed", Failed, ByError,
+        |input| input.resource.snapshot == SnapshotState::Failed,
+        "the snapshot failed"),
+    rule("snapshot-no-target", Failed, USER,
+        |input| input.resource.snapshot == SnapshotState::Abandoned && input.has_failure(FailureKind::NoTarget),
+        "the job to snapshot does not exist"),
+    rule("snapshot-abandoned", Failed, UNKNOWN,
+        |input| input.resource.snapshot == SnapshotState::Abandoned,
+        "the snapshot was abandoned"),
+    rule("snapshot-unknown", Unknown, NOBODY,
+        |input| !matches!(input.resource.snapshot, SnapshotState::Absent | SnapshotState::Pending | SnapshotState::InProgress),
+        "it has a state that this version does not know"),
+    rule("snapshot-retrying", Degraded, ByError,
+        |input| input.resource.retries > 0,
+        "the snapshot failed and is being retried"),
+    rule("snapshot-stuck", Degraded, UNKNOWN,
+        |input| input.is_late(input.resource.applied_at.or(input.resource.created).or(input.context.unsettled_since)),
+        "the snapshot does not finish"),
+    rule("snapshot-pending", Progressing, NOBODY,
+        |_| true,
+        "the snapshot is being taken"),
 ];
 
+/// FlinkBlueGreenDeployments.
 #[rustfmt::skip]
-pub const BLUE_GREEN: &[Rule] = &[
-    rule("first-colour-failed", Failed,      ByRelative, |c| c.job_is(Job::Failing) && c.it.stage == Stage::Initializing, "the first deployment failed, and waits for a new spec"),
-    rule("transition-failed",   Degraded,    ByRelative, |c| c.job_is(Job::Failing),                           "a transition failed; the old colour may still serve"),
-    rule("colour-suspended",    Suspended,   NOBODY,     |c| c.job_is(Job::Suspended) && c.it.wish == Wish::Suspended, "suspended, as the spec asks"),
-    rule("transition-stuck",    Degraded,    OPERATOR,   |c| c.is_in_transition() && c.is_late(c.it.abort_at), "the transition is neither finished nor aborted"),
-    rule("transition",          Progressing, NOBODY,     |c| c.is_in_transition(),                             "it is changing colour"),
-    rule("preparation-stuck",   Degraded,    UNKNOWN,    |c| c.is_preparing() && c.is_late(c.preparing_since()), "its first deployment or its savepoint does not begin or finish"),
-    rule("preparing",           Progressing, NOBODY,     |c| c.is_preparing(),                                 "it is starting, or taking a savepoint before a transition"),
-    rule("template-ignored",    Degraded,    OPERATOR,   |c| c.is_active() && c.it.lag && c.is_late(c.watched_since), "the operator does not take up the new template"),
-    rule("new-template",        Progressing, NOBODY,     |c| c.is_active() && c.it.lag,                        "the operator has not taken up the new template yet"),
-    rule("colour-gone",         Degraded,    UNKNOWN,    |c| c.is_active() && matches!(c.relative, Relative::Absent), "its active FlinkDeployment is gone"),
-    rule(AS_CHILD,              Unknown,     ByRelative, |c| c.is_active() && c.relative().is_some(),          ""),
-    rule("colour-unchecked",    Healthy,     NOBODY,     |c| c.is_active() && c.job_is(Job::Running),          "running, it says; its FlinkDeployment was not checked"),
-    rule("colour-unknown",      Unknown,     NOBODY,     |_| true,                                             "it has a state that this version does not know"),
+pub const BLUE_GREEN: &[VerdictRule] = &[
+    rule("first-colour-failed", Failed, ByRelated,
+        |input| input.job_is(JobState::Failing) && input.resource.blue_green == BlueGreenState::Initializing,
+        "the first deployment failed, and waits for a new spec"),
+    rule("transition-failed", Degraded, ByRelated,
+        |input| input.job_is(JobState::Failing),
+        "a transition failed; the old colour may still serve"),
+    rule("colour-suspended", Suspended, NOBODY,
+        |input| input.job_is(JobState::Suspended) && input.resource.desired == DesiredJobState::Suspended,
+        "suspended, as the spec asks"),
+    rule("transition-stuck", Degraded, OPERATOR,
+        |input| input.is_in_transition() && input.is_late(input.resource.abort_at),
+        "the transition is neither finished nor aborted"),
+    rule("transition", Progressing, NOBODY,
+        |input| input.is_in_transition(),
+        "it is changing colour"),
+    rule("preparation-stuck", Degraded, UNKNOWN,
+        |input| input.is_preparing() && input.is_late(input.preparing_since()),
+        "its first deployment or its savepoint does not begin or finish"),
+    rule("preparing", Progressing, NOBODY,
+        |input| input.is_preparing(),
+        "it is starting, or taking a savepoint before a transition"),
+    rule("template-ignored", Degraded, OPERATOR,
+        |input| input.is_active() && input.resource.spec_pending && input.is_late(input.context.unsettled_since),
+        "the operator does not take up the new template"),
+    rule("new-template", Progressing, NOBODY,
+        |input| input.is_active() && input.resource.spec_pending,
+        "the operator has not taken up the new template yet"),
+    rule("colour-gone", Degraded, UNKNOWN,
+        |input| input.is_active() && matches!(input.context.related, Related::Absent),
+        "its active FlinkDeployment is gone").with(Effect::NotServing),
+    rule("as-active-colour", Unknown, ByRelated,
+        |input| input.is_active() && input.related().is_some(),
+        "").with(Effect::CopyRelated),
+    rule("colour-unchecked", Healthy, NOBODY,
+        |input| input.is_active() && input.job_is(JobState::Running),
+        "running, it says; its FlinkDeployment was not checked"),
+    rule("colour-unknown", Unknown, NOBODY,
+        |_| true,
+        "it has a state that this version does not know"),
 ];
 
-/// The one row whose verdict is not its own.
-pub const AS_CHILD: &str = "as-active-colour";
-/// The one row that is about the object itself, whatever its status says.
-const STOPS_OPERATOR: &str = "stops-operator";
-/// Trouble that another cluster would not cure, although the job is not serving.
-const STAYS_PUT: [&str; 5] = ["deletion-stuck", "upgrade-blocked", "restart-loop", "restarting", "invalid-edit"];
-
-pub fn apply(resource: &Resource, context: &Context) -> Judgement {
-    let seen = Case { it: resource, context };
+/// Judges a resource by the first rule that matches it.
+pub fn apply(resource: &FlinkResource, context: &JudgeContext) -> Judgement {
+    let input = RuleInput { resource, context };
     let table = match resource.kind {
         FlinkKind::Deployment | FlinkKind::SessionJob => JOBS,
         FlinkKind::Snapshot => SNAPSHOTS,
         FlinkKind::BlueGreen => BLUE_GREEN,
     };
-    // Every table ends with a row that takes anything.
-    let rule = EVERY_KIND.iter().chain(table).find(|rule| (rule.when)(&seen)).unwrap_or(&EVERY_KIND[1]);
-    let relative = seen.relative().filter(|_| rule.blame == ByRelative);
-    if let Some(child) = relative.filter(|_| rule.name == AS_CHILD) {
-        let summary = match child.rule {
-            // It is the child that must be corrected or deleted.
-            STOPS_OPERATOR => "the operator cannot read its active FlinkDeployment",
-            _ => child.summary,
-        };
-        return Judgement { summary, ..child.clone() };
+    let rule = EVERY_KIND.iter().chain(table).find(|rule| (rule.when)(&input)).unwrap_or(&UNREADABLE);
+    if rule.effect == Effect::CopyRelated
+        && let Some(child) = input.related()
+    {
+        return copy_from_child(child);
     }
-    let relative = relative.filter(|relative| relative.verdict.is_bad());
+
+    let blamed_related = match input.related() {
+        Some(related) if rule.blame == ByRelated && related.verdict.is_bad() => Some(related),
+        _ => None,
+    };
     let failure = resource.failure.as_ref();
-    let cause = match (rule.blame, relative) {
+    let cause = match (rule.blame, blamed_related) {
         (Blame::Fixed(cause), _) => cause,
-        (_, Some(relative)) => relative.cause,
+        (_, Some(related)) => related.cause,
         (_, None) => failure.map_or(Cause::Unknown, |failure| failure.cause),
     };
-    let unreadable_field = resource.stops_operator.as_deref();
-    let own_detail = || unreadable_field.map(Into::into).or_else(|| failure?.line.clone());
+    let detail = blamed_related
+        .and_then(|related| related.detail.clone())
+        .or_else(|| resource.stops_operator.as_deref().map(String::from))
+        .or_else(|| failure?.line.clone());
+    let stops_operator = resource.stops_operator.is_some();
+    let edited_without_record = !resource.has_observed_generation && resource.generation > Some(1);
+    let is_being_cancelled = rule.verdict == Progressing && input.job_is(JobState::Cancelling);
     Judgement {
         verdict: rule.verdict,
         cause,
         rule: rule.name,
         summary: rule.summary,
-        detail: relative.and_then(|relative| relative.detail.clone()).or_else(own_detail),
-        serving: seen.is_serving() && !["cluster-down", "colour-gone"].contains(&rule.name),
-        maybe_stale: unreadable_field.is_none()
-            && (resource.lag || !resource.observed && resource.generation > Some(1)),
-        stays_put: STAYS_PUT.contains(&rule.name) || rule.verdict == Progressing && seen.job_is(Job::Cancelling),
+        detail,
+        serving: input.is_serving() && rule.effect != Effect::NotServing,
+        // No later status will cure an object that the operator cannot read.
+        maybe_stale: !stops_operator && (resource.spec_pending || edited_without_record),
+        must_not_move: rule.effect == Effect::MustNotMove || is_being_cancelled,
+        stops_operator,
     }
+}
+
+/// The judgement of a blue/green deployment, from that of its active FlinkDeployment.
+fn copy_from_child(child: &Judgement) -> Judgement {
+    let mut judgement = child.clone();
+    if child.stops_operator {
+        // The child's summary says "correct or delete it", which is not true of the parent.
+        judgement.summary = "the operator cannot read its active FlinkDeployment";
+    }
+    judgement
 }

@@ -6,18 +6,20 @@ use serde_json::{Value, json};
 
 use super::{
     failure::Failure,
-    roll::{Member, Roll},
-    rules::{AS_CHILD, BLUE_GREEN, Blame, EVERY_KIND, JOBS, SNAPSHOTS},
+    rules::{BLUE_GREEN, Blame, EVERY_KIND, Effect, JOBS, SNAPSHOTS},
     *,
 };
-use crate::input::RawObject;
+use crate::workloads::{
+    Cause, Verdict,
+    tracking::{DeploymentIndex, TrackedResource},
+};
 
 const NOW: Millis = 1_800_000_000_000;
 const MINUTE: Millis = 60_000;
 const DEADLINE: Duration = Duration::from_mins(10);
 
 /// A job that was deployed an hour ago and has run since, with `changes` merged in.
-fn resource(changes: &Value) -> Resource {
+fn resource(changes: &Value) -> Box<dyn WorkloadResource> {
     let recorded = json!({"spec": {"job": {"state": "running"}}}).to_string();
     let mut object = json!({
         "kind": "FlinkDeployment",
@@ -35,7 +37,7 @@ fn resource(changes: &Value) -> Resource {
     });
     merge(&mut object, changes);
     resolve_times(&mut object);
-    Resource::read(&RawObject::json(&object.to_string(), "")).unwrap()
+    FlinkWorkloads.read(&RawObject::json(&object.to_string(), "")).unwrap()
 }
 
 /// A dotted key is a path, and `null` removes.
@@ -71,20 +73,22 @@ struct Example {
 #[test]
 fn every_rule_has_a_case_and_every_case_its_verdict() {
     let examples: Vec<Example> = serde_saphyr::from_str(include_str!("cases.yaml")).unwrap();
-    let mut used = BTreeSet::from([AS_CHILD]);
+    let mut used = BTreeSet::new();
     for Example { is, with, beside, watched, complete } in examples {
-        let member = match watched {
-            Some(minutes) => Member::new(resource(&with), None, DEADLINE, NOW - minutes * MINUTE),
-            None => Member::unwatched(resource(&with)),
+        let tracked = match watched {
+            Some(minutes) => TrackedResource::new(resource(&with), None, DEADLINE, NOW - minutes * MINUTE),
+            None => TrackedResource::unwatched(resource(&with)),
         };
-        let others: Vec<_> = beside.iter().map(|changes| Member::unwatched(resource(changes))).collect();
-        let judged = Roll::new(others.iter(), DEADLINE, NOW).judge(&member, complete);
+        let others: Vec<_> = beside.iter().map(|changes| TrackedResource::unwatched(resource(changes))).collect();
+        let judged = DeploymentIndex::new(others.iter(), DEADLINE, NOW).judge(&tracked, complete);
         let karmada = if judged.karmada() { "stay" } else { "move" };
         assert_eq!(format!("{} {:?} {} {karmada}", judged.rule, judged.verdict, judged.cause.as_str()), is, "{with}");
         assert_eq!(judged.cause == Cause::None, !judged.verdict.is_bad(), "{with}");
         used.insert(judged.rule);
     }
-    let all = [EVERY_KIND, JOBS, SNAPSHOTS, BLUE_GREEN].into_iter().flatten().map(|rule| rule.name);
+    let all = [EVERY_KIND, JOBS, SNAPSHOTS, BLUE_GREEN].into_iter().flatten();
+    // A rule that copies the child's judgement reports the name of the child's rule.
+    let all = all.filter(|rule| rule.effect != Effect::CopyRelated).map(|rule| rule.name);
     assert_eq!(all.filter(|name| !used.contains(name)).collect::<Vec<_>>(), [""; 0]);
 }
 
@@ -97,12 +101,12 @@ fn the_manual_has_the_same_table() {
         .map(|row| [row[1], row[3], row[4]].join(" "))
         .collect();
     let coded = [EVERY_KIND, JOBS, SNAPSHOTS, BLUE_GREEN].into_iter().flatten().map(|rule| {
-        let verdict = if rule.name == AS_CHILD { "its".into() } else { format!("{:?}", rule.verdict) };
+        let verdict = if rule.effect == Effect::CopyRelated { "its".into() } else { format!("{:?}", rule.verdict) };
         let cause = match rule.blame {
             Blame::Fixed(Cause::None) => "",
             Blame::Fixed(cause) => cause.as_str(),
             Blame::ByError => "by the error",
-            Blame::ByRelative => "its",
+            Blame::ByRelated => "its",
         };
         format!("`{}` {verdict} {cause}", rule.name)
     });
@@ -111,10 +115,11 @@ fn the_manual_has_the_same_table() {
 
 #[test]
 fn one_restart_that_we_watch_is_not_yet_a_loop() {
-    let mut member = Member::new(resource(&json!({})), None, DEADLINE, NOW);
+    let mut tracked = TrackedResource::new(resource(&json!({})), None, DEADLINE, NOW);
     let mut becomes = |state: &str, second: Millis, judged_at: Millis| {
-        member = Member::new(resource(&json!({"job=": state})), Some(&member), DEADLINE, NOW + second * 1000);
-        Roll::new([].into_iter(), DEADLINE, NOW + judged_at * 1000).judge(&member, false).verdict
+        tracked =
+            TrackedResource::new(resource(&json!({"job=": state})), Some(&tracked), DEADLINE, NOW + second * 1000);
+        DeploymentIndex::new([].into_iter(), DEADLINE, NOW + judged_at * 1000).judge(&tracked, false).verdict
     };
     assert_eq!(becomes("RESTARTING", 0, 59), Verdict::Progressing);
     assert_eq!(becomes("RESTARTING", 1, 61), Verdict::Degraded);
@@ -126,8 +131,9 @@ fn one_restart_that_we_watch_is_not_yet_a_loop() {
 fn an_unreadable_child_is_the_one_to_correct_and_no_later_status_will_help() {
     let child = json!({"metadata.name": "job-blue", "metadata.generation": 2, "spec.flinkConfiguration": []});
     let parent = json!({"kind": "FlinkBlueGreenDeployment", "status.blueGreenState": "ACTIVE_BLUE"});
-    let members = [child, parent].map(|changes| Member::unwatched(resource(&changes)));
-    let [child, parent] = members.each_ref().map(|member| Roll::new(members.iter(), DEADLINE, NOW).judge(member, true));
+    let resources = [child, parent].map(|changes| TrackedResource::unwatched(resource(&changes)));
+    let [child, parent] =
+        resources.each_ref().map(|tracked| DeploymentIndex::new(resources.iter(), DEADLINE, NOW).judge(tracked, true));
     assert!(child.message().ends_with("correct or delete it: spec.flinkConfiguration is not a map"), "{child:?}");
     assert!(!child.maybe_stale);
     assert_eq!(
@@ -138,14 +144,14 @@ fn an_unreadable_child_is_the_one_to_correct_and_no_later_status_will_help() {
 
 #[test]
 fn an_error_gives_its_cause_and_one_line() {
-    let thrown = |class: &str, message: &str, reason: &str, causes: Value| {
+    let exception = |class: &str, message: &str, reason: &str, causes: Value| {
         json!({"type": class, "message": message, "additionalMetadata": {"reason": reason}, "throwableList": causes})
             .to_string()
     };
-    let failed = |reason, message| thrown("x.DeploymentFailedException", message, reason, json!([]));
+    let failed = |reason, message| exception("x.DeploymentFailedException", message, reason, json!([]));
     let wrapped = |class: &str, message: &str| {
         let causes = json!([{"type": "x.ClusterDeploymentException", "message": "Could not deploy."}, {"type": class, "message": message}]);
-        thrown("x.ReconciliationException", "x.ClusterDeploymentException: Could not deploy.", "", causes)
+        exception("x.ReconciliationException", "x.ClusterDeploymentException: Could not deploy.", "", causes)
     };
     let api = |message: &str, code: u16| {
         let text = format!(
@@ -234,8 +240,8 @@ proptest! {
         value in any_json(),
     ) {
         let resource = resource(&json!({"kind": kind.name(), path: value}));
-        let judged = judge(&resource, &Context { now: NOW, deadline: DEADLINE, ..Context::default() });
-        prop_assert!(!(judged.message() + &resource.name).contains(char::is_control));
+        let judged = resource.judge(&JudgeContext { now: NOW, deadline: DEADLINE, ..JudgeContext::default() });
+        prop_assert!(!(judged.message() + resource.id().name).contains(char::is_control));
         prop_assert_eq!(judged.cause == Cause::None, !judged.verdict.is_bad());
     }
 }
