@@ -25,3 +25,42 @@ impl FailureTimer {
         failed.iter().any(|judgement| !judgement.maybe_stale) || now - failed_since > STALE_FAILURE_GRACE
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workloads::Cause;
+
+    fn failed(maybe_stale: bool) -> Judgement {
+        Judgement {
+            verdict: Verdict::Failed,
+            cause: Cause::User,
+            rule: "",
+            summary: "",
+            detail: None,
+            serving: false,
+            maybe_stale,
+            must_not_move: false,
+            stops_operator: false,
+        }
+    }
+
+    #[test]
+    fn a_failure_that_may_be_stale_ends_the_wait_only_once_it_has_lasted() {
+        let start = Instant::now();
+        let mut timer = FailureTimer::default();
+        // The second of the poll, its failure, and whether that ends the wait.
+        let polls = [
+            (0, Some(failed(true)), false),
+            (20, None, false),
+            (40, Some(failed(true)), false),
+            (70, Some(failed(true)), false),
+            (71, Some(failed(true)), true),
+            (72, None, false),
+            (73, Some(failed(false)), true),
+        ];
+        for (second, failure, ends) in polls {
+            assert_eq!(timer.record(failure.iter(), start + Duration::from_secs(second)), ends, "at {second} s");
+        }
+    }
+}

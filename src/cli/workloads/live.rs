@@ -60,6 +60,7 @@ pub(super) async fn from_cluster(args: &Args) -> Result<ExitStatus> {
         if any_kind_is_served {
             pending.extend(args.names_not_found(&judged));
         }
+        let pending = truncated_list(pending, 3);
         // Asking again will not grant a permission.
         let has_transient_error = errors.iter().any(|(_, error)| !error.is(403));
         let none_exists_yet = judged.is_empty() && errors.is_empty() && any_kind_is_served;
@@ -86,7 +87,7 @@ pub(super) async fn from_cluster(args: &Args) -> Result<ExitStatus> {
         }
 
         let awaited = if !pending.is_empty() {
-            truncated_list(pending, 3)
+            pending
         } else if has_transient_error {
             "the API server".into()
         } else {

@@ -28,7 +28,7 @@ pub(super) fn without_resources<'a>(
     targets.iter().filter_map(Target::namespace).filter(|namespace| !used.contains(namespace.as_str())).collect()
 }
 
-/// Reports on standard error the namespaces that do not exist or cannot be checked, and returns the exit status for them.
+/// Names on standard error the namespaces that are missing or cannot be checked, and returns their exit status.
 pub(super) async fn check_existence(api: &Api, namespaces: &[&Namespace]) -> ExitStatus {
     let phases = join_all(namespaces.iter().map(|namespace| phase_of(api, namespace))).await;
     let names_of = |wanted: NamespacePhase| {

@@ -34,9 +34,12 @@ macro_rules! states {
 }
 
 states!(DesiredJobState: Running = "running", Suspended = "suspended");
-states!(JobManagerStatus: Ready = "READY", NotReady = "DEPLOYED_NOT_READY", Deploying = "DEPLOYING", Missing = "MISSING", Error = "ERROR");
-states!(ReconciliationState: Deployed = "DEPLOYED", Upgrading = "UPGRADING", RollingBack = "ROLLING_BACK", RolledBack = "ROLLED_BACK");
-states!(JobState: Initializing = "INITIALIZING", Created = "CREATED", Running = "RUNNING", Failing = "FAILING", Failed = "FAILED",
+states!(JobManagerStatus: Ready = "READY", NotReady = "DEPLOYED_NOT_READY", Deploying = "DEPLOYING",
+    Missing = "MISSING", Error = "ERROR");
+states!(ReconciliationState: Deployed = "DEPLOYED", Upgrading = "UPGRADING", RollingBack = "ROLLING_BACK",
+    RolledBack = "ROLLED_BACK");
+states!(JobState: Initializing = "INITIALIZING", Created = "CREATED", Running = "RUNNING", Failing = "FAILING",
+    Failed = "FAILED",
     Cancelling = "CANCELLING", Canceled = "CANCELED", Finished = "FINISHED", Restarting = "RESTARTING",
     Suspended = "SUSPENDED", Reconciling = "RECONCILING");
 states!(SnapshotState: Pending = "TRIGGER_PENDING", InProgress = "IN_PROGRESS", Completed = "COMPLETED",
@@ -95,7 +98,7 @@ pub struct FlinkResource {
     pub(super) abort_at: Option<Millis>,
 }
 
-/// Declares the parts of an object that we parse. Leaves are untyped, so that no odd value makes the object unreadable.
+/// Declares the parts that we parse. Leaves are untyped, so that no odd value makes the object unreadable.
 macro_rules! json_structs {
     ($($name:ident { $($field:ident: $type:ty),* })*) => {$(
         #[derive(Default, Deserialize)]
@@ -115,7 +118,8 @@ json_structs! {
     }
     SpecJson { job: Option<JobSpecJson>, deployment_name: Value, service_account: Value, flink_version: Value, template: Value }
     JobSpecJson { state: Value }
-    StatusJson { error: Value, observed_generation: Value, job_manager_deployment_status: Value, job_status: JobStatusJson,
+    StatusJson { error: Value, observed_generation: Value, job_manager_deployment_status: Value,
+        job_status: JobStatusJson,
         reconciliation_status: ReconciliationJson, conditions: Value,
         state: Value, failures: Unparsed, trigger_timestamp: Value,
         blue_green_state: Value, last_reconciled_spec: Value, last_reconciled_timestamp: Value,
@@ -152,7 +156,7 @@ struct RecordedSpec<'a> {
 }
 
 impl FlinkResource {
-    /// Reads an object, or returns `None` if it is not a Flink resource. One of the wrong shape keeps only its identity.
+    /// Reads an object, or returns `None` if it is not a Flink resource. Of a malformed one, only the identity is read.
     pub fn read(object: &RawObject) -> Option<Self> {
         let identify = |api_version: &Value, kind: &Value, namespace: &Value, name: &Value| {
             if api_version.as_str().is_some_and(|version| !version.starts_with(GROUP_PREFIX)) {
@@ -311,10 +315,14 @@ fn template_differs(wanted: &Value, recorded: &Value) -> bool {
         match value {
             Value::Null => {}
             Value::Object(fields) => {
-                fields.iter().for_each(|(key, field)| flatten(&format!("{path}.{key}"), field, leaves));
+                for (key, field) in fields {
+                    flatten(&format!("{path}.{key}"), field, leaves);
+                }
             }
             Value::Array(items) => {
-                items.iter().zip(0..).for_each(|(item, at)| flatten(&format!("{path}.{at}"), item, leaves));
+                for (index, item) in items.iter().enumerate() {
+                    flatten(&format!("{path}.{index}"), item, leaves);
+                }
             }
             leaf => {
                 let text = json_text(leaf);
