@@ -116,7 +116,9 @@ json_structs! {
         name: Value, namespace: Value, generation: Value, creation_timestamp: Value, deletion_timestamp: Value,
         labels: Value, finalizers: Value, managed_fields: Unparsed
     }
-    SpecJson { job: Option<JobSpecJson>, deployment_name: Value, service_account: Value, flink_version: Value, template: Value }
+    SpecJson {
+        job: Option<JobSpecJson>, deployment_name: Value, service_account: Value, flink_version: Value, template: Value
+    }
     JobSpecJson { state: Value }
     StatusJson { error: Value, observed_generation: Value, job_manager_deployment_status: Value,
         job_status: JobStatusJson,
@@ -308,7 +310,7 @@ fn time(value: &Value) -> Option<Millis> {
     number(value).or_else(|| parse_time(value.as_str()?).ok()).filter(|millis| *millis > 0)
 }
 
-/// Whether a blue/green template template_differs from the reconciled one. The operator fills in defaults when it records a
+/// Whether a blue/green template differs from the reconciled one. The operator fills in defaults when it records a
 /// spec, so a field that only the recorded one has counts as removed only under `flinkConfiguration`.
 fn template_differs(wanted: &Value, recorded: &Value) -> bool {
     fn flatten(path: &str, value: &Value, leaves: &mut BTreeMap<String, String>) {
