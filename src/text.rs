@@ -1,4 +1,4 @@
-//! Small pieces of wording that every report shares.
+//! Formatting of lists, counts, times and untrusted text, for every report.
 
 use std::{
     fmt::Display,
@@ -6,34 +6,36 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-/// `a, b, c and 4 more`: at most `most` items by name.
-pub fn truncated_list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
-    truncated_join(items, most, ", ")
+/// Names at most `limit` items and counts the rest, as in `a, b, c and 4 more`.
+pub fn truncated_list<T: Display>(items: impl IntoIterator<Item = T>, limit: usize) -> String {
+    truncated_join(items, limit, ", ")
 }
 
-pub fn truncated_join<T: Display>(items: impl IntoIterator<Item = T>, most: usize, separator: &str) -> String {
+/// Like [`truncated_list`], with another separator.
+pub fn truncated_join<T: Display>(items: impl IntoIterator<Item = T>, limit: usize, separator: &str) -> String {
     let mut items = items.into_iter();
-    let named = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(separator);
+    let named = items.by_ref().take(limit).map(|item| item.to_string()).collect::<Vec<_>>().join(separator);
     match items.count() {
         0 => named,
         rest => format!("{named} and {rest} more"),
     }
 }
 
+/// A count with its noun, as in `1 error` or `2 errors`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Somebody else's text as one line of at most `most` characters that cannot steer a terminal.
-pub fn one_line(text: &str, most: usize) -> String {
-    // Nearly all text is like this already, and a long report has much of it.
+/// Turns untrusted text into one line with no control characters, cut with `...` after `limit` characters.
+pub fn one_line(text: &str, limit: usize) -> String {
+    // Fast path: nearly all text is short printable ASCII, and a long report has a lot of it.
     let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~')) && !text.contains("  ");
-    if is_plain && text.len() <= most {
+    if is_plain && text.len() <= limit {
         return text.trim_ascii().into();
     }
     let words = text.split(|c: char| c.is_whitespace() || is_unprintable(c)).filter(|word| !word.is_empty());
-    let mut line = words.take(most).collect::<Vec<_>>().join(" ");
-    if let Some((end, _)) = line.char_indices().nth(most) {
+    let mut line = words.take(limit).collect::<Vec<_>>().join(" ");
+    if let Some((end, _)) = line.char_indices().nth(limit) {
         line.truncate(end);
         line.push_str("...");
     }
@@ -41,7 +43,8 @@ pub fn one_line(text: &str, most: usize) -> String {
 }
 
 /// Writes each control character as an escape, such as `\n`.
-/// For names, where [`one_line`] would make a wrong one look right.
+///
+/// Use it for names: [`one_line`] would drop the character, and make an invalid name look valid.
 pub fn escaped(text: String) -> String {
     if !text.contains(is_unprintable) {
         return text;
@@ -49,16 +52,17 @@ pub fn escaped(text: String) -> String {
     text.chars().map(|c| if is_unprintable(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
-/// Whether `c` can break a line, steer a terminal or reorder the text around it.
+/// Whether `c` can break a line, control a terminal or reorder the text around it.
 fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Formats a duration as flags take it, as in `1m 30s`.
 pub fn format_duration(duration: Duration) -> impl Display {
     humantime::format_duration(duration)
 }
 
-/// A moment of our monotonic clock in RFC 3339. One anchor keeps a moment's text the same each time.
+/// Formats an `Instant` in RFC 3339. The wall clock is read only once, so an instant always gives the same text.
 pub fn timestamp(moment: Instant) -> String {
     static ANCHOR: LazyLock<(Instant, SystemTime)> = LazyLock::new(|| (Instant::now(), SystemTime::now()));
     let (anchor, wall) = *ANCHOR;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::builder::BoolishValueParser;
 use serde_json::json;
 
@@ -16,7 +16,7 @@ use crate::{
     spec::{
         api_resources::ApiResources,
         grants,
-        grants::{Manifest, Purpose},
+        grants::{GeneratedObject, Purpose},
         names::{Target, object_name},
         plan::{Plan, RequiredPermission},
         profile::{LEADER_ELECTION, Level},
@@ -25,6 +25,7 @@ use crate::{
     text::truncated_list,
 };
 
+/// The format in which manifests are printed.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Syntax {
     Yaml,
@@ -35,6 +36,7 @@ pub enum Syntax {
 #[command(after_help = "Examples:
   probe gen-rbac -n team-a,team-b --operator-namespace flink-system --operator-version 1.15 | kubectl apply -f -
   probe gen-rbac -A --watch deploy --require update:deploy/scale --service-account scaler --operator-namespace ops")]
+/// The flags of `probe gen-rbac`.
 pub struct Args {
     /// The ServiceAccount to bind, in --operator-namespace [default: the one in --as, or the profile's]
     #[arg(long, env = "PROBE_SERVICE_ACCOUNT", value_name = "NAME", value_parser = object_name)]
@@ -46,24 +48,28 @@ pub struct Args {
     #[arg(short, long, default_value = "yaml")]
     output: Syntax,
     #[command(flatten)]
-    needs: SpecArgs,
+    spec: SpecArgs,
     #[command(flatten)]
     connection: Connection,
 }
 
+/// Prints the Roles and bindings that grant the requirements.
+///
+/// The plan is first made from the built-in Kubernetes kinds, so that no cluster is needed. Discovery is read only if
+/// the user's own requirements have a wildcard or a name that is not built in.
 pub async fn run(args: Args) -> Result<ExitStatus> {
-    let mut probe_spec = args.needs.probe_spec(args.connection.as_user.as_deref())?;
+    let mut probe_spec = args.spec.probe_spec(args.connection.as_user.as_deref())?;
     let cluster = match args.connection.locate().await {
         Err(error) if args.connection.kubeconfig.is_some() || args.connection.context.is_some() => return Err(error),
         located => located.ok(),
     };
     probe_spec.home = cluster.as_ref().and_then(|cluster| cluster.home.clone());
-    let mut parsed = args.needs.first_config(&probe_spec)?;
-    if let Some(fault) = parsed.faults.first() {
-        print::note(format_args!("ConfigInvalid: {}; {}", fault.summary, fault.fix));
+    let mut parsed = args.spec.first_config(&probe_spec)?;
+    if let Some(mistake) = parsed.faults.first() {
+        print::note(format_args!("ConfigInvalid: {}; {}", mistake.summary, mistake.fix));
         return Ok(ExitStatus::Failure);
     }
-    if args.needs.operator_config.is_none() && !args.required_only {
+    if args.spec.operator_config.is_none() && !args.required_only {
         parsed.settings.switches.insert(LEADER_ELECTION.into(), true);
     }
 
@@ -72,18 +78,18 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     let account = account
         .or(probe_spec.profile.operator.service_account.as_deref())
         .context("name the --service-account to bind")?;
-    let own = probe_spec.own().map_or_else(|| "default".parse(), Ok).map_err(anyhow::Error::msg)?;
+    let namespace = probe_spec.own().map_or_else(|| "default".parse(), Ok).map_err(anyhow::Error::msg)?;
     if probe_spec.own_namespace.is_none() {
         print::note(format_args!(
-            "binding the ServiceAccount {own}/{account}; --operator-namespace names another namespace"
+            "binding the ServiceAccount {namespace}/{account}; --operator-namespace names another namespace"
         ));
     }
-    let identity = Identity::of_account(&own, account);
+    let identity = Identity::of_account(&namespace, account);
 
     let plan = |api_resources: &ApiResources| probe_spec.plan(&parsed.settings, &identity, api_resources);
     let mut planned = plan(&builtin::api_resources())?;
-    let unknown = unknown_names(&planned);
-    if args.needs.has_own_requirements() && !unknown.is_empty() {
+    let unknown = names_needing_discovery(&planned);
+    if args.spec.has_own_requirements() && !unknown.is_empty() {
         let discover = async {
             let api = Api::new(&args.connection, cluster?.config, 2).ok()?;
             Discovery::read(&api).await.ok()
@@ -101,11 +107,9 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     }
     let groupless =
         needs(&planned).find(|need| !need.is_served() && need.permission.group.is_empty() && !need.is_from_manifest());
-    ensure!(
-        groupless.is_none(),
-        "unknown resource {}: write it as PLURAL.GROUP",
-        truncated_list(groupless.map(|n| n.permission.kind()), 1)
-    );
+    if let Some(need) = groupless {
+        bail!("unknown resource {}: write it as PLURAL.GROUP", need.permission.kind());
+    }
 
     let cluster_needs = planned.targets.get(&Target::Cluster).into_iter().flat_map(|check_set| &check_set.needs);
     let left_out = cluster_needs.map(|(_, need)| need).filter(|need| !need.may_be_granted_at(&Target::Cluster));
@@ -125,12 +129,13 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     Ok(ExitStatus::Success)
 }
 
+/// Every required permission of the plan, once for each target that needs it.
 fn needs(plan: &Plan) -> impl Iterator<Item = &RequiredPermission> {
     plan.targets.values().flat_map(|check_set| &check_set.needs).map(|(_, need)| &**need)
 }
 
-/// What Kubernetes' own kinds cannot settle.
-fn unknown_names(plan: &Plan) -> BTreeSet<String> {
+/// The resource names that the built-in kinds cannot resolve. Any wildcard is listed as `*`.
+fn names_needing_discovery(plan: &Plan) -> BTreeSet<String> {
     let is_wildcard = |need: &RequiredPermission| {
         need.source.resources.iter().any(|r| r.name == "*" || r.subresource == "*" || r.group.as_deref() == Some("*"))
     };
@@ -140,14 +145,15 @@ fn unknown_names(plan: &Plan) -> BTreeSet<String> {
     needs(plan).filter_map(name).collect()
 }
 
-pub fn print_manifests(manifests: &[Manifest], syntax: Syntax) -> Result<()> {
+/// Prints the objects as YAML documents, or as one JSON `List`.
+pub fn print_manifests(manifests: &[GeneratedObject], syntax: Syntax) -> Result<()> {
     if syntax == Syntax::Json {
         return print::json(&json!({"apiVersion": "v1", "kind": "List", "items": manifests}));
     }
-    let mut page = TextOutput::default();
+    let mut output = TextOutput::default();
     for manifest in manifests {
-        page.line("---");
-        page.line(serde_saphyr::to_string(manifest)?);
+        output.line("---");
+        output.line(serde_saphyr::to_string(manifest)?);
     }
-    page.print()
+    output.print()
 }

@@ -1,4 +1,4 @@
-//! The verb by resource table, drawn once for each set of namespaces with the same outcome.
+//! The permission table of `check-rbac`, verbs by resources. Namespaces with the same results share one table.
 
 use std::{
     cmp::Reverse,
@@ -13,12 +13,15 @@ use crate::{
     text::{counted, truncated_list},
 };
 
-const MOST_TABLES: usize = 8;
+/// How many tables are printed. The other namespaces are only counted.
+const MAX_TABLES: usize = 8;
 
+/// The results for one resource.
 #[derive(Default)]
 struct Row<'a> {
+    /// For each verb: the decision, and how much the permission is needed.
     cells: BTreeMap<&'a str, (AccessDecision, Level)>,
-    /// Why discovery does not list it.
+    /// Why discovery does not list the resource, if it does not.
     unlisted: Option<&'static str>,
 }
 
@@ -28,7 +31,8 @@ impl Row<'_> {
     }
 }
 
-pub fn draw(page: &mut TextOutput, access: &AccessState) {
+/// Adds the tables to `output`, those with a denied required permission first.
+pub fn draw(output: &mut TextOutput, access: &AccessState) {
     let features = access.features();
     let groups = access.groups().into_iter().filter(|group| group.namespace_access.reviewed.is_some());
     let mut tables: Vec<_> =
@@ -43,40 +47,40 @@ pub fn draw(page: &mut TextOutput, access: &AccessState) {
     tables.sort_by_key(|(rows, group)| Reverse((failures(rows) > 0, rows.len(), group.namespaces.len())));
 
     let mut drawn = BTreeSet::new();
-    let left_out = tables.split_off(MOST_TABLES.min(tables.len()));
+    let left_out = tables.split_off(MAX_TABLES.min(tables.len()));
     for (mut rows, group) in tables {
-        page.line("");
+        output.line("");
         let title = paint(BOLD, title(&group));
         let total = group.namespace_access.answers.len();
         if group.namespace_access.presence == NamespacePhase::Missing {
-            page.line(format_args!("{title}: {}", paint(BAD, "no such namespace")));
+            output.line(format_args!("{title}: {}", paint(BAD, "no such namespace")));
         } else if total > 8
             && group.namespace_access.answers.iter().all(|answer| answer.verdict == AccessDecision::Denied)
         {
-            page.line(format_args!(
+            output.line(format_args!(
                 "{title}: {}",
                 paint(BAD, format_args!("none of the {total} permissions is granted"))
             ));
         } else if drawn.insert(Arc::as_ptr(&group.namespace_access.check_set)) {
-            page.line(title);
-            table(page, &rows);
+            output.line(title);
+            draw_table(output, &rows);
         } else {
-            // The full table stands above, so only what is lacking is news.
+            // A full table of the same checks is printed above, so show only the rows that are not granted.
             rows.retain(|_, row| !row.is_granted());
-            page.line(format_args!("{title}: all granted{}", if rows.is_empty() { "" } else { ", except" }));
-            table(page, &rows);
+            output.line(format_args!("{title}: all granted{}", if rows.is_empty() { "" } else { ", except" }));
+            draw_table(output, &rows);
         }
     }
     if !left_out.is_empty() {
         let namespaces = counted(left_out.iter().map(|(_, group)| group.namespaces.len()).sum(), "more namespace");
-        page.line(format_args!("\n{namespaces} with other outcomes: -o json has every check"));
+        output.line(format_args!("\n{namespaces} with other outcomes: -o json has every check"));
     }
     if access
         .targets
         .values()
         .any(|s| s.reviewed.is_some() && s.answers.iter().any(|a| a.verdict != AccessDecision::Allowed))
     {
-        page.line(paint(DIM, "\nNO: required and refused   no: optional and refused   ?: no answer"));
+        output.line(paint(DIM, "\nNO: required and refused   no: optional and refused   ?: no answer"));
     }
 }
 
@@ -88,6 +92,7 @@ fn title(group: &NamespaceGroup) -> String {
     }
 }
 
+/// The rows of a group's table, by resource name. `levels` has one entry for each check.
 fn rows<'a>(group: &NamespaceGroup<'a>, levels: &[Level]) -> BTreeMap<String, Row<'a>> {
     let mut rows = BTreeMap::<_, Row>::new();
     for (check, need) in &group.namespace_access.check_set.needs {
@@ -99,11 +104,12 @@ fn rows<'a>(group: &NamespaceGroup<'a>, levels: &[Level]) -> BTreeMap<String, Ro
     rows
 }
 
-fn table(page: &mut TextOutput, rows: &BTreeMap<String, Row>) {
+/// Adds a header and the rows, or nothing if there are no rows.
+fn draw_table(output: &mut TextOutput, rows: &BTreeMap<String, Row>) {
     let Some(width) = rows.keys().map(|name| name.chars().count().max("RESOURCE".len())).max() else { return };
     let verbs: BTreeSet<_> = rows.values().flat_map(|row| row.cells.keys()).map(|verb| verb_rank(verb)).collect();
-    let heads = verbs.iter().map(|(_, verb)| format!("  {:3}", safe(verb).to_uppercase()));
-    page.line(format_args!("  {:width$}{}", "RESOURCE", heads.collect::<String>()));
+    let headers = verbs.iter().map(|(_, verb)| format!("  {:3}", safe(verb).to_uppercase()));
+    output.line(format_args!("  {:width$}{}", "RESOURCE", headers.collect::<String>()));
     for (name, row) in rows {
         let cell = |(_, verb): &(usize, &str)| {
             let (style, word) = match row.cells.get(verb) {
@@ -116,6 +122,6 @@ fn table(page: &mut TextOutput, rows: &BTreeMap<String, Row>) {
             format!("  {}{}", paint(style, word), " ".repeat(verb.len().max(3) - word.len()))
         };
         let note = row.unlisted.map(|why| paint(WARN, format_args!("  ({why})"))).unwrap_or_default();
-        page.line(format_args!("  {name:width$}{}{note}", verbs.iter().map(cell).collect::<String>()));
+        output.line(format_args!("  {name:width$}{}{note}", verbs.iter().map(cell).collect::<String>()));
     }
 }

@@ -1,9 +1,10 @@
-//! The commands. This is the only module that ties the generic parts to Flink.
+//! The commands: their flags and their output. They reach an operator through the registry in [`crate::operators`].
 
 mod check;
 mod doctor;
 mod generate;
 mod matrix;
+mod namespace_policy;
 mod print;
 mod serve;
 mod spec_args;
@@ -45,11 +46,12 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// Parses the command line, runs the command, and returns its exit code.
 pub fn main() -> ExitCode {
     if connection::guard::is_this_process() {
         return connection::guard::run();
     }
-    let matches = variables::drop_unwanted(Command::command()).get_matches();
+    let matches = variables::ignore_empty_and_overridden(Command::command()).get_matches();
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if !matches!(command, Command::Serve(_)) {
         connection::wait_for_logins();
@@ -72,9 +74,11 @@ pub fn main() -> ExitCode {
     ExitCode::from(outcome as u8)
 }
 
+/// Prints the completion script for `shell`.
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitStatus> {
-    let (mut script, mut page) = (Vec::new(), print::TextOutput::default());
+    let mut script = Vec::new();
     clap_complete::generate(shell, &mut Command::command(), "probe", &mut script);
-    page.line(String::from_utf8(script)?);
-    page.print().map(|()| ExitStatus::Success)
+    let mut output = print::TextOutput::default();
+    output.line(String::from_utf8(script)?);
+    output.print().map(|()| ExitStatus::Success)
 }

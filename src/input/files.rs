@@ -14,12 +14,14 @@ use crate::text::truncated_list;
 
 /// The name and help of a flag that takes manifests.
 pub trait PathFlag {
+    /// The flag's name, variable and help. [`Paths`] adds how its values are parsed.
     fn arg() -> Arg;
 }
 
-/// The values of such a flag. They are kept apart for each use of the flag, which clap's derive cannot do.
+/// The values of a [`PathFlag`]. They are kept apart for each use of the flag, which clap's derive cannot do.
 #[derive(Clone, Debug, Default)]
 pub struct Paths<F> {
+    /// One list of paths for each use of the flag.
     pub groups: Vec<Vec<PathBuf>>,
     flag: PhantomData<F>,
 }
@@ -48,10 +50,11 @@ impl<F: PathFlag> clap::FromArgMatches for Paths<F> {
 }
 
 impl<F> Paths<F> {
-    /// Hands each file to `read`, which says whether it holds any of what is `wanted`.
+    /// Passes each file to `read`, which returns whether the file had anything relevant. `wanted` describes that in the
+    /// error.
     ///
-    /// A folder or a glob may have other files in it. But each use of the flag must bring something,
-    /// because an empty file is what a failed export leaves.
+    /// A folder or a glob may include unrelated files. But each use of the flag must yield something, because a failed
+    /// export leaves an empty file.
     pub fn read_each(&self, limit: u64, wanted: &str, mut read: impl FnMut(&Source) -> Result<bool>) -> Result<()> {
         for group in &self.groups {
             let mut found = false;
@@ -70,6 +73,7 @@ impl<F> Paths<F> {
     }
 }
 
+/// Whether the name ends in `.yaml`, `.yml` or `.json`.
 pub fn has_manifest_extension(path: &Path) -> bool {
     path.extension().is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known))
 }

@@ -1,4 +1,4 @@
-//! The one place where users' files become text and values.
+//! Reading users' input: files in any supported encoding, YAML within limits, and durations.
 
 mod files;
 mod helm;
@@ -26,26 +26,30 @@ pub use self::{
     objects::RawObject,
 };
 
+/// The number of bytes in a mebibyte.
 pub const MIB: u64 = 1 << 20;
-/// Manifests and profiles. A chart for 1,000 namespaces is about 4 MiB.
+/// The size limit of a manifest file or a profile. A chart for 1,000 namespaces is about 4 MiB.
 pub const MANIFEST_LIMIT: u64 = 64 * MIB;
-/// Keeps clock arithmetic from overflowing.
+/// The longest duration accepted, so that clock arithmetic cannot overflow.
 pub const LONGEST_DURATION: Duration = Duration::from_hours(365 * 24);
-/// The Flink CRDs, the deepest real input, nest 37 levels.
+/// How deep YAML may nest. The Flink CRDs, the deepest real input, nest 37 levels.
 const NESTING_LIMIT: usize = 128;
 /// How much text YAML aliases may add to what a file holds. Each use of an alias is a copy in memory.
 const ALIAS_LIMIT: usize = 8 << 20;
-/// What a thread needs to parse to that depth: as much as the main thread has.
+/// The stack that a thread needs to parse YAML at the nesting limit. It equals the main thread's.
 pub const STACK_SIZE: usize = 8 << 20;
 
 /// The text of a file, and what to call it in messages.
 pub struct Source {
+    /// The path, or `standard input`.
     pub name: String,
+    /// The decoded content.
     pub text: String,
 }
 
 impl Source {
-    /// Reads `path`, or standard input for `-`.
+    /// Reads `path`, or standard input for `-`, up to `limit` bytes. It is UTF-8 unless a byte order mark says
+    /// otherwise.
     pub fn read(path: &Path, limit: u64) -> Result<Self> {
         let name = Self::name_of(path);
         let mut text = String::new();
@@ -66,7 +70,7 @@ impl Source {
         if path == "-" { "standard input".to_owned() } else { path.display().to_string() }
     }
 
-    /// A file that holds one document in a format of ours, where a repeated key is a mistake.
+    /// Parses a file that must hold exactly one YAML document with no repeated key, such as a profile.
     pub fn document<T: DeserializeOwned>(&self) -> Result<T> {
         let mut documents = parse_yaml(&self.text, DuplicateKeyPolicy::Error).with_context(|| self.name.clone())?;
         ensure!(documents.len() < 2, "{}: holds {} YAML documents, not one", self.name, documents.len());
@@ -79,20 +83,23 @@ fn parse_yaml<T: DeserializeOwned>(text: &str, duplicates: DuplicateKeyPolicy) -
         .map_err(|error| describe_yaml_error(&error, text))
 }
 
+/// Rewrites a parser error for users, and names the likely cause where the parser does not.
 fn describe_yaml_error(error: &Error, text: &str) -> anyhow::Error {
     let cause = if let Error::AliasError { error, .. } = error { error } else { error };
     if matches!(cause, Error::Budget { breach: BudgetBreach::ScalarBytes { .. }, .. }) {
         return anyhow!("it is too large: its aliases add more than the limit of {} MiB of text", ALIAS_LIMIT >> 20);
     }
     let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-    // Text copied from a web page has these, and they cannot be seen.
+    // Text copied from a web page often has no-break spaces, which look like ordinary ones.
     match text.lines().position(|line| line.contains('\u{a0}')) {
         Some(index) => anyhow!("{message}; line {} has a no-break space, which is no space to YAML", index + 1),
         None => anyhow!(message),
     }
 }
 
-/// Hands `consume` the bytes, and their number where that is known.
+/// Opens `path`, or standard input for `-`, and fails if it has more than `limit` bytes.
+///
+/// `consume` gets the reader and the file's size, which is 0 if unknown.
 pub fn read_within(
     path: &Path,
     limit: u64,
@@ -113,12 +120,13 @@ pub fn read_within(
     Ok(())
 }
 
-/// For a text that fits in a ConfigMap.
+/// The parser's options for a text that fits in a ConfigMap.
 pub fn yaml_options(duplicates: DuplicateKeyPolicy) -> Options {
     options_for(1 << 20, duplicates)
 }
 
-/// The size limit bounds plain YAML, so only nesting and aliases keep budgets of their own.
+/// The parser's options for a text of this length. Only nesting and aliases are limited here, because the file size
+/// limit already bounds everything else.
 fn options_for(text_length: usize, duplicates: DuplicateKeyPolicy) -> Options {
     serde_saphyr::options! {
         duplicate_keys: duplicates,
@@ -138,17 +146,21 @@ fn options_for(text_length: usize, duplicates: DuplicateKeyPolicy) -> Options {
     }
 }
 
-/// Go writes an empty list as `null`, and so do templates with nothing to fill in.
+/// Deserializes `null` as the default value. Go writes an empty list as `null`, and so do empty templates.
 pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
+/// Parses a duration such as `90s` or `2m`, up to [`LONGEST_DURATION`].
 pub fn duration(text: &str) -> Result<Duration> {
     let duration = humantime::parse_duration(text)?;
     ensure!(duration <= LONGEST_DURATION, "the limit is 365 days");
     Ok(duration)
 }
 
+/// Like [`duration`], but refuses zero.
 pub fn positive_duration(text: &str) -> Result<Duration> {
-    duration(text).and_then(|duration| (!duration.is_zero()).then_some(duration).context("it must be more than zero"))
+    let duration = duration(text)?;
+    ensure!(!duration.is_zero(), "it must be more than zero");
+    Ok(duration)
 }

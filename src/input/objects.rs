@@ -18,21 +18,25 @@ const OBJECTS_PER_THREAD: usize = 500;
 /// One object, not yet parsed, so that the caller builds only what it needs.
 pub struct RawObject<'a> {
     body: Body<'a>,
-    /// `Role` inside a `RoleList`, whose items need not repeat their kind.
+    /// The kind that the enclosing list implies, such as `Role` in a `RoleList`, whose items need not repeat it. Empty
+    /// if there is none.
     pub listed_as: &'a str,
 }
 
 enum Body<'a> {
+    /// The object's JSON text.
     Json(&'a str),
-    /// With the line on which its document begins.
+    /// The parsed YAML, and the line on which its document begins.
     Yaml(&'a Value, u64),
 }
 
 impl<'a> RawObject<'a> {
+    /// Wraps the JSON text of one object.
     pub fn json(text: &'a str, listed_as: &'a str) -> Self {
         Self { body: Body::Json(text), listed_as }
     }
 
+    /// Deserializes the object as a `T`.
     pub fn parse<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         match self.body {
             Body::Json(text) => serde_json::from_str(text),
@@ -70,7 +74,9 @@ impl<'de> Visitor<'de> for Envelope<'de> {
             match key.as_str() {
                 "kind" => self.kind = fields.next_value()?,
                 "items" => self.items = fields.next_value::<Option<_>>()?.unwrap_or_default(),
-                _ => fields.next_value::<IgnoredAny>().map(drop)?,
+                _ => {
+                    fields.next_value::<IgnoredAny>()?;
+                }
             }
         }
         Ok(self)
@@ -83,7 +89,7 @@ fn item_kind(kind: &Value, has_items: bool) -> Option<&str> {
 }
 
 impl Source {
-    /// What `read` makes of each object, in order. Its error gains the file and the line.
+    /// Calls `read` on each object, and returns the results in order. An error gains the file's name and the line.
     pub fn read_objects<T: Send>(&self, read: impl Fn(&RawObject) -> Result<T> + Sync) -> Result<Vec<T>> {
         let yaml = match self.may_be_json().then(|| self.json_documents()) {
             Some(Ok(documents)) => {
@@ -100,24 +106,25 @@ impl Source {
         self.read_all(&documents.iter().flat_map(yaml_objects).collect::<Vec<_>>(), &read)
     }
 
-    /// Whether there is anything at all besides comments, such as an empty list.
+    /// Whether the file has anything besides comments and empty documents. An empty list counts as content.
     pub fn has_content(&self) -> bool {
         self.text.lines().map(str::trim).any(|line| !matches!(line, "" | "---" | "null") && !line.starts_with('#'))
     }
 
+    /// Calls `read` on each object, in parallel chunks if there are many. This thread takes the first chunk.
     fn read_all<T: Send>(
         &self,
         objects: &[RawObject],
         read: &(dyn Fn(&RawObject) -> Result<T> + Sync),
     ) -> Result<Vec<T>> {
         let read_one = |object| read(object).with_context(|| format!("{}: line {}", self.name, self.line_of(object)));
-        let read_share = |share| <[RawObject]>::iter(share).map(read_one).collect::<Result<Vec<_>>>();
+        let read_chunk = |chunk| <[RawObject]>::iter(chunk).map(read_one).collect::<Result<Vec<_>>>();
         let cores = thread::available_parallelism().map_or(1, usize::from);
-        let mut shares = objects.chunks(objects.len().div_ceil(cores).max(OBJECTS_PER_THREAD));
+        let mut chunks = objects.chunks(objects.len().div_ceil(cores).max(OBJECTS_PER_THREAD));
         thread::scope(|scope| {
-            let ours = shares.next().unwrap_or_default();
-            let others: Vec<_> = shares.map(|share| scope.spawn(move || read_share(share))).collect();
-            let mut all = read_share(ours)?;
+            let first = chunks.next().unwrap_or_default();
+            let others: Vec<_> = chunks.map(|chunk| scope.spawn(move || read_chunk(chunk))).collect();
+            let mut all = read_chunk(first)?;
             for other in others {
                 all.append(&mut other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
             }
@@ -125,6 +132,7 @@ impl Source {
         })
     }
 
+    /// The line on which `object`, or its YAML document, begins.
     fn line_of(&self, object: &RawObject) -> u64 {
         match object.body {
             Body::Json(text) => {
@@ -134,16 +142,19 @@ impl Source {
         }
     }
 
-    /// JSON has its own reader for speed, and because a stream of JSON values is not YAML.
+    /// Whether the text starts like JSON. JSON has its own reader for speed, and because a stream of JSON values is not
+    /// YAML.
     fn may_be_json(&self) -> bool {
         let opened = self.text.trim_start().strip_prefix(['{', '[']);
         opened.is_some_and(|rest| rest.trim_start().starts_with(['"', '{']))
     }
 
-    /// Each envelope with its text. It is parsed straight from the stream, so that a large list is scanned only once.
+    /// Each top-level JSON value with its text. It is parsed straight from the stream, so that a large list is scanned
+    /// only once.
     fn json_documents(&self) -> serde_json::Result<Vec<(Envelope<'_>, &str)>> {
         let mut envelopes = serde_json::Deserializer::from_str(&self.text).into_iter();
-        let (mut documents, mut start) = (Vec::new(), 0);
+        let mut documents = Vec::new();
+        let mut start = 0;
         while let Some(envelope) = envelopes.next() {
             documents.push((envelope?, self.text[start..envelopes.byte_offset()].trim_start()));
             start = envelopes.byte_offset();
@@ -151,18 +162,24 @@ impl Source {
         Ok(documents)
     }
 
-    /// As in kubectl, a repeated key keeps its last value; but not where that would lose a whole object.
+    /// Parses each YAML document. As in kubectl, a repeated key keeps its last value. A repeated `kind` is refused,
+    /// because it means that a `---` is missing and an object would be lost.
     fn yaml_documents(&self) -> Result<Vec<Spanned<Value>>> {
         let text = helm::manifests_only(&self.text);
         let documents = parse_yaml::<Spanned<Value>>(&text, DuplicateKeyPolicy::LastWins)?;
-        if let Some(odd) = documents.iter().find(|document| !document.value.is_object() && !document.value.is_array()) {
-            bail!("line {}: expected a Kubernetes object in YAML or JSON", odd.referenced.line());
+        if let Some(scalar) =
+            documents.iter().find(|document| !document.value.is_object() && !document.value.is_array())
+        {
+            bail!("line {}: expected a Kubernetes object in YAML or JSON", scalar.referenced.line());
         }
         let mut has_kind = false;
         for (number, line) in (1..).zip(text.lines()) {
-            has_kind &= !line.starts_with("---");
-            let repeated = line.starts_with("kind:") && std::mem::replace(&mut has_kind, true);
-            ensure!(!repeated, "line {number}: a second `kind` in one document; put `---` between objects");
+            if line.starts_with("---") {
+                has_kind = false;
+            } else if line.starts_with("kind:") {
+                ensure!(!has_kind, "line {number}: a second `kind` in one document; put `---` between objects");
+                has_kind = true;
+            }
         }
         Ok(documents)
     }

@@ -1,4 +1,4 @@
-//! Permissions as Roles and bindings, ready for `kubectl apply`.
+//! Generates the Roles and bindings that grant a set of permissions, ready for `kubectl apply`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,10 +12,10 @@ use super::{
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 
-/// Fields are in the order that people write them.
+/// A Role, ClusterRole or binding to print. The fields are in the order that people write them.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Manifest {
+pub struct GeneratedObject {
     api_version: String,
     kind: String,
     metadata: Value,
@@ -27,20 +27,25 @@ pub struct Manifest {
     subjects: Value,
 }
 
+/// What the generated objects are for, which decides their names.
 #[derive(Clone, Copy)]
 pub enum Purpose {
-    /// The whole set, which replaces itself when applied again.
+    /// The complete set, from `gen-rbac`. Its name is fixed, so applying it again replaces it.
     Whole,
-    /// An addition, named after its content so that a later one does not overwrite it.
+    /// Only what is missing, from `--fix`. Its name has a hash of its rules, so a later fix does not overwrite it.
     Addition,
 }
 
+/// Builds the objects that give `identity` the permissions in `grants`.
+///
+/// Each namespace gets a Role and a RoleBinding, and the cluster a ClusterRole and a ClusterRoleBinding. A permission
+/// that is granted cluster-wide is left out of the Roles, and a Role with no rule left is skipped.
 pub fn manifests(
     grants: &BTreeMap<Target, BTreeSet<&Permission>>,
     identity: &Identity,
     purpose: Purpose,
-) -> Vec<Manifest> {
-    let (subject, holder) = match identity.account() {
+) -> Vec<GeneratedObject> {
+    let (subject, name_prefix) = match identity.account() {
         Some((namespace, name)) => {
             (json!({"kind": "ServiceAccount", "name": name, "namespace": namespace}), format!("{namespace}-{name}"))
         }
@@ -51,21 +56,21 @@ pub fn manifests(
     };
     let mut manifests = Vec::new();
     for (target, permissions) in grants {
-        let cluster_wide = grants.get(&Target::Cluster).filter(|_| *target != Target::Cluster);
-        let rules =
-            rules(permissions.iter().copied().filter(|wanted| cluster_wide.is_none_or(|all| !all.contains(wanted))));
+        let granted_cluster_wide = if *target == Target::Cluster { None } else { grants.get(&Target::Cluster) };
+        let is_redundant = |permission: &Permission| granted_cluster_wide.is_some_and(|all| all.contains(permission));
+        let rules = policy_rules(permissions.iter().copied().filter(|permission| !is_redundant(permission)));
         if rules.is_empty() {
             continue;
         }
         let name = match purpose {
-            Purpose::Whole => format!("{holder}-least-privilege"),
-            Purpose::Addition => format!("{holder}-fix-{:08x}", fingerprint(&json!(rules).to_string())),
+            Purpose::Whole => format!("{name_prefix}-least-privilege"),
+            Purpose::Addition => format!("{name_prefix}-fix-{:08x}", short_hash(&json!(rules).to_string())),
         };
         let (role, metadata) = match target.namespace() {
             Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
             None => ("ClusterRole", json!({"name": name})),
         };
-        let manifest = |kind, rules, role_ref, subjects| Manifest {
+        let manifest = |kind, rules, role_ref, subjects| GeneratedObject {
             api_version: format!("{GROUP}/v1"),
             kind,
             metadata: metadata.clone(),
@@ -80,8 +85,9 @@ pub fn manifests(
     manifests
 }
 
-/// Resources of one group with the same verbs share a rule.
-fn rules<'a>(permissions: impl Iterator<Item = &'a Permission>) -> Vec<PolicyRule> {
+/// Packs permissions into rules. It collects the verbs of each resource, then merges the resources that have the same
+/// group, object name and verbs.
+fn policy_rules<'a>(permissions: impl Iterator<Item = &'a Permission>) -> Vec<PolicyRule> {
     let mut verbs = BTreeMap::<_, BTreeSet<_>>::new();
     for permission in permissions {
         let key = (permission.is_url(), &permission.group, &permission.name, permission.rule_resource());
@@ -94,7 +100,7 @@ fn rules<'a>(permissions: impl Iterator<Item = &'a Permission>) -> Vec<PolicyRul
     let mut rules = Vec::new();
     for ((is_url, group, name, verbs), resources) in resources {
         let verbs = verbs.into_iter().map(|(_, verb)| verb.to_owned()).collect();
-        let resource_names = (!name.is_empty()).then(|| name.clone()).into_iter().collect();
+        let resource_names = if name.is_empty() { Vec::new() } else { vec![name.clone()] };
         rules.push(if is_url {
             PolicyRule { urls: resources, verbs, ..PolicyRule::default() }
         } else {
@@ -104,8 +110,8 @@ fn rules<'a>(permissions: impl Iterator<Item = &'a Permission>) -> Vec<PolicyRul
     rules
 }
 
-/// A change of hash with the toolchain costs no more than a second Role.
-fn fingerprint(text: &str) -> u64 {
+/// A 32-bit hash for a Role's name. It may change with the Rust version, which at worst creates a second Role.
+fn short_hash(text: &str) -> u64 {
     use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
     BuildHasherDefault::<DefaultHasher>::default().hash_one(text) >> 32
 }

@@ -1,4 +1,4 @@
-//! What must hold: from flags, profiles and manifests to a [`Plan`](plan::Plan) of concrete checks.
+//! What to check: turns flags, profiles and manifests into a [`Plan`](plan::Plan) of concrete checks.
 
 pub mod api_resources;
 pub mod grants;

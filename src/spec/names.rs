@@ -1,13 +1,13 @@
-//! Names as users type them, parsed into types that cannot be wrong.
+//! Validated types for the names that users write: namespaces, verbs, resources and versions.
 
 use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-/// Parses while the YAML reader still stands on the value, so that an error carries its line.
-fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(deserializer: D) -> Result<T, D::Error> {
-    struct Text<T>(std::marker::PhantomData<T>);
-    impl<T: FromStr<Err = String>> de::Visitor<'_> for Text<T> {
+/// Deserializes a string through `FromStr`. It parses inside the visitor, so that an error has the value's line number.
+fn deserialize_from_str<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(deserializer: D) -> Result<T, D::Error> {
+    struct FromStrVisitor<T>(std::marker::PhantomData<T>);
+    impl<T: FromStr<Err = String>> de::Visitor<'_> for FromStrVisitor<T> {
         type Value = T;
         fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
             f.write_str("text")
@@ -16,24 +16,26 @@ fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(deserializer: D) 
             text.parse().map_err(E::custom)
         }
     }
-    deserializer.deserialize_string(Text(std::marker::PhantomData))
+    deserializer.deserialize_string(FromStrVisitor(std::marker::PhantomData))
 }
 
 macro_rules! deserialize_by_parsing {
     ($($name:ty),*) => {$(
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                parsed(deserializer)
+                deserialize_from_str(deserializer)
             }
         }
     )*};
 }
 deserialize_by_parsing!(Namespace, Verb, ResourceName, Version);
 
+/// A valid namespace name. It is cheap to clone, and safe in a URL.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Namespace(Arc<str>);
 
 impl Namespace {
+    /// The name as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -57,7 +59,7 @@ impl fmt::Display for Namespace {
     }
 }
 
-/// The name of a ServiceAccount or a Lease.
+/// Validates the name of an object such as a ServiceAccount or a Lease, which must be a DNS subdomain.
 pub fn object_name(text: &str) -> Result<String, String> {
     let is_label = |label: &str| {
         let allowed = label.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'));
@@ -69,14 +71,17 @@ pub fn object_name(text: &str) -> Result<String, String> {
         .ok_or_else(|| format!("{text:?} is not a valid name: use lower-case letters, digits, dashes and dots"))
 }
 
-/// Where a question is asked.
+/// Where a permission is checked or a resource is watched.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Target {
+    /// Cluster-wide.
     Cluster,
+    /// In one namespace.
     In(Namespace),
 }
 
 impl Target {
+    /// The namespace, or `None` for the whole cluster.
     pub fn namespace(&self) -> Option<&Namespace> {
         match self {
             Self::Cluster => None,
@@ -84,20 +89,23 @@ impl Target {
         }
     }
 
-    /// As the API spells it: empty for the whole cluster.
+    /// The namespace as the API takes it: empty for the whole cluster.
     pub fn as_str(&self) -> &str {
         self.namespace().map_or("", Namespace::as_str)
     }
 }
 
-/// Where the operator works.
+/// The namespaces that the operator watches.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WatchedNamespaces {
+    /// Every namespace, through cluster-wide requests.
     All,
+    /// Only these.
     Named(BTreeSet<Namespace>),
 }
 
 impl WatchedNamespaces {
+    /// One target for each named namespace, or the cluster alone.
     pub fn targets(&self) -> BTreeSet<Target> {
         match self {
             Self::All => [Target::Cluster].into(),
@@ -105,6 +113,7 @@ impl WatchedNamespaces {
         }
     }
 
+    /// Whether the operator watches `namespace`.
     pub fn contains(&self, namespace: &Namespace) -> bool {
         match self {
             Self::All => true,
@@ -116,9 +125,10 @@ impl WatchedNamespaces {
 /// The verbs of the API's own requests, in the order that reports use.
 pub const REQUEST_VERBS: [&str; 8] =
     ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"];
+/// The verbs that exist only for authorization, and the wildcard.
 const OTHER_VERBS: [&str; 9] = ["approve", "attest", "bind", "escalate", "impersonate", "proxy", "sign", "use", "*"];
 
-/// Parsing takes only known verbs, since a typo would read as a denial. Manifests may grant any.
+/// An RBAC verb. Parsing accepts only known verbs, since a typo would look like a denial. Manifests may grant any.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Verb(pub String);
 
@@ -136,12 +146,14 @@ impl FromStr for Verb {
     }
 }
 
-/// `RESOURCE[.GROUP][/SUBRESOURCE]`, before discovery has said what it means.
+/// A resource as written, `RESOURCE[.GROUP][/SUBRESOURCE]`, not yet resolved through discovery.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ResourceName {
+    /// A plural, singular, kind or short name, or `*`. From a manifest, it may be a non-resource URL.
     pub name: String,
-    /// `None` leaves the choice to discovery; the core group is the empty string.
+    /// The API group, where the core group is the empty string. `None` leaves the choice to discovery.
     pub group: Option<String>,
+    /// The subresource; empty for the resource itself.
     pub subresource: String,
 }
 
@@ -169,7 +181,7 @@ impl FromStr for ResourceName {
     }
 }
 
-/// An operator's minor release; a patch level or suffix is accepted and ignored.
+/// An operator's major and minor version. Parsing accepts and ignores a patch level or a suffix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u32, pub u32);
 

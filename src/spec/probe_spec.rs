@@ -14,16 +14,22 @@ use super::{
     settings::{ParsedConfig, Settings},
 };
 
+/// The combined flags, profiles and manifests.
 #[derive(Clone, Debug, Default)]
 pub struct ProbeSpec {
+    /// The built-in profile, `--config`, `--require` and `--watch`, merged.
     pub profile: Profile,
+    /// The roles and bindings from `--rbac`.
     pub manifests: Manifests,
-    /// From `-n` or `-A`; it beats every other source.
+    /// The namespaces from `-n` or `-A`, which override every other source.
     pub scope: Option<WatchedNamespaces>,
+    /// The operator's version, if it is known.
     pub version: Option<Version>,
+    /// The operator's namespace, if it was given, as by `--operator-namespace` or the account in `--as`.
     pub own_namespace: Option<Namespace>,
     /// The namespace of the pod or of the kubeconfig context.
     pub home: Option<Namespace>,
+    /// The URL from `--operator-health`.
     pub health_url: Option<String>,
 }
 
@@ -33,30 +39,38 @@ impl ProbeSpec {
         self.own_namespace.clone().or(self.home.clone())
     }
 
-    /// Flags beat the operator's configuration, which beats the profile.
+    /// Combines the operator's configuration with the flags and the profile into the effective settings.
+    ///
+    /// For each setting, a flag overrides the configuration, which overrides the profile. The `leader-election` switch
+    /// defaults to whether there is a Lease. If `-n` leaves out namespaces that the configuration has, the result is
+    /// marked `partly_unchecked`.
     pub fn settle(&self, parsed: ParsedConfig) -> ParsedConfig {
-        let read = parsed.settings;
+        let configured = parsed.settings;
         let profile = &self.profile;
         let listed = (!profile.namespaces.is_empty()).then(|| WatchedNamespaces::Named(profile.namespaces.clone()));
-        let lease = read.lease.or(profile.operator.lease.clone());
+        let lease = configured.lease.or(profile.operator.lease.clone());
         let mut switches = profile.switches.clone();
         switches.insert(LEADER_ELECTION.into(), lease.is_some());
-        switches.extend(read.switches);
-        let partly_unchecked = self.scope.as_ref().zip(read.scope.as_ref()).is_some_and(|(flag, config)| {
+        switches.extend(configured.switches);
+        let partly_unchecked = self.scope.as_ref().zip(configured.scope.as_ref()).is_some_and(|(flag, config)| {
             *flag != WatchedNamespaces::All && !config.targets().is_subset(&flag.targets())
         });
         let settings = Settings {
-            scope: self.scope.clone().or(read.scope).or(listed),
-            health_url: self.health_url.clone().or(read.health_url).or(profile.operator.health.clone()),
+            scope: self.scope.clone().or(configured.scope).or(listed),
+            health_url: self.health_url.clone().or(configured.health_url).or(profile.operator.health.clone()),
             lease,
             switches,
             partly_unchecked,
-            ..read
+            ..configured
         };
         ParsedConfig { settings, ..parsed }
     }
 
-    /// `settings` come from [`Self::settle`].
+    /// Makes the plan for `identity`. `settings` must come from [`Self::settle`].
+    ///
+    /// It first works out the operator's namespace and the watched ones. Those come from the settings, else from the
+    /// manifests, else they are the current namespace. It then collects the profile's requirements whose switches are
+    /// on, the rules that the manifests grant, and the read of the Lease, and has the planner expand them.
     pub fn plan(&self, settings: &Settings, identity: &Identity, api_resources: &ApiResources) -> Result<Plan> {
         let account_namespace = identity.account().and_then(|(namespace, _)| namespace.parse::<Namespace>().ok());
         let home = self.home.clone().or(account_namespace.clone());
@@ -75,11 +89,11 @@ impl ProbeSpec {
 
         let switched_on = |entry: &&Requirement| settings.has(&entry.when);
         let entries = self.profile.requirements.iter().filter(switched_on).cloned().chain(granted.requirements);
-        let entries = entries.chain(self.lease_reading(settings));
+        let entries = entries.chain(self.lease_read_requirement(settings));
         let entries = entries.map(|entry| Requirement { startup: entry.is_needed_to_start(), ..entry });
         let plan = Planner { api_resources, settings, versions: self.candidate_versions(), scope, operator_namespace }
             .plan(entries)?;
-        Ok(Plan { unseen_roles: granted.unseen, ..plan })
+        Ok(Plan { unseen_roles: granted.undefined_roles, ..plan })
     }
 
     /// The versions that may be running; empty for a profile that has none.
@@ -88,23 +102,25 @@ impl ProbeSpec {
         if let Some(version) = self.version {
             return [version.min(known.newest)].into();
         }
-        // Requirements change only at the edges of their ranges, so those stand for all.
-        let edges = self.profile.requirements.iter().flat_map(|entry| [entry.since, entry.until]).flatten();
-        edges.chain([known.oldest, known.newest]).collect()
+        // Requirements change only at `since` and `until`, so those versions represent all the others.
+        let range_ends = self.profile.requirements.iter().flat_map(|entry| [entry.since, entry.until]).flatten();
+        range_ends.chain([known.oldest, known.newest]).collect()
     }
 
-    /// Telling who leads takes `get` on the Lease, which every operator that elects a leader has.
-    fn lease_reading(&self, settings: &Settings) -> Option<Requirement> {
+    /// The requirement to `get` the Lease, unless leader election is off or the profile already has it.
+    ///
+    /// The sidecar reads the Lease to see who leads. Every operator that elects a leader has this permission.
+    fn lease_read_requirement(&self, settings: &Settings) -> Option<Requirement> {
         let entry: Requirement = "get:leases.coordination.k8s.io".parse().ok()?;
         let lease = settings.lease.clone()?;
-        // Only an entry that demands as much can take its place.
+        // A profile entry makes this one redundant only if it is at least as strict.
         let covers_it = |other: &Requirement| {
             let same_check = other.resources == entry.resources
                 && other.verbs.contains(&entry.verbs[0])
                 && (other.names.is_empty() || other.names.iter().any(|name| name == LEASE_NAME || *name == lease));
-            let same_place = other.scope == RequirementScope::Own && other.namespaces.is_empty();
+            let same_namespace = other.scope == RequirementScope::Own && other.namespaces.is_empty();
             let always = settings.has(&other.when) && other.versions().is_none() && other.provided.is_none();
-            same_check && same_place && always && other.level == Level::Required && other.is_needed_to_start()
+            same_check && same_namespace && always && other.level == Level::Required && other.is_needed_to_start()
         };
         if self.profile.requirements.iter().any(covers_it) {
             return None;

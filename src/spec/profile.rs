@@ -13,128 +13,172 @@ use crate::{http_client, input::Source, text::one_line};
 
 /// A switch that is on whenever the operator elects a leader.
 pub const LEADER_ELECTION: &str = "leader-election";
-/// Stands for the name of the operator's Lease in `names`.
+/// The placeholder in `names` for the name of the operator's Lease.
 pub const LEASE_NAME: &str = "$lease";
 
+/// What an operator needs, as a YAML profile describes it.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Profile {
+    /// The namespaces to check, unless a flag or the operator's configuration names some.
     pub namespaces: BTreeSet<Namespace>,
+    /// Whether every namespace must work, or only one.
     pub namespace_policy: Option<NamespacePolicy>,
+    /// The operator versions that the profile covers.
     pub versions: Option<Versions>,
+    /// The features that `when` may name, and whether each is on by default.
     pub switches: BTreeMap<String, bool>,
-    pub operator: Operator,
+    /// The operator's ServiceAccount, health URL and Lease.
+    pub operator: OperatorSection,
+    /// The permissions that it needs. After parsing, this includes the watches.
     pub requirements: Vec<Requirement>,
-    watches: Vec<Watch>,
+    /// The `watches` as written. [`Self::parse`] moves them into `requirements`.
+    watches: Vec<WatchEntry>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+/// How many of the watched namespaces must work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum NamespacePolicy {
+    /// A problem in any namespace is an error.
     #[default]
     All,
+    /// A problem in some namespaces is a warning, as long as one namespace works.
     Any,
 }
 
+/// The range of operator versions that a profile covers.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Versions {
+    /// The oldest supported version. An older one is refused.
     pub oldest: Version,
+    /// The newest known version. A newer one is treated as this one.
     pub newest: Version,
 }
 
+/// The `operator` section of a profile.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct Operator {
+pub struct OperatorSection {
+    /// The ServiceAccount that `gen-rbac` binds by default.
     pub service_account: Option<String>,
+    /// The URL of the operator's health endpoint.
     pub health: Option<String>,
+    /// The name of its Lease. Setting it turns on leader election.
     pub lease: Option<String>,
 }
 
-/// What the lack of a permission amounts to.
+/// How serious it is if a permission is missing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     /// Shown in the matrix, and never a finding.
     Extra,
+    /// A warning.
     Optional,
+    /// An error.
     #[default]
     Required,
 }
 
+/// Where a requirement applies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RequirementScope {
+    /// In every watched namespace.
     #[default]
     Watched,
+    /// In the operator's own namespace.
     Own,
+    /// Cluster-wide.
     Cluster,
 }
 
+/// Permissions that the operator needs: every verb on every resource. It comes from a profile, a flag or a manifest.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Requirement {
+    /// The verbs needed.
     pub verbs: Vec<Verb>,
+    /// The resources that they are needed on.
     pub resources: Vec<ResourceName>,
+    /// Limits it to objects with these names, like `resourceNames` in a rule.
     pub names: Vec<String>,
+    /// Where it applies.
     pub scope: RequirementScope,
     /// Fixed namespaces, in place of `scope`.
     pub namespaces: BTreeSet<Namespace>,
+    /// How serious it is if it is missing.
     pub level: Level,
     /// What the profile says about [`Self::startup`], if anything.
     #[serde(rename = "startup")]
     pub stated_startup: Option<bool>,
-    /// The operator may not start without it. Set when a plan is made.
+    /// Whether the operator may fail to start without it. It is set when a plan is made.
     #[serde(skip)]
     pub startup: bool,
+    /// The first operator version that needs it.
     pub since: Option<Version>,
+    /// The last operator version that needs it.
     pub until: Option<Version>,
-    /// The operator looks through its own rules for one that holds all of these verbs.
+    /// Whether a single RBAC rule must hold all the verbs, because the operator inspects its own rules for one.
     pub in_one_rule: bool,
     /// Switches that must all be on.
     pub when: Vec<String>,
-    /// Entries with the same label do one job in different versions.
+    /// A label shared by requirements that are alternatives, each for different operator versions.
     pub either: Option<String>,
-    /// The operator tries this at start, and turns on the named feature if it works.
+    /// The name of a feature that the operator turns on at start if it has this permission.
     pub decides: Option<String>,
-    /// Counts only while the named feature would be turned on.
+    /// The name of a feature from `decides`. The requirement applies only while that feature would be on.
     pub provided: Option<String>,
+    /// What the operator uses it for. Findings show this.
     pub why: String,
+    /// What breaks without it. Findings show this.
     pub without: String,
+    /// Where it came from.
     #[serde(skip)]
     pub origin: Origin,
 }
 
+/// Where a requirement came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Origin {
+    /// `--require`, or the `requirements` of a profile.
     #[default]
     Typed,
-    /// A rule of a manifest: names are exact, and it may grant what the cluster does not serve.
+    /// A rule of a manifest. Its names are exact, and it may grant what the cluster does not serve.
     Granted {
+        /// Whether the rule is granted cluster-wide, not in a namespace.
         cluster_wide: bool,
     },
+    /// `--watch`, or the `watches` of a profile.
     Watch(WatchSpec),
 }
 
-/// What a watch does beyond staying open.
+/// Which objects a watch selects, and how to tell that the operator has reconciled one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct WatchSpec {
+    /// The watch's label selector.
     pub selector: Option<String>,
+    /// What the operator writes on a new object. `None` turns off stall detection.
     pub mark: Option<ReconcileMarker>,
-    /// Switches that must be on for the operator to leave its mark.
+    /// Switches that must be on for the operator to write `mark`.
     pub marked_when: Vec<String>,
 }
 
-/// The first trace that the operator leaves on an object that it has seen.
+/// The first thing that the operator writes on a new object, which shows that it has seen it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ReconcileMarker {
+    /// It adds this finalizer.
     Finalizer(String),
+    /// It writes a status.
     Status,
 }
 
+/// One entry under `watches` in a profile. It is converted to a [`Requirement`].
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Watch {
+struct WatchEntry {
     resource: ResourceName,
     label_selector: Option<String>,
     finalizer: Option<String>,
@@ -158,13 +202,13 @@ struct Watch {
     without: String,
 }
 
-impl From<Watch> for Requirement {
-    fn from(watch: Watch) -> Self {
-        let Watch { scope, level, since, until, when, provided, why, without, .. } = watch;
+impl From<WatchEntry> for Requirement {
+    fn from(watch: WatchEntry) -> Self {
+        let WatchEntry { scope, level, since, until, when, provided, why, without, .. } = watch;
         let mark =
             watch.finalizer.map(ReconcileMarker::Finalizer).or(watch.writes_status.then_some(ReconcileMarker::Status));
-        let follow = WatchSpec { selector: watch.label_selector, mark, marked_when: watch.reconciled_when };
-        let origin = Origin::Watch(follow);
+        let watch_spec = WatchSpec { selector: watch.label_selector, mark, marked_when: watch.reconciled_when };
+        let origin = Origin::Watch(watch_spec);
         Self {
             scope,
             level,
@@ -182,6 +226,7 @@ impl From<Watch> for Requirement {
 }
 
 impl Requirement {
+    /// The requirement to list and watch `resource`.
     pub fn watch(resource: ResourceName) -> Self {
         Self {
             verbs: vec![Verb("list".into()), Verb("watch".into())],
@@ -191,17 +236,19 @@ impl Requirement {
         }
     }
 
-    /// What is required counts as needed to start, unless the entry itself says otherwise.
-    /// No other entry has a say, so adding one never makes a restart safer.
+    /// Whether the operator needs this to start: the entry's `startup` key, or else whether it is required.
+    ///
+    /// It depends on no other entry, so adding an entry can never make a restart look safer.
     pub fn is_needed_to_start(&self) -> bool {
         self.stated_startup.unwrap_or(self.level == Level::Required)
     }
 
+    /// Whether `version` is within `since` and `until`.
     pub fn applies_to(&self, version: Version) -> bool {
         self.since.is_none_or(|since| since <= version) && self.until.is_none_or(|until| version <= until)
     }
 
-    /// `1.14 and later`, for an entry that only some versions need.
+    /// The version range in words, such as `1.14 and later`. `None` if every version needs it.
     pub fn versions(&self) -> Option<String> {
         match (self.since, self.until) {
             (None, None) => None,
@@ -212,7 +259,7 @@ impl Requirement {
     }
 }
 
-/// `VERBS:RESOURCE[.GROUP][/SUBRESOURCE]`
+/// Parses `VERBS:RESOURCE[.GROUP][/SUBRESOURCE]`, the value of `--require`.
 impl FromStr for Requirement {
     type Err = String;
 
@@ -227,6 +274,7 @@ impl FromStr for Requirement {
 }
 
 impl Profile {
+    /// Parses a profile, and converts its watches to requirements. Call [`Self::validate`] after any merging.
     pub fn parse(source: &Source) -> Result<Self> {
         let mut profile: Self = source.document()?;
         for (index, entry) in profile.requirements.iter().enumerate() {
@@ -243,7 +291,7 @@ impl Profile {
         Ok(profile)
     }
 
-    /// Adds `other`, whose single values win.
+    /// Merges `other` into this profile. Lists are joined, and for a single value `other` wins.
     pub fn merge(&mut self, other: Self) {
         self.namespaces.extend(other.namespaces);
         self.namespace_policy = other.namespace_policy.or(self.namespace_policy);
@@ -255,6 +303,7 @@ impl Profile {
         self.requirements.extend(other.requirements);
     }
 
+    /// Fails if `version` is older than the profile supports.
     pub fn ensure_knows(&self, version: Option<Version>) -> Result<()> {
         if let Some((version, known)) = version.zip(self.versions) {
             ensure!(version >= known.oldest, "operator {version} is older than the profile's oldest, {}", known.oldest);
@@ -262,7 +311,8 @@ impl Profile {
         Ok(())
     }
 
-    /// Refuses what would otherwise leave an entry silently unchecked.
+    /// Checks names, selectors and references between entries. A mistake in those would silently leave an entry
+    /// unchecked.
     pub fn validate(&self) -> Result<()> {
         self.operator.health.as_deref().map(http_client::url).transpose().context("operator.health")?;
         for name in [&self.operator.lease, &self.operator.service_account].into_iter().flatten() {
@@ -270,10 +320,10 @@ impl Profile {
         }
         for entry in &self.requirements {
             let mut switches: Vec<_> = entry.when.iter().collect();
-            if let Origin::Watch(follow) = &entry.origin {
-                switches.extend(&follow.marked_when);
+            if let Origin::Watch(watch_spec) = &entry.origin {
+                switches.extend(&watch_spec.marked_when);
                 entry.resources.iter().try_for_each(ensure_watchable)?;
-                let selector = follow.selector.as_deref().unwrap_or_default();
+                let selector = watch_spec.selector.as_deref().unwrap_or_default();
                 ensure!(super::selector::is_valid(selector), "{selector:?} is not a label selector");
             }
             if let Some(name) =
@@ -291,6 +341,7 @@ impl Profile {
     }
 }
 
+/// Refuses to watch a wildcard, a subresource or Secrets.
 fn ensure_watchable(resource: &ResourceName) -> Result<()> {
     let group = resource.group.as_deref().unwrap_or_default();
     ensure!(resource.name != "*" && group != "*", "a watch names one kind, not a wildcard");

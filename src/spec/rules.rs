@@ -10,38 +10,45 @@ use serde::{Deserialize, Serialize};
 use super::names::{Namespace, REQUEST_VERBS};
 use crate::{input::nullable, text::escaped};
 
-/// One question for the authorizer. A `resource` that starts with `/` is a non-resource URL.
+/// One verb on one resource, as an access review checks it.
 ///
-/// A manifest may put any text in the fields. They are asked as written, and escaped wherever they are described.
+/// A manifest may put any text in the fields. They are sent as written, and escaped wherever they are printed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Permission {
+    /// The API group; empty for the core group.
     pub group: String,
+    /// The resource's plural, or a non-resource URL if it starts with `/`.
     pub resource: String,
+    /// The subresource; empty for the resource itself.
     pub subresource: String,
+    /// The name of one object; empty for all objects.
     pub name: String,
+    /// The verb, such as `list`.
     pub verb: String,
 }
 
 impl Permission {
+    /// A permission on all objects of a resource, with no subresource.
     pub fn new(verb: &str, group: &str, resource: &str) -> Self {
         Self { verb: verb.into(), group: group.into(), resource: resource.into(), ..Self::default() }
     }
 
+    /// Whether it is for a non-resource URL, such as `/metrics`.
     pub fn is_url(&self) -> bool {
         self.resource.starts_with('/')
     }
 
-    /// `deployments.apps`
+    /// The resource with its group, for printing: `deployments.apps`.
     pub fn kind(&self) -> String {
         escaped(joined(&self.resource, ".", &self.group))
     }
 
-    /// `deployments.apps/scale`, or `leases.coordination.k8s.io named lock`
+    /// Everything but the verb, for printing: `deployments.apps/scale`, or `leases.coordination.k8s.io named lock`.
     pub fn object(&self) -> String {
         escaped(joined(&joined(&self.kind(), "/", &self.subresource), " named ", &self.name))
     }
 
-    /// `deployments/scale`, as a rule spells it.
+    /// The resource as an RBAC rule writes it: `deployments/scale`.
     pub fn rule_resource(&self) -> String {
         joined(&self.resource, "/", &self.subresource)
     }
@@ -53,11 +60,12 @@ impl fmt::Display for Permission {
     }
 }
 
+/// Joins `head` and `tail` with `separator`, or returns `head` alone if `tail` is empty.
 pub fn joined(head: &str, separator: &str, tail: &str) -> String {
     if tail.is_empty() { head.to_owned() } else { format!("{head}{separator}{tail}") }
 }
 
-/// Sorts verbs as people read them: `get` first, unusual ones last.
+/// A sort key that puts verbs in the usual order: `get` first, unusual ones last.
 pub fn verb_rank(verb: &str) -> (usize, &str) {
     (REQUEST_VERBS.iter().position(|known| *known == verb).unwrap_or(usize::MAX), verb)
 }
@@ -75,17 +83,23 @@ pub fn phrases<'a>(permissions: impl IntoIterator<Item = &'a Permission>) -> Vec
     in_order.into_values().map(|(object, verbs)| format!("{} {object}", escaped(verb_list(verbs)))).collect()
 }
 
+/// One rule of a Role or a ClusterRole.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PolicyRule {
+    /// The API groups that it covers.
     #[serde(deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
     pub api_groups: Vec<String>,
+    /// The resources that it covers, each with any subresource.
     #[serde(deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
     pub resources: Vec<String>,
+    /// The objects that it is limited to; empty for all.
     #[serde(deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
     pub resource_names: Vec<String>,
+    /// The non-resource URLs that it covers.
     #[serde(rename = "nonResourceURLs", deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
     pub urls: Vec<String>,
+    /// The verbs that it allows.
     #[serde(deserialize_with = "nullable")]
     pub verbs: Vec<String>,
 }
@@ -111,21 +125,24 @@ impl PolicyRule {
     }
 }
 
-/// What one rules review listed.
+/// The result of a SelfSubjectRulesReview.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rules {
+    /// The rules that apply to the caller in the namespace.
     pub rules: Vec<PolicyRule>,
-    /// False behind a webhook authorizer, which can grant and refuse without listing anything.
+    /// Whether the list is complete. It is not with a webhook authorizer, which can allow and deny without listing
+    /// rules.
     pub complete: bool,
 }
 
 impl Rules {
+    /// Whether any rule allows `asked`.
     pub fn grant(&self, asked: &Permission) -> bool {
         self.rules.iter().any(|rule| rule.grants(asked))
     }
 
-    /// Whether a single rule holds the verbs of all that is `asked`, and names the group and the resource outright.
-    /// That is how older versions of the Java Operator SDK look for their rights on a Lease.
+    /// Whether a single rule has all the verbs of `asked`, and names the group and the resource without a wildcard.
+    /// Older versions of the Java Operator SDK check their Lease permissions this way.
     pub fn hold_in_one_rule(&self, asked: &[&Permission]) -> bool {
         let holds = |rule: &PolicyRule, asked: &Permission| {
             rule.api_groups.contains(&asked.group)
@@ -141,14 +158,17 @@ pub fn account_of(user: &str) -> Option<(&str, &str)> {
     user.strip_prefix("system:serviceaccount:")?.split_once(':')
 }
 
-/// Who the API server says we are.
+/// A user and its groups, as the API server authenticates them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Identity {
+    /// The user name, such as `system:serviceaccount:flink:operator`.
     pub user: String,
+    /// The groups that the user is in.
     pub groups: Vec<String>,
 }
 
 impl Identity {
+    /// The identity of a ServiceAccount, with the groups that every ServiceAccount has.
     pub fn of_account(namespace: &Namespace, name: &str) -> Self {
         let groups = ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{namespace}")];
         Self { user: format!("system:serviceaccount:{namespace}:{name}"), groups: groups.map(Into::into).into() }
@@ -159,7 +179,10 @@ impl Identity {
         account_of(&self.user)
     }
 
-    /// An account with no namespace is in its binding's. Where that is unknown too, the name decides.
+    /// Whether a binding's `subject` refers to this identity.
+    ///
+    /// A ServiceAccount subject with no namespace is in the binding's. If that is unknown too, only the name is
+    /// compared.
     pub fn is(&self, subject: &Subject, binding_namespace: Option<&str>) -> bool {
         match subject.kind.as_str() {
             "User" => subject.name == self.user,
@@ -173,19 +196,26 @@ impl Identity {
     }
 }
 
+/// One entry in the `subjects` of a binding.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Subject {
+    /// `User`, `Group` or `ServiceAccount`.
     pub kind: String,
+    /// The name of the user, group or ServiceAccount.
     pub name: String,
+    /// The ServiceAccount's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
 }
 
+/// The role that a binding refers to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub struct RoleRef {
+    /// `Role` or `ClusterRole`.
     pub kind: String,
+    /// The role's name.
     pub name: String,
 }
 

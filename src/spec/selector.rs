@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-/// Matches the labels that meet all of its terms.
+/// A label selector. It matches the labels that meet all of its terms.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selector(Vec<Term>);
 
@@ -22,12 +22,13 @@ enum Condition {
     GreaterThan(i64),
 }
 
-/// Whether the API server would take it.
+/// Whether the API server would accept `selector`.
 pub fn is_valid(selector: &str) -> bool {
     Selector::parse(selector).is_some()
 }
 
 impl Selector {
+    /// Parses a selector as `kubectl -l` takes it, or returns `None` if it is invalid. An empty one matches everything.
     pub fn parse(text: &str) -> Option<Self> {
         if text.trim().is_empty() {
             return Some(Self::default());
@@ -40,6 +41,7 @@ impl Selector {
         text.split(ends_a_term).map(Term::parse).collect::<Option<_>>().map(Self)
     }
 
+    /// Whether an object with these labels is selected.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.0.iter().all(|term| term.condition.accepts(labels.get(&term.key)))
     }
@@ -76,7 +78,7 @@ impl Term {
 }
 
 impl Condition {
-    /// `value` is `None` for a label that is not set.
+    /// Whether a label's value meets the condition. `value` is `None` if the label is not set.
     fn accepts(&self, value: Option<&String>) -> bool {
         let number = || value.and_then(|value| value.parse::<i64>().ok());
         match self {

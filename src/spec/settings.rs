@@ -4,52 +4,59 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::names::WatchedNamespaces;
 
+/// The operator's settings that affect what is checked.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
+    /// The namespaces that it watches, if they are known.
     pub scope: Option<WatchedNamespaces>,
-    /// Limits the objects that the operator reconciles.
+    /// The label selector that limits which objects it reconciles.
     pub selector: Option<String>,
     /// The name of the Lease, when leader election is on.
     pub lease: Option<String>,
+    /// How long the Lease is valid after a renewal.
     pub lease_duration: Option<Duration>,
+    /// The URL of its health endpoint, if it has one.
     pub health_url: Option<String>,
-    /// Overrides the profile's switches of the same name.
+    /// Which of its features are on. These override the profile's switches of the same name.
     pub switches: BTreeMap<String, bool>,
     /// How often a running operator reads its configuration again; `None` if it never does.
     pub reloads_every: Option<Duration>,
-    /// A change of scope takes effect at the next reload.
+    /// Whether a change of `scope` takes effect at the next reload, with no restart.
     pub dynamic_scope: bool,
-    /// The operator starts although it cannot list in some namespaces.
+    /// Whether it starts even if it cannot list in some namespaces.
     pub starts_partially: bool,
-    /// A flag has narrowed `scope`, so the operator also works where we do not look.
+    /// Whether a flag has narrowed `scope`, so that the operator also watches namespaces that are not checked.
     pub partly_unchecked: bool,
 }
 
 impl Settings {
+    /// Whether all of `switches` are on.
     pub fn has(&self, switches: &[String]) -> bool {
         switches.iter().all(|switch| self.switches.get(switch) == Some(&true))
     }
 }
 
-/// One look at the configuration.
+/// The result of reading the operator's configuration once.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ParsedConfig {
-    /// As near as can be to what the operator makes of it, faults included.
+    /// The settings as the operator would read them, even where that is not what the author meant.
     pub settings: Settings,
+    /// The mistakes in the configuration.
     pub faults: Vec<ConfigError>,
-    /// The operator refuses the file whole, so `settings` hold nothing from it.
+    /// Whether the operator rejects the whole file. `settings` then hold nothing from it.
     pub is_refused: bool,
-    /// Changes when the files do, also in keys that `settings` leave out.
+    /// A hash of the files. It also changes with keys that `settings` leave out.
     pub fingerprint: u64,
 }
 
 /// Something that the operator will refuse or misread.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
-    /// Where it is, and what the operator will do.
+    /// Where the mistake is, and what the operator will do.
     pub summary: String,
+    /// How to correct it.
     pub fix: String,
 }
 
-/// Fails when the configuration cannot be read at all.
+/// A function that reads the operator's current configuration. It fails only if that cannot be read at all.
 pub type ReadConfig = Box<dyn Fn() -> anyhow::Result<ParsedConfig> + Send>;

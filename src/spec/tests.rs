@@ -1,4 +1,4 @@
-//! Properties of the parsers that we wrote.
+//! Property tests of the parsers for names, profiles and manifests.
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -25,10 +25,10 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn a_requirement_reads_back_as_written_in_any_case(wanted in permission(), shout: bool) {
+    fn a_requirement_reads_back_as_written_in_any_case(wanted in permission(), upper_case: bool) {
         let wanted = Permission { name: String::new(), ..wanted };
         let text = format!(" {} : {}", wanted.verb, wanted.object());
-        let read: Requirement = if shout { text.to_uppercase() } else { text }.parse().unwrap();
+        let read: Requirement = if upper_case { text.to_uppercase() } else { text }.parse().unwrap();
         let group = Some(wanted.group).filter(|group| !group.is_empty());
         prop_assert_eq!(&read.verbs[0].0, &wanted.verb);
         prop_assert_eq!(read.resources, [ResourceName { name: wanted.resource, group, subresource: wanted.subresource }]);
@@ -64,7 +64,7 @@ proptest! {
         text in "(kind: Role|kind: List|items:|rules:|verbs:|watches:|\"kind\":|---|[-:#,\"'\\[\\]{}&*!|>a \t\r\n]|\\PC){0,24}",
     ) {
         let file = source(text);
-        let objects = file.read_objects(|object| Ok(object.parse::<Value>().map(drop)?));
+        let objects = file.read_objects(|object| Ok(object.parse::<Value>()?));
         for error in [objects.err(), Manifests::default().add(&file).err(), Profile::parse(&file).err()].into_iter().flatten() {
             prop_assert!(error.to_string().starts_with("the file"), "{error:#}");
         }
@@ -73,8 +73,9 @@ proptest! {
 
 #[test]
 fn nesting_and_aliases_past_the_limits_are_refused() {
-    let laughs = (1..12).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)));
-    for text in ["- ".repeat(200), format!("a0: &a0 x\n{}", laughs.collect::<String>())] {
+    let nested_aliases =
+        (1..12).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)));
+    for text in ["- ".repeat(200), format!("a0: &a0 x\n{}", nested_aliases.collect::<String>())] {
         let read = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(|| source(text).read_objects(|_| Ok(())));
         let error = format!("{:#}", read.unwrap().join().unwrap().unwrap_err());
         assert!(error.contains("limit") || error.contains("too large or too complex"), "{error}");

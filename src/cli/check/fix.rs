@@ -19,24 +19,24 @@ use crate::{
     state::{State, access::AccessState},
 };
 
-/// So many of the longest names fit in one note.
+/// How many namespaces one line names. Ten of the longest names fit within the length limit of [`print::note`].
 const NAMESPACES_PER_LINE: usize = 10;
 
 /// Prints the manifests, and says on standard error who gets what, and where.
-pub fn print_fix<'a>(passes: impl Iterator<Item = &'a State>, format: Format) -> Result<()> {
+pub fn print_fix<'a>(states: impl Iterator<Item = &'a State>, format: Format) -> Result<()> {
     let mut manifests = Vec::new();
-    for (state, identity) in passes.filter_map(|state| Some((state, state.identity.as_ref()?))) {
+    for (state, identity) in states.filter_map(|state| Some((state, state.identity.as_ref()?))) {
         let missing = grantable(&state.access);
         if missing.is_empty() && state.outage.is_none() {
             print::note(format_args!("{} lacks no permission that a fix would grant", identity.user));
         }
-        announce(&missing, &identity.user);
+        describe_grants(&missing, &identity.user);
         manifests.extend(grants::manifests(&missing, identity, Purpose::Addition));
     }
     print_manifests(&manifests, if format == Format::Json { Syntax::Json } else { Syntax::Yaml })
 }
 
-/// What is missing and may be granted, for each place that has any.
+/// The missing permissions that a fix may grant, by target. Targets with none are left out.
 fn grantable(access: &AccessState) -> BTreeMap<Target, BTreeSet<&Permission>> {
     let mut missing = access.missing();
     let cluster = Target::Cluster;
@@ -49,23 +49,23 @@ fn grantable(access: &AccessState) -> BTreeMap<Target, BTreeSet<&Permission>> {
     missing
 }
 
-/// Namespaces that get the same are named together.
-fn announce(grants: &BTreeMap<Target, BTreeSet<&Permission>>, user: &str) {
+/// Says on standard error what `user` gets. Namespaces that get the same permissions are listed together.
+fn describe_grants(grants: &BTreeMap<Target, BTreeSet<&Permission>>, user: &str) {
     let mut namespaces_by_grant = BTreeMap::<_, Vec<_>>::new();
     for (target, permissions) in grants {
         match target.namespace() {
             Some(namespace) => namespaces_by_grant.entry(permissions).or_default().push(namespace.as_str()),
-            None => announce_one(user, "cluster-wide", permissions),
+            None => describe_grant(user, "cluster-wide", permissions),
         }
     }
     for (permissions, namespaces) in namespaces_by_grant {
-        for some in namespaces.chunks(NAMESPACES_PER_LINE) {
-            announce_one(user, &format!("in {}", some.join(", ")), permissions);
+        for chunk in namespaces.chunks(NAMESPACES_PER_LINE) {
+            describe_grant(user, &format!("in {}", chunk.join(", ")), permissions);
         }
     }
 }
 
-fn announce_one(user: &str, target: &str, permissions: &BTreeSet<&Permission>) {
+fn describe_grant(user: &str, target: &str, permissions: &BTreeSet<&Permission>) {
     print::note(format_args!("this grants {user}, {target}:"));
     for phrase in phrases(permissions.iter().copied()) {
         print::note(format_args!("- {phrase}"));

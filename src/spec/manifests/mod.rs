@@ -20,37 +20,44 @@ use crate::{
 
 const KINDS: [&str; 4] = ["Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"];
 
-/// Any of the four RBAC kinds.
+/// A Role, ClusterRole, RoleBinding or ClusterRoleBinding.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RbacObject {
+    /// Which of the four it is.
     pub kind: String,
-    pub metadata: Metadata,
+    /// Its name and namespace.
+    pub metadata: RbacMetadata,
     #[serde(deserialize_with = "nullable")]
     rules: Vec<PolicyRule>,
     #[serde(deserialize_with = "nullable")]
     subjects: Vec<Subject>,
+    /// The role that a binding refers to; empty for a role.
     pub role_ref: RoleRef,
 }
 
+/// The part of an [`RbacObject`]'s `metadata` that is read.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Metadata {
+pub struct RbacMetadata {
+    /// The object's name.
     #[serde(deserialize_with = "nullable")]
     pub name: String,
     namespace: Option<String>,
 }
 
 impl RbacObject {
+    /// Whether this is a binding with `identity` among its subjects.
     pub fn binds(&self, identity: &Identity) -> bool {
         self.subjects.iter().any(|subject| identity.is(subject, self.metadata.namespace.as_deref()))
     }
 
+    /// The object's namespace, if it has a valid one.
     pub fn namespace(&self) -> Option<Namespace> {
         self.metadata.namespace.as_ref()?.parse().ok()
     }
 
-    /// Where it applies.
+    /// Where the object applies. A namespaced object that names no namespace applies in each of `default_namespaces`.
     fn targets(&self, default_namespaces: &BTreeSet<Namespace>) -> Vec<Target> {
         match self.namespace() {
             Some(namespace) => vec![Target::In(namespace)],
@@ -59,16 +66,14 @@ impl RbacObject {
         }
     }
 
+    /// Parses and validates an object of `kind`. A namespace on a cluster-scoped object is ignored.
     fn parse(value: Value, kind: String) -> Result<Self> {
         let mut object = Self { kind, ..serde_json::from_value(value)? };
         ensure!(!object.metadata.name.is_empty(), "it has no metadata.name");
         object.metadata.namespace.take_if(|name| name.is_empty() || object.kind.starts_with("Cluster"));
-        object
-            .metadata
-            .namespace
-            .iter()
-            .try_for_each(|name| name.parse::<Namespace>().map(drop))
-            .map_err(|e| anyhow!(e))?;
+        if let Some(namespace) = &object.metadata.namespace {
+            namespace.parse::<Namespace>().map_err(|error| anyhow!(error))?;
+        }
         for rule in &object.rules {
             let names_something = !rule.urls.is_empty() || !rule.api_groups.is_empty() && !rule.resources.is_empty();
             ensure!(names_something && !rule.verbs.is_empty(), "a rule needs verbs, apiGroups and resources");
@@ -77,28 +82,32 @@ impl RbacObject {
     }
 }
 
+/// The roles and bindings in all `--rbac` files.
 #[derive(Clone, Debug, Default)]
 pub struct Manifests {
     roles: Vec<RbacObject>,
     bindings: Vec<RbacObject>,
 }
 
-/// What manifests give to one identity.
+/// What the manifests grant to one identity.
 #[derive(Default)]
 pub struct Granted {
+    /// One requirement for each distinct rule.
     pub requirements: Vec<Requirement>,
-    /// Where they say that the operator works.
+    /// The watched namespaces that the grants imply: all, if any rule is granted cluster-wide.
     pub scope: Option<WatchedNamespaces>,
     /// Roles that are bound, but whose rules the manifests do not hold.
-    pub unseen: BTreeSet<String>,
+    pub undefined_roles: BTreeSet<String>,
 }
 
 impl Manifests {
+    /// Whether there is no role and no binding.
     pub fn is_empty(&self) -> bool {
         self.roles.is_empty() && self.bindings.is_empty()
     }
 
-    /// Whether they say where the operator works. Every role does, if only by falling to the account's namespace.
+    /// Whether the manifests determine the namespaces to check. Any role does, since one with no namespace defaults to
+    /// the account's.
     pub fn give_scope(&self) -> bool {
         !self.is_empty()
     }
@@ -121,11 +130,21 @@ impl Manifests {
         })?;
         let has_any = found.iter().any(|objects| !objects.is_empty());
         for object in found.into_iter().flatten() {
-            if object.kind.ends_with("Binding") { &mut self.bindings } else { &mut self.roles }.push(object);
+            if object.kind.ends_with("Binding") {
+                self.bindings.push(object);
+            } else {
+                self.roles.push(object);
+            }
         }
         Ok(has_any)
     }
 
+    /// Turns the rules that are granted to `identity` into requirements, and fails if there are none.
+    ///
+    /// It first pairs each role with the targets where it applies: those of the bindings that name `identity` or, if
+    /// the files have no bindings at all, the role's own. It then groups by rule, so that a rule that is granted in
+    /// many namespaces becomes one requirement.
+    ///
     /// A Role or RoleBinding that names no namespace is taken to be in each of `default_namespaces`.
     pub fn granted_to(&self, identity: &Identity, default_namespaces: &BTreeSet<Namespace>) -> Result<Granted> {
         let roles: BTreeMap<_, _> = self
@@ -134,10 +153,10 @@ impl Manifests {
             .map(|role| ((role.kind.as_str(), role.metadata.name.as_str(), role.namespace()), role))
             .collect();
         let mut granted = Granted::default();
-        let mut uses: Vec<(&RbacObject, Target)> = Vec::new();
+        let mut bound_roles: Vec<(&RbacObject, Target)> = Vec::new();
         if self.bindings.is_empty() {
             for role in &self.roles {
-                uses.extend(role.targets(default_namespaces).into_iter().map(|target| (role, target)));
+                bound_roles.extend(role.targets(default_namespaces).into_iter().map(|target| (role, target)));
             }
         }
         for binding in self.bindings.iter().filter(|binding| binding.binds(identity)) {
@@ -145,19 +164,21 @@ impl Manifests {
             let find = |namespace| roles.get(&(kind.as_str(), name.as_str(), namespace));
             for target in binding.targets(default_namespaces) {
                 match find(target.namespace().cloned()).or_else(|| find(None)).filter(|role| !role.rules.is_empty()) {
-                    Some(role) => uses.push((role, target)),
-                    None => drop(granted.unseen.insert(escaped(format!("{kind} {name}")))),
+                    Some(role) => bound_roles.push((role, target)),
+                    None => {
+                        granted.undefined_roles.insert(escaped(format!("{kind} {name}")));
+                    }
                 }
             }
         }
         // For each rule, and whether it is granted cluster-wide: the namespaces that it is granted in.
         let mut by_rule = BTreeMap::<(&PolicyRule, bool), BTreeSet<Namespace>>::new();
-        for (role, target) in uses {
+        for (role, target) in bound_roles {
             for rule in &role.rules {
                 by_rule.entry((rule, target == Target::Cluster)).or_default().extend(target.namespace().cloned());
             }
         }
-        ensure!(!by_rule.is_empty(), escaped(self.why_nothing(identity, &granted.unseen)));
+        ensure!(!by_rule.is_empty(), escaped(self.explain_no_rules(identity, &granted.undefined_roles)));
 
         let any_cluster_wide = by_rule.keys().any(|(_, cluster_wide)| *cluster_wide);
         let named = by_rule.values().flatten().cloned().collect();
@@ -169,7 +190,8 @@ impl Manifests {
         Ok(granted)
     }
 
-    fn why_nothing(&self, identity: &Identity, unseen: &BTreeSet<String>) -> String {
+    /// The error message for manifests that grant `identity` nothing.
+    fn explain_no_rules(&self, identity: &Identity, undefined_roles: &BTreeSet<String>) -> String {
         let accounts =
             self.bindings.iter().flat_map(|binding| &binding.subjects).map(|subject| match &subject.namespace {
                 Some(namespace) => format!("system:serviceaccount:{namespace}:{}", subject.name),
@@ -177,18 +199,19 @@ impl Manifests {
             });
         let cause = if self.bindings.is_empty() {
             "their roles have no rules".to_owned()
-        } else if unseen.is_empty() {
+        } else if undefined_roles.is_empty() {
             format!(
                 "no binding names it. They name {}; ask as one of them with --as",
                 truncated_list(accounts.collect::<BTreeSet<_>>(), 4)
             )
         } else {
-            format!("they do not hold the rules of {}", truncated_list(unseen, 4))
+            format!("they do not hold the rules of {}", truncated_list(undefined_roles, 4))
         };
         format!("the --rbac manifests give {} nothing to check: {cause}", identity.user)
     }
 }
 
+/// The requirement to hold everything that `rule` grants.
 fn requirement_of(rule: &PolicyRule) -> Requirement {
     let resource = |group: &String, resource: &String| {
         let (name, subresource) = resource.split_once('/').unwrap_or((resource, ""));

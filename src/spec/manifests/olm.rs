@@ -7,10 +7,12 @@ use serde_json::{Value, json};
 use super::RbacObject;
 use crate::input::nullable;
 
+/// The kind of the object that describes an operator to OLM.
 pub const KIND: &str = "ClusterServiceVersion";
 /// What the Operator SDK writes as the namespace in a bundle, which is not installed anywhere yet.
 const NO_NAMESPACE: &str = "placeholder";
 
+/// The `spec.install.spec` of a ClusterServiceVersion.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Install {
@@ -20,6 +22,7 @@ struct Install {
     cluster_permissions: Vec<Permissions>,
 }
 
+/// The rules for one ServiceAccount.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Permissions {
@@ -28,6 +31,7 @@ struct Permissions {
     rules: Value,
 }
 
+/// A role and a binding for each entry of `permissions` and `clusterPermissions`.
 pub fn rbac_objects(csv: &Value) -> Result<Vec<RbacObject>> {
     let install: Install = nullable(&csv["spec"]["install"]["spec"])?;
     let metadata = &csv["metadata"];
