@@ -95,7 +95,7 @@ pub enum RequirementScope {
     Cluster,
 }
 
-/// Permissions that the operator needs: every verb on every resource. It comes from a profile, a flag or a manifest.
+/// Permissions that the operator needs: each of `verbs` on each of `resources`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Requirement {
