@@ -4,6 +4,8 @@ ARG BUILDER=rust:1.95-slim-bookworm
 FROM ${BUILDER} AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock .cargo/static.toml ./
+# Cargo reads the manifest of every workspace member, even one that it does not build.
+COPY tests/support/Cargo.toml tests/support/
 COPY src src
 RUN cargo build --release --locked --config static.toml && cp target/*/release/probe /probe
 

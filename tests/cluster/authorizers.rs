@@ -1,7 +1,8 @@
 //! A webhook authorizer ahead of RBAC, which makes every rules review incomplete.
 
+use test_support::{Authorizer, Cluster, Decision, Options, Question};
+
 use crate::NONE;
-use crate::support::{Authorizer, Cluster, Decision, Options, Question};
 
 fn on_pods(verb: &'static str, decision: Decision) -> impl Fn(&Question) -> Decision {
     move |question| if question.verb == verb && question.resource == "pods" { decision } else { Decision::NoOpinion }

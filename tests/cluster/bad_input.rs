@@ -3,8 +3,7 @@
 use std::net::{Ipv4Addr, TcpListener};
 
 use serde_json::json;
-
-use crate::support::{Account, Cluster, Probe, flink, scratch};
+use test_support::{Account, Cluster, Probe, flink, scratch};
 
 /// Connected to a working cluster, so that only the input is wrong.
 fn probe(arguments: &str) -> Probe {

@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use crate::support::{Account, AuditEvent, Cluster, eventually, flink, require};
+use test_support::{Account, AuditEvent, Cluster, eventually, flink, require};
+
 use crate::tenant;
 
 fn reviews(account: &Account) -> usize {

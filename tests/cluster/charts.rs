@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
+use test_support::{Account, Cluster, Probe, documents, flink, rbac};
 
 use crate::NONE;
-use crate::support::{Account, Cluster, Probe, documents, flink, rbac};
 
 fn read(path: &Path) -> Vec<Value> {
     documents(&std::fs::read_to_string(path).unwrap())

@@ -1,8 +1,8 @@
 //! `probe check-rbac`: verdicts, exit codes and output.
 
 use serde_json::json;
+use test_support::{Cluster, Probe, Process, eventually, flink, rbac, require, scratch};
 
-use crate::support::{Cluster, Probe, Process, eventually, flink, rbac, require, scratch};
 use crate::{NONE, tenant};
 
 #[test]

@@ -7,8 +7,7 @@ use std::net::TcpListener;
 
 use base64::{Engine, prelude::BASE64_STANDARD, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
-
-use crate::support::{Cluster, Kubeconfig, Probe, scratch};
+use test_support::{Cluster, Kubeconfig, Probe, scratch};
 
 const CHECK: &str = "check-rbac -n default --require get:pods";
 const SECRET: &str = "s3cr3t-t0ken";
@@ -78,7 +77,7 @@ fn a_server_with_no_ca_and_no_scheme_is_http_and_gets_no_token() {
     let _probe = kubeconfig.probe(CHECK).spawn();
 
     listener.set_nonblocking(true).unwrap();
-    let (stream, _) = crate::support::eventually("a request", || listener.accept());
+    let (stream, _) = test_support::eventually("a request", || listener.accept());
     stream.set_nonblocking(false).unwrap();
     let head: Vec<_> =
         BufReader::new(stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();

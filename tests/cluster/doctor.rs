@@ -3,9 +3,9 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use test_support::{Account, Cluster, Kubeconfig, Port, Report, documents, flink, rbac};
 
 use crate::NONE;
-use crate::support::{Account, Cluster, Kubeconfig, Port, Report, documents, flink, rbac};
 
 const PERMISSIONS: &str = "has the permissions";
 const STRAYS: &str = "every Flink resource";
@@ -131,7 +131,7 @@ impl Checklist {
 }
 
 #[test]
-fn a_lost_binding_is_one_failure_and_the_fix_mends_it() {
+fn a_lost_binding_is_one_failure_and_the_fix_repairs_it() {
     let cluster = cluster_with_crds();
     let (operator, admin) = (Operator::install(&cluster, "flink", &["team-a", "team-b"]), cluster.admin());
     let healthy = doctor(&admin, "", 0).only("warning", &NONE).only("skipped", &NONE).safe(&[Some(true)]);
@@ -318,20 +318,20 @@ fn a_fix_is_for_one_operator_that_the_caller_chose_and_says_what_it_grants() {
         let outcome = caller.probe(&format!("doctor --fix {flags}")).run().exits(2);
         assert!(outcome.stdout.is_empty() && words.iter().all(|word| outcome.stderr.contains(word)), "{outcome}");
     };
-    let mends_only_the_operator = |flags: &str| {
+    let fixes_only_the_operator = |flags: &str| {
         let fix = admin.probe(&format!("doctor --fix {flags}")).run().exits(1);
         let kinds: Vec<_> = documents(&fix.stdout).iter().map(|object| object["kind"].clone()).collect();
         assert_eq!(kinds, ["Role", "RoleBinding"]);
         assert!(fix.stderr.contains(&format!("grants {}, in team-a:", operator.account.username())), "{fix}");
         assert!(fix.stderr.contains("- get,create,update secrets"), "{fix}");
     };
-    mends_only_the_operator("");
+    fixes_only_the_operator("");
 
     let container = json!({"name": "main", "image": "flink-kubernetes-operator", "args": ["-c", "/start.sh operator"]});
     let copy_in = |namespace| cluster.apply(&[deployment(namespace, "copy", &json!({"app": "copy"}), &container)]);
     copy_in("team-a");
     refused(&admin, "", &["flink/operator", "team-a/copy", "-n"]);
-    mends_only_the_operator("-n flink");
+    fixes_only_the_operator("-n flink");
 
     let tenant = Account::create(&cluster, "team-a", "tenant");
     tenant.grant("team-a", &["list:deployments.apps"]);
@@ -339,7 +339,7 @@ fn a_fix_is_for_one_operator_that_the_caller_chose_and_says_what_it_grants() {
 
     copy_in("flink");
     refused(&admin, "-n flink", &["flink/operator", "flink/copy", "--deployment"]);
-    mends_only_the_operator("-n flink --deployment operator");
+    fixes_only_the_operator("-n flink --deployment operator");
     doctor(&admin, "--deployment typo", 1).only("failed", &["installed"]).says("flink/operator");
 }
 

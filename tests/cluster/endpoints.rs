@@ -1,8 +1,8 @@
 //! The probes speak kube-apiserver's health format.
 
 use serde_json::json;
+use test_support::{Sidecar, eventually, require};
 
-use crate::support::{Sidecar, eventually, require};
 use crate::tenant;
 
 fn healthy() -> Sidecar {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::support::{Cluster, Probe, scratch};
+use test_support::{Cluster, Probe, scratch};
+
 use crate::tenant;
 
 /// Sets every variable that the help of any command names to the empty string.

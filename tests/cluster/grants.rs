@@ -1,8 +1,8 @@
 //! `gen-rbac` and `check-rbac --fix`.
 
 use serde_json::json;
+use test_support::{Cluster, Probe, documents, flink, rbac};
 
-use crate::support::{Cluster, Probe, documents, flink, rbac};
 use crate::{NONE, tenant};
 
 #[test]
@@ -76,7 +76,7 @@ fn fix_prints_only_what_is_missing_and_a_later_fix_does_not_undo_it() {
 }
 
 #[test]
-fn one_fix_mends_an_unbound_operator_with_all_that_the_fix_itself_turns_on() {
+fn one_fix_repairs_an_unbound_operator_with_all_that_the_fix_itself_turns_on() {
     let (account, namespace) = tenant();
     let check = |more| account.probe(&format!("check-rbac -n {namespace} --operator-version 1.15 {more}"));
     Cluster::shared().apply_yaml(&check("--fix").run().exits(1).stdout);
@@ -102,7 +102,5 @@ fn with_no_version_either_verb_for_the_finalizer_will_do() {
     check("--wait 10s --operator-version 1.13").report(0);
     check("").report(0);
     with("");
-    crate::support::eventually("a denial", || {
-        crate::support::require(check("").run(), |outcome| outcome.code == Some(1))
-    });
+    test_support::eventually("a denial", || test_support::require(check("").run(), |outcome| outcome.code == Some(1)));
 }

@@ -3,8 +3,7 @@
 use std::net::TcpStream;
 
 use serde_json::json;
-
-use crate::support::{Authorizer, Cluster, Decision, Options, crd};
+use test_support::{Authorizer, Cluster, Decision, Options, crd};
 
 #[test]
 fn a_write_to_rbac_is_in_force_when_it_returns() {

@@ -1,6 +1,6 @@
 //! Help, completions and the version.
 
-use crate::support::{Probe, Process};
+use test_support::{Probe, Process};
 
 fn output(arguments: &str) -> String {
     Probe::new(arguments).run().exits(0).stdout

@@ -1,8 +1,8 @@
 //! Whose permissions are checked: kubeconfig, context and impersonation.
 
 use serde_json::json;
+use test_support::{Cluster, rbac, scratch};
 
-use crate::support::{Cluster, rbac, scratch};
 use crate::tenant;
 
 #[test]

@@ -1,9 +1,9 @@
 //! Objects as large as etcd allows.
 
 use serde_json::{Value, json};
+use test_support::{Account, Cluster, Sidecar, eventually_within, flink, require};
 
 use crate::NONE;
-use crate::support::{Account, Cluster, Sidecar, eventually_within, flink, require};
 
 /// More than 64 MiB in one page.
 const JOBS_IN_LARGEST: usize = 75;
@@ -12,7 +12,7 @@ const OTHER_NAMESPACES: usize = 24;
 const JOBS_IN_OTHERS: usize = 3;
 const JOBS: usize = JOBS_IN_LARGEST + OTHER_NAMESPACES * JOBS_IN_OTHERS;
 const MEMORY_LIMIT_KIB: u64 = 64 << 10;
-const PATIENCE: std::time::Duration = std::time::Duration::from_mins(10);
+const WAIT_LIMIT: std::time::Duration = std::time::Duration::from_mins(10);
 
 fn create_job(cluster: &Cluster, namespace: &str, metadata: &Value) {
     let spec = json!({"flinkConfiguration": {"padding": "x".repeat(1_000_000)}});
@@ -71,7 +71,7 @@ fn namespaces_full_of_1_mb_jobs_are_followed_within_64_mib() {
 
     let sidecars = ["--workloads", ""].map(|flag| {
         let sidecar = account.probe(&format!("serve -n {namespaces} --stall-after 1s --grace 10m {flag}")).sidecar();
-        let status = eventually_within(PATIENCE, "every watch to be open", || {
+        let status = eventually_within(WAIT_LIMIT, "every watch to be open", || {
             require(sidecar.statusz(), |status| {
                 status["ready"] == true && status.watches("open") == status.list("watches").len()
             })
@@ -83,7 +83,7 @@ fn namespaces_full_of_1_mb_jobs_are_followed_within_64_mib() {
 
     create_job(&cluster, &largest, &json!({"name": "new"}));
     for sidecar in sidecars {
-        let status = eventually_within(PATIENCE, "the stall", || {
+        let status = eventually_within(WAIT_LIMIT, "the stall", || {
             require(sidecar.statusz(), |status| status.errors() == ["OperatorStalled"])
         });
         assert_eq!(status.finding("OperatorStalled")["namespaces"], json!([largest]));

@@ -3,8 +3,8 @@
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 
 use serde_json::Value;
+use test_support::{eventually, http, require};
 
-use crate::support::{eventually, http, require};
 use crate::tenant;
 
 #[test]

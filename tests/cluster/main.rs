@@ -2,9 +2,6 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod authorizers;
 mod bad_input;
 mod budget;
@@ -39,7 +36,7 @@ mod watches;
 mod workload_files;
 mod workloads;
 
-use support::{Account, Cluster};
+use test_support::{Account, Cluster};
 
 /// An account with no permissions and a namespace for it to work in, on the shared cluster.
 fn tenant() -> (Account<'static>, String) {

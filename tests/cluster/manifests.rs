@@ -1,8 +1,8 @@
 //! `--rbac`: manifests as people have them.
 
 use serde_json::{Value, json};
+use test_support::{Cluster, Probe, documents, eventually, rbac, require, scratch};
 
-use crate::support::{Cluster, Probe, documents, eventually, rbac, require, scratch};
 use crate::{NONE, tenant};
 
 const HELM_HEADER: &str = "Release \"x\" does not exist. Installing it now.\nNAME: x\nSTATUS: pending-install\n";

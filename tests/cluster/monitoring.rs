@@ -8,10 +8,10 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
-
-use crate::support::{
+use test_support::{
     Account, Cluster, Port, Process, Sidecar, documents, eventually, flink, http, rbac, require, scratch, tools,
 };
+
 use crate::tenant;
 
 const MANUAL: &str = include_str!("../../docs/metrics.md");

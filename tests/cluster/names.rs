@@ -1,6 +1,7 @@
 //! Resource names are resolved as kubectl resolves them.
 
-use crate::support::{Cluster, crd, scratch};
+use test_support::{Cluster, crd, scratch};
+
 use crate::tenant;
 
 #[test]

@@ -1,8 +1,8 @@
 //! Namespaces that are missing, Terminating or partly healthy.
 
 use serde_json::json;
+use test_support::{Cluster, scratch};
 
-use crate::support::{Cluster, scratch};
 use crate::tenant;
 
 #[test]

@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 
 use serde_json::json;
+use test_support::{Account, Cluster, ConfigVolume, Port, Probe, flink, http, scratch};
 
-use crate::support::{Account, Cluster, ConfigVolume, Port, Probe, flink, http, scratch};
 use crate::{NONE, tenant};
 
 pub const NO_PORT: &str = "kubernetes.operator.health.probe.enabled: false";
@@ -43,7 +43,7 @@ fn a_new_tenant_is_told_to_add_its_binding_and_only_then_to_restart() {
     let sidecar = mount.probe(&account, "serve").sidecar();
     sidecar.until_watching(6);
     let watches_in_old = || account.requests().iter().filter(|r| r.verb == "watch" && r.uri.contains(&old)).count();
-    let opened = crate::support::eventually("the audit log", || crate::support::require(watches_in_old(), |n| *n == 6));
+    let opened = test_support::eventually("the audit log", || test_support::require(watches_in_old(), |n| *n == 6));
 
     mount.set(&format!("{old},{new}"), NO_PORT);
     let status = sidecar.until("the denial", |status| status.errors() == ["Denied", "ConfigDrift"]);
@@ -165,7 +165,7 @@ fn a_directory_with_no_config_is_bad_input_for_a_command_that_exits() {
 }
 
 #[test]
-fn an_operator_that_restarted_under_a_misread_config_has_drifted_once_that_is_mended() {
+fn an_operator_that_restarted_under_a_misread_config_has_drifted_once_that_is_fixed() {
     let (account, namespace) = bound_tenant();
     let closed = Port::reserve();
     let on = |port: SocketAddr| format!("kubernetes.operator.health.probe.port: {}", port.port());

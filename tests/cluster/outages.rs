@@ -4,8 +4,8 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::time::Duration;
 
 use serde_json::json;
+use test_support::{Account, Cluster, Report, Sidecar, eventually_within, require};
 
-use crate::support::{Account, Cluster, Report, Sidecar, eventually_within, require};
 use crate::{NONE, tenant};
 
 /// Waits for a status, and holds the sidecar to its promises at every look on the way.

@@ -1,8 +1,8 @@
 //! `probe serve` while permissions come and go.
 
 use serde_json::json;
+use test_support::{Account, Cluster, Sidecar, flink};
 
-use crate::support::{Account, Cluster, Sidecar, flink};
 use crate::{NONE, tenant};
 
 /// The kinds that the Flink profile watches in each namespace.

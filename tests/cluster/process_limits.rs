@@ -7,8 +7,8 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
+use test_support::{Cluster, Probe, Sidecar, eventually, require, scratch};
 
-use crate::support::{Cluster, Probe, Sidecar, eventually, require, scratch};
 use crate::tenant;
 
 const WATCHES: usize = 150;

@@ -4,7 +4,8 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::thread;
 
-use crate::support::{Cluster, Kubeconfig, Port, Probe};
+use test_support::{Cluster, Kubeconfig, Port, Probe};
+
 use crate::tenant;
 
 /// Relays to the shared API server once `greet` has accepted the client.

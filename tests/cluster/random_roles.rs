@@ -2,8 +2,7 @@
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-
-use crate::support::{Account, Cluster, rbac, scratch};
+use test_support::{Account, Cluster, rbac, scratch};
 
 const SEEDS: u64 = 25;
 

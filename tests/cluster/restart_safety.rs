@@ -3,12 +3,12 @@
 use std::net::SocketAddr;
 
 use serde_json::{Value, json};
-
-use crate::operator_config::{Mount, NO_PORT, bound_tenant};
-use crate::support::{
+use test_support::{
     Authorizer, Cluster, ConfigVolume, Decision, Options, Port, Question, Report, Sidecar, eventually, flink, http,
     require,
 };
+
+use crate::operator_config::{Mount, NO_PORT, bound_tenant};
 
 fn port_setting(port: SocketAddr) -> String {
     format!("kubernetes.operator.health.probe.port: {}", port.port())

@@ -1,8 +1,8 @@
 //! `probe status`, for a person and as an exec probe.
 
 use serde_json::json;
+use test_support::{Cluster, Outcome, Port, Probe, Sidecar, flink, http, scratch};
 
-use crate::support::{Cluster, Outcome, Port, Probe, Sidecar, flink, http, scratch};
 use crate::{NONE, tenant};
 
 /// An Event's note holds 1,024 bytes, which include the kubelet's "Readiness probe failed: ".
@@ -56,7 +56,7 @@ fn an_event_names_the_account_the_namespace_and_the_verbs_and_stays_the_same() {
     }
     assert!(!line.contains("get"), "{line}");
 
-    let asked = |status: &crate::support::Report| status["requests"]["answered"].as_u64().unwrap();
+    let asked = |status: &test_support::Report| status["requests"]["answered"].as_u64().unwrap();
     let so_far = asked(&sidecar.statusz());
     sidecar.until("more passes", |status| asked(status) > so_far + 10);
     assert_eq!(event(&sidecar, "readyz"), first);

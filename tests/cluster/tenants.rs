@@ -4,8 +4,8 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
+use test_support::{Account, Cluster, Report, Sidecar, eventually, http, require, scratch};
 
-use crate::support::{Account, Cluster, Report, Sidecar, eventually, http, require, scratch};
 use crate::{NONE, tenant};
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
@@ -82,8 +82,8 @@ fn stalls_in_150_namespaces_are_checked_side_by_side() {
         job["metadata"]["labels"]["owner"] = account.namespace.as_str().into();
         cluster.apply(&[job]);
     }
-    // One at a time, the 300 reads would take ten minutes, far beyond a test's patience.
-    crate::support::eventually_within(std::time::Duration::from_mins(3), "every stall", || {
+    // One at a time, the 300 reads would take ten minutes, far beyond a test's wait_limit.
+    test_support::eventually_within(std::time::Duration::from_mins(3), "every stall", || {
         let named = sidecar.statusz()["findings"][0]["namespaces"].as_array().map_or(0, Vec::len);
         require(named, |named| *named == 150)
     });

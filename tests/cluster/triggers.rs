@@ -1,11 +1,11 @@
 //! With the right to watch RBAC objects, a change is seen without waiting for its turn.
 
 use serde_json::json;
+use test_support::{Cluster, rbac};
 
-use crate::support::{Cluster, rbac};
 use crate::tenant;
 
-/// Polling would take an hour, far beyond any test's patience.
+/// Polling would take an hour, far beyond any test's wait_limit.
 const SLOW: &str = "--interval 1h --require get:pods";
 
 fn watch_rules() -> Vec<String> {

@@ -1,8 +1,8 @@
 //! Objects that the operator cannot read.
 
 use serde_json::{Value, json};
+use test_support::{Cluster, Probe, Report, documents, flink};
 
-use crate::support::{Cluster, Probe, Report, documents, flink};
 use crate::tenant;
 
 const SECRET: &str = "hunter2";
@@ -80,7 +80,7 @@ fn the_command_and_the_sidecar_name_them_until_they_are_corrected() {
     cluster.apply(&objects);
     cluster.delete(&objects[3..4]);
 
-    // No later status can mend them, so a gate does not wait.
+    // No later status can fix them, so a gate does not wait.
     let report = account.probe(&format!("workloads -n {namespace} --wait 1h")).report(1);
     assert_eq!(failed(&report["items"]), expected(&FIELDS));
 

@@ -1,8 +1,8 @@
 //! The watches of `probe serve`.
 
 use serde_json::json;
+use test_support::{Cluster, crd, scratch};
 
-use crate::support::{Cluster, crd, scratch};
 use crate::tenant;
 
 #[test]

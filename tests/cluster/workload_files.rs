@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-
-use crate::support::{Probe, scratch};
+use test_support::{Probe, scratch};
 
 fn job(name: &str, status: &Value) -> Value {
     json!({"apiVersion": "flink.apache.org/v1beta1", "kind": "FlinkSessionJob", "metadata": {"name": name}, "status": status})

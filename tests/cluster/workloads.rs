@@ -1,8 +1,8 @@
 //! `probe workloads` and `serve --workloads` on a cluster.
 
 use serde_json::{Value, json};
+use test_support::{Account, Cluster, Report, eventually, flink, require};
 
-use crate::support::{Account, Cluster, Report, eventually, flink, require};
 use crate::tenant;
 
 const SECRET: &str = "hunter2";
@@ -88,7 +88,7 @@ fn wait_holds_for_the_current_generation_and_stops_early_on_a_failure() {
     let (account, namespace) = operator();
     let wait =
         |name: &str, how_long: &str| account.probe(&format!("workloads -n {namespace} {name} --wait {how_long}"));
-    for (name, before, after, code) in [("mended", "FAILED", "RUNNING", 0), ("broken", "RUNNING", "FAILED", 1)] {
+    for (name, before, after, code) in [("recovered", "FAILED", "RUNNING", 0), ("broken", "RUNNING", "FAILED", 1)] {
         let job = Job::deployment(&namespace, name, before);
         job.edit();
         assert!(wait(name, "200ms").run().exits(1).stderr.contains("gave up after 200ms"));

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use serde_json::{Value, json};
+use test_support::helm::IMAGE;
+use test_support::{Account, Cluster, documents, flink};
 
-use crate::helm::IMAGE;
-use crate::support::{Account, Cluster, documents, flink};
 use crate::{chart, containers, of_kind, shipped, sidecar, with_sidecar};
 
 /// Asserts that the component adds the container, keeps the webhook published, and changes nothing else.

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
+use test_support::helm::run;
+use test_support::{Probe, Process, documents, project_path, scratch, tools};
 
-use crate::helm::{project, run};
-use crate::support::{Probe, Process, documents, scratch, tools};
 use crate::{chart, of_kind, shipped, sidecar};
 
 const EXAMPLE_IMAGE: &str = "registry.example.com/operator-probe:0.1.0";
@@ -27,7 +27,7 @@ fn assert_protected(rendered: &[Value]) {
 
 #[test]
 fn the_argo_cd_recipe_builds() {
-    let copy = |from: &str, to: &Path| run(Process::command("cp").arg("-R").arg(project(from)).arg(to)).exits(0);
+    let copy = |from: &str, to: &Path| run(Process::command("cp").arg("-R").arg(project_path(from)).arg(to)).exits(0);
     let deploy = scratch::dir().join("deploy");
     let (recipe, charts) = (deploy.join("examples/argocd"), deploy.join("examples/argocd/charts"));
     copy("deploy", &deploy);
@@ -49,7 +49,7 @@ fn the_flux_recipe_builds() {
 
 #[test]
 fn the_other_operator_gets_a_profile_and_settings_that_probe_accepts() {
-    let rendered = build(&project("deploy/examples/other-operator"));
+    let rendered = build(&project_path("deploy/examples/other-operator"));
     let (container, profile) = (sidecar(&rendered), of_kind(&rendered, "ConfigMap"));
     let pod = &of_kind(&rendered, "Deployment")["spec"]["template"]["spec"];
     assert_eq!(container["image"], EXAMPLE_IMAGE);

@@ -2,20 +2,15 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod components;
 mod examples;
-mod helm;
 mod post_renderer;
 
 use std::fs::{self, File};
 
 use serde_json::Value;
-
-use helm::{Helm, IMAGE, path_with_kubectl, project, run};
-use support::{Outcome, Process, documents, scratch, tools};
+use test_support::helm::{Helm, IMAGE, path_with_kubectl, run};
+use test_support::{Outcome, Process, documents, project_path, scratch, tools};
 
 /// The stand-in chart with these Helm arguments and no post-renderer.
 fn chart(arguments: &str) -> String {
@@ -23,7 +18,7 @@ fn chart(arguments: &str) -> String {
 }
 
 fn post_render(manifests: &str, arguments: &[&str]) -> Outcome {
-    let mut script = Process::command(project("deploy/helm/post-render"));
+    let mut script = Process::command(project_path("deploy/helm/post-render"));
     let input = File::open(scratch::file("chart.yaml", manifests)).unwrap();
     run(script.args(arguments).env("PATH", path_with_kubectl()).stdin(input))
 }
@@ -33,7 +28,7 @@ fn with_sidecar(manifests: &str, extras: &[&str]) -> Vec<Value> {
 }
 
 fn shipped(path: &str) -> Value {
-    documents(&fs::read_to_string(project(path)).unwrap()).remove(0)
+    documents(&fs::read_to_string(project_path(path)).unwrap()).remove(0)
 }
 
 #[track_caller]
@@ -52,7 +47,7 @@ fn sidecar(objects: &[Value]) -> &Value {
 
 #[test]
 fn the_workflows_pass_actionlint() {
-    let workflows = fs::read_dir(project(".github/workflows")).unwrap().map(|entry| entry.unwrap().path());
+    let workflows = fs::read_dir(project_path(".github/workflows")).unwrap().map(|entry| entry.unwrap().path());
     let programs = tools::bin_dir(&["actionlint", "shellcheck"]);
     run(Process::command(programs.join("actionlint")).env("PATH", programs).args(workflows)).exits(0);
 }

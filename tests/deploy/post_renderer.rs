@@ -1,9 +1,9 @@
 //! deploy/helm/post-render.
 
 use serde_json::json;
+use test_support::helm::{Helm, IMAGE};
+use test_support::{Process, documents};
 
-use crate::helm::{Helm, IMAGE};
-use crate::support::{Process, documents};
 use crate::{chart, of_kind, post_render, sidecar, with_sidecar};
 
 #[test]
@@ -52,8 +52,7 @@ fn a_mistake_stops_the_install_and_is_named() {
 
 #[test]
 fn the_operators_watch_namespaces_must_be_repeated() {
-    let values =
-        crate::support::scratch::file("values.yaml", "operatorPod: {env: [{name: WATCH_NAMESPACES, value: a}]}");
+    let values = test_support::scratch::file("values.yaml", "operatorPod: {env: [{name: WATCH_NAMESPACES, value: a}]}");
     let manifests = chart(&format!("-f {}", values.display()));
     assert!(post_render(&manifests, &[IMAGE]).exits(2).stderr.contains("WATCH_NAMESPACES"));
     assert_eq!(sidecar(&with_sidecar(&manifests, &["WATCH_NAMESPACES=a"]))["env"][1]["value"], "a");

@@ -1,34 +1,33 @@
 //! Bad clients on the sidecar's own port. The benchmark's part `crowds` measures how long a probe takes among them.
 
-mod clients;
-
 use std::time::{Duration, Instant};
 
-use self::clients::{Client, probe_is_answered};
-use crate::scene::{Scene, block_on};
-use crate::support::eventually;
+use test_support::bad_clients::{Client, probe_is_answered};
+use test_support::eventually;
+
+use crate::fixture::{Fixture, block_on};
 
 /// What the sidecar gives every connection before it may close it to make room.
 const SHORTEST_STAY: Duration = Duration::from_millis(50);
 
 pub fn no_crowd_keeps_the_probe_out() {
-    let mut scene = Scene::start();
-    let address = scene.sidecar.address();
+    let mut fixture = Fixture::start();
+    let address = fixture.sidecar.address();
     #[cfg(target_os = "linux")]
     rlimit::prlimit(
-        scene.sidecar.process.pid().try_into().unwrap(),
+        fixture.sidecar.process.pid().try_into().unwrap(),
         rlimit::Resource::NOFILE,
         Some((1024, 1024)),
         None,
     )
     .unwrap();
     for (client, status) in [(Client::Oversized, "HTTP/1.1 431"), (Client::UnknownMethod, "HTTP/1.1 405")] {
-        let answer = block_on(client.visit(address));
+        let answer = block_on(client.connect(address));
         assert!(answer.starts_with(status), "{client:?}: {answer}");
     }
 
     for client in Client::ALL {
-        client.crowd(address, |path| {
+        client.flood(address, |path| {
             // On a busy machine a probe can use up its stay before it has asked. Only then may it need another try.
             eventually("an answer", || {
                 let start = Instant::now();
@@ -40,6 +39,6 @@ pub fn no_crowd_keeps_the_probe_out() {
             });
         });
     }
-    scene.assert_quiet();
-    scene.sees_a_revocation();
+    fixture.assert_quiet();
+    fixture.sees_a_revocation();
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use http_body_util::BodyExt;
+use test_support::{Cluster, Kubeconfig, scratch};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{oneshot, watch};
@@ -17,7 +18,6 @@ use tokio_rustls::rustls::{ServerConfig, crypto::ring, pki_types::PrivateKeyDer}
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use crate::reply::{Reply, STREAM_HEAD};
-use crate::support::{Cluster, Kubeconfig, scratch};
 
 /// Where even an endless event stops.
 pub const ENDLESS_MIB: usize = 64;
@@ -85,14 +85,24 @@ impl Gateway {
             upstream.root_cert_file = trusted.as_str().map(PathBuf::from);
             *trusted = ca_file.to_str().into();
         });
-        let (requests, down, idle_limit, connections, idle_cuts, flowing, endless_mib) = Default::default();
         let rule = Box::new(|_: &Request| Reply::Forward);
-        let state = State { rule, tls, requests, down, idle_limit, connections, idle_cuts, flowing, endless_mib };
+        let state = State {
+            rule,
+            tls,
+            requests: Vec::new(),
+            down: false,
+            idle_limit: None,
+            connections: 0,
+            idle_cuts: 0,
+            flowing: Arc::default(),
+            endless_mib: 0,
+        };
         let (stop, stopped) = oneshot::channel();
-        let (state, cuts) = (Arc::new(Mutex::new(state)), watch::Sender::new(Cut::Reset));
+        let state = Arc::new(Mutex::new(state));
+        let cuts = watch::Sender::new(Cut::Reset);
         let accepting = accept(listener, upstream, state.clone(), cuts.clone());
         std::thread::spawn(|| {
-            crate::scene::block_on(async {
+            crate::fixture::block_on(async {
                 tokio::select! { () = accepting => (), _ = stopped => () }
             });
         });
@@ -113,7 +123,7 @@ impl Gateway {
         self.answer(move |request| if hits(request) { replies.next().unwrap() } else { Reply::Forward });
     }
 
-    pub fn mend(&self) {
+    pub fn restore(&self) {
         self.answer(|_| Reply::Forward);
         self.with(|state| state.down = false);
     }
@@ -190,7 +200,7 @@ struct Flow {
 impl Flow {
     async fn run(self, mut socket: TcpStream, mut cuts: watch::Receiver<Cut>) {
         let cut = tokio::select! {
-            _ = self.converse(&mut socket) => return,
+            _ = self.serve_requests(&mut socket) => return,
             _ = cuts.changed() => *cuts.borrow(),
             cut = self.idle() => cut,
         };
@@ -209,7 +219,7 @@ impl Flow {
         cut
     }
 
-    async fn converse(&self, socket: &mut TcpStream) -> Result<()> {
+    async fn serve_requests(&self, socket: &mut TcpStream) -> Result<()> {
         let tls = self.state.lock().unwrap().tls.clone();
         let (reader, mut writer) = tokio::io::split(tls.accept(socket).await?);
         let mut reader = BufReader::new(reader);
@@ -239,7 +249,7 @@ impl Flow {
         reply: Reply,
     ) -> Result<()> {
         match &reply {
-            Reply::Script(pieces) => return self.play(writer, pieces).await,
+            Reply::Script(pieces) => return self.write_pieces(writer, pieces).await,
             Reply::Endless => return self.never_end(writer).await,
             Reply::Delay(delay) => sleep(*delay).await,
             _ => {}
@@ -268,7 +278,7 @@ impl Flow {
         self.send(writer, b"0\r\n\r\n").await
     }
 
-    async fn play(&self, writer: &mut Writer<'_>, pieces: &[(Duration, Vec<u8>)]) -> Result<()> {
+    async fn write_pieces(&self, writer: &mut Writer<'_>, pieces: &[(Duration, Vec<u8>)]) -> Result<()> {
         for (pause, bytes) in pieces {
             sleep(*pause).await;
             self.send(writer, bytes).await?;

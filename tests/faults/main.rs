@@ -2,16 +2,13 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod connections;
 mod crowds;
+mod fixture;
 mod gateway;
 mod lists;
 mod reply;
 mod requests;
-mod scene;
 mod watches;
 
 use libtest_mimic::{Arguments, Trial};

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use test_support::helm::Helm;
 
-use crate::helm::Helm;
 use crate::node::Node;
 use crate::release::{Release, find, namespace_object};
 

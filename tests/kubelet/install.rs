@@ -2,10 +2,12 @@
 
 use std::time::Instant;
 
-use crate::helm::{Helm, IMAGE, project, run};
+use test_support::helm::{Helm, IMAGE, run};
+use test_support::project_path;
+use test_support::require;
+
 use crate::node::{Node, eventually};
 use crate::release::{OPERATOR, Release, namespace_object};
-use crate::support::require;
 
 const WEBHOOK_SERVICE: &str = "service flink-operator-webhook-service";
 
@@ -80,7 +82,7 @@ pub fn rbac_watch_sees_a_change_between_reviews(node: &Node) {
 }
 
 pub fn the_patch_that_opens_the_values_survives_an_upgrade(node: &Node) {
-    let values = std::fs::read_to_string(project("deploy/helm/values.yaml")).unwrap();
+    let values = std::fs::read_to_string(project_path("deploy/helm/values.yaml")).unwrap();
     let patch = values.lines().find(|line| line.contains("kubectl")).unwrap().trim_start_matches('#');
     for helm in [Helm::V3, Helm::V4] {
         let release = Release::prepare(node);

@@ -4,11 +4,6 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
-#[path = "../deploy/helm.rs"]
-mod helm;
-#[path = "../support/mod.rs"]
-mod support;
-
 mod footprint;
 mod install;
 mod node;
@@ -51,13 +46,13 @@ const OUTAGE: Scenario = named!(restart::an_api_outage_restarts_nothing);
 const FOOTPRINT: Scenario = named!(footprint::footprint);
 
 fn main() -> ExitCode {
-    let lack = node::lack().map(|lack| format!("the kubelet suite needs {lack}"));
-    let ignored = lack.is_some() && std::env::var_os("REQUIRE_KUBELET").is_none();
-    if let Some(why) = lack.as_ref().filter(|_| ignored) {
+    let missing = node::missing_requirement().map(|missing| format!("the kubelet suite needs {missing}"));
+    let ignored = missing.is_some() && std::env::var_os("REQUIRE_KUBELET").is_none();
+    if let Some(why) = missing.as_ref().filter(|_| ignored) {
         eprintln!("{why}");
     }
     // The first test that runs starts the node, and it ends with the last.
-    let node = Arc::new(LazyLock::new(|| lack.map_or_else(|| Ok(Node::start()), Err)));
+    let node = Arc::new(LazyLock::new(|| missing.map_or_else(|| Ok(Node::start()), Err)));
     let runner = |scenario: fn(&Node)| {
         let node = node.clone();
         move || {

@@ -8,9 +8,8 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use serde_json::Value;
-
-use crate::helm::{path_with_kubectl, project, run};
-use crate::support::{Outcome, Process, eventually_within, flink, require, scratch, tools};
+use test_support::helm::{path_with_kubectl, run};
+use test_support::{Outcome, Process, eventually_within, flink, project_path, require, scratch, tools};
 
 /// Waits for a condition without asking so often that the cluster starves.
 #[track_caller]
@@ -31,7 +30,7 @@ impl Node {
     /// Builds the images and starts the node and its API server.
     pub fn start() -> Self {
         let dir = scratch::dir();
-        let mut images = Command::new(project("tests/kubelet/images.sh"));
+        let mut images = Command::new(project_path("tests/kubelet/images.sh"));
         images.arg(&dir).arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("image"));
         assert!(images.status().unwrap().success(), "could not build the images");
 
@@ -71,7 +70,7 @@ impl Node {
         let mut command = Process::command("nsenter");
         command.arg(format!("--net=/proc/{}/ns/net", self.unshare.pid())).arg(program);
         command.env("PATH", path_with_kubectl()).env("KUBECONFIG", self.dir.join("kubeconfig"));
-        command.current_dir(project(""));
+        command.current_dir(project_path(""));
         command
     }
 
@@ -108,11 +107,15 @@ impl Node {
 fn script<'a>(command: &'a mut Command, dir: &Path, part: &str) -> &'a mut Command {
     let servers = tools::control_plane("kubelet");
     command.env("PATH", format!("{}:{}", servers.parent().unwrap().display(), path_with_kubectl()));
-    command.env("KUBECONFIG", dir.join("kubeconfig")).current_dir(dir).arg(project("tests/kubelet/node.sh")).arg(part)
+    command
+        .env("KUBECONFIG", dir.join("kubeconfig"))
+        .current_dir(dir)
+        .arg(project_path("tests/kubelet/node.sh"))
+        .arg(part)
 }
 
 /// What this machine lacks to run a node.
-pub fn lack() -> Option<String> {
+pub fn missing_requirement() -> Option<String> {
     let succeeds = |script: &str| run(Process::command("sh").args(["-c", script])).code == Some(0);
     if !succeeds("unshare --net --pid --fork --mount-proc true") {
         return Some("root on Linux".into());

@@ -1,10 +1,10 @@
 //! One Helm release of the stand-in chart, with a namespace of its own and one tenant.
 
 use serde_json::{Value, json};
+use test_support::helm::{Helm, IMAGE};
+use test_support::{Outcome, documents, require, scratch};
 
-use crate::helm::{Helm, IMAGE};
 use crate::node::{Node, eventually};
-use crate::support::{Outcome, documents, require, scratch};
 
 pub const OPERATOR: &str = "flink-kubernetes-operator";
 

@@ -2,10 +2,11 @@
 
 use std::time::Instant;
 
-use crate::helm::Helm;
+use test_support::helm::Helm;
+use test_support::require;
+
 use crate::node::{Node, eventually};
 use crate::release::{OPERATOR, Release};
-use crate::support::require;
 
 /// Twice as many liveness probes as a restart takes.
 const AMPLE: u64 = 8;

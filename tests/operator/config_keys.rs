@@ -9,10 +9,10 @@ use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Stdio};
 
 use serde_json::json;
+use test_support::{Probe, Process, scratch};
 
-use crate::site::Site;
-use crate::subject::Subject;
-use crate::support::{Probe, Process, scratch};
+use crate::audited_cluster::AuditedCluster;
+use crate::tested_operator::TestedOperator;
 
 #[allow(dead_code, reason = "the test needs only part of each row")]
 #[path = "../../src/operators/flink/config/keys.rs"]
@@ -86,10 +86,10 @@ const LEASE_TIMINGS: &[[&str; 3]] = &[
     ["1 min", "1 min", "30 s"],
 ];
 
-pub fn the_operator_and_we_agree_on_every_config_key(subject: &Subject) {
-    let site = Site::start(&subject.crds());
+pub fn the_operator_and_we_agree_on_every_config_key(tested: &TestedOperator) {
+    let cluster = AuditedCluster::start(&tested.crds());
     // Another holder keeps the operator a standby. A leader would end the whole JVM when it is stopped.
-    site.apply(&[json!({
+    cluster.apply(&[json!({
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",
         "metadata": {"namespace": "default", "name": "taken"},
@@ -100,7 +100,7 @@ pub fn the_operator_and_we_agree_on_every_config_key(subject: &Subject) {
             "renewTime": "2999-01-01T00:00:00.000000Z",
         },
     })]);
-    let mut operator = Operator::launch(subject, &site);
+    let mut operator = Operator::launch(tested, &cluster);
     assert_eq!(operator.start_with(LEGACY_FILE, &Settings::new()), Ok(()));
 
     let mut disagreements = keys_missing_from_the_table(&mut operator);
@@ -109,26 +109,26 @@ pub fn the_operator_and_we_agree_on_every_config_key(subject: &Subject) {
     cases.extend(LEASE_TIMINGS.iter().map(lease_case));
     cases.insert(vec![setting(LEADER_ELECTION.name, "true"), setting("leader-election.lease-name", "")]);
 
-    let files: &[_] = if subject.is_since(10) { &[LEGACY_FILE, STANDARD_FILE] } else { &[LEGACY_FILE] };
+    let files: &[_] = if tested.is_since(10) { &[LEGACY_FILE, STANDARD_FILE] } else { &[LEGACY_FILE] };
     let cases: Vec<_> = files.iter().flat_map(|file| cases.iter().map(move |settings| (file, settings))).collect();
     let mut refusals = 0;
     for (number, (file, settings)) in (1..).zip(&cases) {
         if number % CASES_PER_JVM == 0 {
-            operator = Operator::launch(subject, &site);
+            operator = Operator::launch(tested, &cluster);
         }
         let theirs = operator.start_with(file, settings);
-        let ours = our_verdict(subject, &operator);
+        let ours = our_verdict(tested, &operator);
         refusals += usize::from(theirs.is_err());
         if theirs.is_ok() != ours.is_ok() {
             disagreements.push(format!("{file} {settings:?}\n  operator: {theirs:?}\n  probe: {ours:?}"));
         }
     }
-    println!("operator {} refused {refusals} of {} files", subject.version, cases.len());
+    println!("operator {} refused {refusals} of {} files", tested.version, cases.len());
     assert!(disagreements.is_empty(), "{} disagreements:\n{}", disagreements.len(), disagreements.join("\n"));
 
     // Versions before 1.10 cannot start with config.yaml at all.
-    assert_eq!(operator.start_with(STANDARD_FILE, &Settings::new()).is_ok(), subject.is_since(10));
-    assert_eq!(our_verdict(subject, &operator).is_ok(), subject.is_since(10));
+    assert_eq!(operator.start_with(STANDARD_FILE, &Settings::new()).is_ok(), tested.is_since(10));
+    assert_eq!(our_verdict(tested, &operator).is_ok(), tested.is_since(10));
 }
 
 fn setting(key: &str, value: &str) -> (String, String) {
@@ -208,8 +208,8 @@ fn keys_missing_from_the_table(operator: &mut Operator) -> Vec<String> {
     missing
 }
 
-fn our_verdict(subject: &Subject, operator: &Operator) -> Result<(), String> {
-    let probe = Probe::new("gen-rbac --operator-namespace default").flag("--operator-version", &subject.version);
+fn our_verdict(tested: &TestedOperator, operator: &Operator) -> Result<(), String> {
+    let probe = Probe::new("gen-rbac --operator-namespace default").flag("--operator-version", &tested.version);
     let outcome = probe.flag("--operator-config", &operator.config).run();
     match outcome.code {
         Some(0) => Ok(()),
@@ -229,8 +229,8 @@ struct Operator {
 }
 
 impl Operator {
-    fn launch(subject: &Subject, site: &Site) -> Self {
-        let admin = site.admin();
+    fn launch(tested: &TestedOperator, cluster: &AuditedCluster) -> Self {
+        let admin = cluster.admin();
         let kubeconfig = admin.edited(|config| {
             config["users"][0]["user"] = json!({"token": admin.token()});
             config["contexts"][0]["context"]["namespace"] = "default".into();
@@ -243,7 +243,7 @@ impl Operator {
             // Java takes its home from the password file, and the client would look there for a kubeconfig.
             .arg(format!("-Duser.home={}", home.display()))
             .arg("-Dkubernetes.auth.tryServiceAccount=false")
-            .args(["-cp", &subject.real.as_ref().unwrap().classpath])
+            .args(["-cp", &tested.real.as_ref().unwrap().classpath])
             .arg(scratch::file("StartOperator.java", include_str!("StartOperator.java")))
             .env("KUBECONFIG", &kubeconfig.path)
             .env("FLINK_CONF_DIR", &config)

@@ -1,15 +1,15 @@
 //! Cases that look idle and must raise nothing.
 
 use serde_json::{Value, json};
+use test_support::require;
 
 use crate::install::Install;
 use crate::objects::{CANARY, FINALIZER, flink, has_error, has_finalizer, job};
 use crate::pod::Pod;
-use crate::subject::Subject;
-use crate::support::require;
+use crate::tested_operator::TestedOperator;
 
-pub fn quiet_objects_raise_nothing(subject: &Subject) {
-    let install = Install::stock(subject).with("label.selector", "shard=a");
+pub fn quiet_objects_raise_nothing(tested: &TestedOperator) {
+    let install = Install::stock(tested).with("label.selector", "shard=a");
     let tenant = &install.tenant;
     refuse_finalizer(&install, "refused");
     let pod = Pod::ready(&install, "");
@@ -69,14 +69,14 @@ fn refuse_finalizer(install: &Install, name: &str) {
     });
     let binding = json!({"policyName": install.tenant, "validationActions": ["Deny"]});
     install
-        .site
+        .cluster
         .apply(&[object("ValidatingAdmissionPolicy", policy), object("ValidatingAdmissionPolicyBinding", binding)]);
 
     let mut trial = job(&install.tenant, name);
     trial["metadata"]["finalizers"] = json!([FINALIZER]);
-    let path = install.site.path_of(&trial).replace(&format!("/{name}"), "?dryRun=All");
+    let path = install.cluster.path_of(&trial).replace(&format!("/{name}"), "?dryRun=All");
     install.eventually("the policy to take effect", || {
-        require(install.site.send("POST", &path, "application/json", &trial), |reply| reply.status == 422)
+        require(install.cluster.send("POST", &path, "application/json", &trial), |reply| reply.status == 422)
     });
 }
 
@@ -86,16 +86,16 @@ fn fail_to_create_pods(install: &Install, job: &str) {
     install.until(&path, "the JobManager", Value::is_object);
     let message = r#"pods is forbidden: serviceaccount "flink" not found"#;
     let condition = json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": message});
-    install.site.patch(&format!("{path}/status"), &json!({"status": {"conditions": [condition]}}));
+    install.cluster.patch(&format!("{path}/status"), &json!({"status": {"conditions": [condition]}}));
 }
 
-pub fn a_standby_and_a_leader_change_raise_nothing(subject: &Subject) {
-    let install = Install::stock(subject).with_election();
+pub fn a_standby_and_a_leader_change_raise_nothing(tested: &TestedOperator) {
+    let install = Install::stock(tested).with_election();
     let holds_lease = |pod: &Pod| {
         install.until(&install.lease_path(), "a leader", |lease| lease["spec"]["holderIdentity"] == pod.launch.identity)
     };
     // An object there stays untouched, which is the leader's fault alone.
-    let ignored = install.site.namespace();
+    let ignored = install.cluster.namespace();
     install.bind(&ignored);
     let flags = format!("-n {},{ignored}", install.tenant);
     let leader = Pod::ready(&install, &flags);
@@ -108,7 +108,7 @@ pub fn a_standby_and_a_leader_change_raise_nothing(subject: &Subject) {
     standby.sidecar.assert_status("/readyz", 200);
     standby.print_row("healthy", &["a standby, while the leader leaves an object untouched", "nothing", &probes]);
 
-    install.site.delete(&[untouched]);
+    install.cluster.delete(&[untouched]);
     drop(leader);
     let path = install.create(&job(&install.tenant, "job"));
     let probes = standby.stays_quiet();

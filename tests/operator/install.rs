@@ -5,18 +5,18 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use test_support::{Account, Kubeconfig, Probe, eventually_within, rbac, require, scratch};
 
+use crate::audited_cluster::AuditedCluster;
 use crate::objects::FINALIZER;
-use crate::site::Site;
-use crate::subject::Subject;
-use crate::support::{Account, Kubeconfig, Probe, eventually_within, rbac, require, scratch};
+use crate::tested_operator::TestedOperator;
 
 const ACCOUNT: &str = "flink-operator";
 pub const LEASE: &str = "flink-operator-lease";
 
 pub struct Install {
-    pub subject: Subject,
-    pub site: Arc<Site>,
+    pub tested: TestedOperator,
+    pub cluster: Arc<AuditedCluster>,
     pub own: String,
     pub tenant: String,
     pub username: String,
@@ -29,24 +29,24 @@ pub struct Install {
 }
 
 impl Install {
-    pub fn stock(subject: &Subject) -> Self {
-        Self::unbound(subject, Site::shared(subject)).bound()
+    pub fn stock(tested: &TestedOperator) -> Self {
+        Self::unbound(tested, AuditedCluster::shared(tested)).bound()
     }
 
-    pub fn unbound(subject: &Subject, site: Arc<Site>) -> Self {
-        let (own, tenant) = (scratch::unique("system"), site.namespace());
-        let account = Account::create(&site, &own, ACCOUNT);
+    pub fn unbound(tested: &TestedOperator, cluster: Arc<AuditedCluster>) -> Self {
+        let (own, tenant) = (scratch::unique("system"), cluster.namespace());
+        let account = Account::create(&cluster, &own, ACCOUNT);
         let (username, account, kubeconfig) = (account.username(), account.subject(), account.kubeconfig);
-        let stock = subject.chart("namespaced.yaml").unwrap_or_else(|| {
+        let stock = tested.chart("namespaced.yaml").unwrap_or_else(|| {
             let generate = Probe::new("gen-rbac -n team-a --operator-namespace flink-system");
-            generate.flag("--operator-version", &subject.version).report(0).list("items").to_vec()
+            generate.flag("--operator-version", &tested.version).report(0).list("items").to_vec()
         });
         let settings = BTreeMap::from([
             ("watched.namespaces", tenant.clone()),
             ("reconcile.interval", "15 s".into()),
             ("observer.progress-check.interval", "5 s".into()),
         ]);
-        Self { subject: subject.clone(), site, own, tenant, username, kubeconfig, settings, stock, account }
+        Self { tested: tested.clone(), cluster, own, tenant, username, kubeconfig, settings, stock, account }
     }
 
     pub fn bound(self) -> Self {
@@ -62,7 +62,7 @@ impl Install {
 
     pub fn with_election(self) -> Self {
         let [duration, deadline, period] =
-            if self.subject.real.is_some() { ["15 s", "10 s", "2 s"] } else { ["2 s", "1 s", "100 ms"] };
+            if self.tested.real.is_some() { ["15 s", "10 s", "2 s"] } else { ["2 s", "1 s", "100 ms"] };
         self.with("leader-election.enabled", "true")
             .with("leader-election.lease-name", LEASE)
             .with("leader-election.lease-duration", duration)
@@ -71,19 +71,19 @@ impl Install {
     }
 
     pub fn bind(&self, namespace: &str) {
-        self.site.apply(&self.grant(Some(namespace), None));
+        self.cluster.apply(&self.grant(Some(namespace), None));
     }
 
     pub fn bind_without(&self, namespace: &str, verb: &str, resource: &str) {
-        self.site.apply(&self.grant(Some(namespace), Some((verb, resource))));
+        self.cluster.apply(&self.grant(Some(namespace), Some((verb, resource))));
     }
 
     pub fn bind_everywhere(&self) {
-        self.site.apply(&self.grant(None, None));
+        self.cluster.apply(&self.grant(None, None));
     }
 
     pub fn unbind(&self, namespace: &str) {
-        self.site.delete(&self.grant(Some(namespace), None)[1..]);
+        self.cluster.delete(&self.grant(Some(namespace), None)[1..]);
     }
 
     fn grant(&self, namespace: Option<&str>, withheld: Option<(&str, &str)>) -> [Value; 2] {
@@ -106,13 +106,13 @@ impl Install {
 
     #[track_caller]
     pub fn eventually<T, E: Display>(&self, what: &str, attempt: impl FnMut() -> Result<T, E>) -> T {
-        eventually_within(self.subject.patience, what, attempt)
+        eventually_within(self.tested.wait_limit, what, attempt)
     }
 
     /// Returns the object's path.
     pub fn create(&self, object: &Value) -> String {
-        let path = self.site.path_of(object);
-        self.site.post(path.rsplit_once('/').unwrap().0, object);
+        let path = self.cluster.path_of(object);
+        self.cluster.post(path.rsplit_once('/').unwrap().0, object);
         path
     }
 
@@ -123,7 +123,7 @@ impl Install {
     }
 
     pub fn read(&self, path: &str) -> Value {
-        let found = self.site.try_get(path).inspect_err(|reply| assert_eq!(reply.status, 404, "{reply}"));
+        let found = self.cluster.try_get(path).inspect_err(|reply| assert_eq!(reply.status, 404, "{reply}"));
         found.map(|reply| serde_json::from_str(&reply.body).unwrap()).unwrap_or_default()
     }
 
@@ -136,7 +136,7 @@ impl Install {
     #[track_caller]
     pub fn until_refused(&self, target: &str) {
         self.eventually(&format!("a 403 on {target}"), || {
-            let mut answers = self.site.answers_to(&self.username);
+            let mut answers = self.cluster.answers_to(&self.username);
             answers.retain(|answer| !answer.contains("operator-probe/"));
             let refused = answers.iter().any(|answer| answer.starts_with("403") && answer.contains(target));
             refused.then_some(()).ok_or_else(|| answers.join("\n"))

@@ -5,9 +5,9 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
+use test_support::{Process, eventually, require, scratch};
 
 use crate::pod::{Launch, Operator};
-use crate::support::{Process, eventually, require, scratch};
 
 const LOGGING: &str = "
 rootLogger.level = INFO

@@ -3,9 +3,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
-#[path = "../support/mod.rs"]
-mod support;
-
+mod audited_cluster;
 mod config_keys;
 mod faults;
 mod healthy;
@@ -17,15 +15,14 @@ mod other_operator;
 mod pod;
 mod restarts;
 mod script;
-mod site;
-mod subject;
+mod tested_operator;
 mod unreadable_objects;
 
 use libtest_mimic::{Arguments, Trial};
 
-use subject::Subject;
+use tested_operator::TestedOperator;
 
-type Scenario = (&'static str, fn(&Subject));
+type Scenario = (&'static str, fn(&TestedOperator));
 
 macro_rules! scenarios {
     ($($module:ident: $($name:ident),+;)+) => {
@@ -87,8 +84,8 @@ const REAL_ONLY: &[Scenario] = scenarios! {
 };
 
 fn main() -> std::process::ExitCode {
-    let (stand_in, real) = (Subject::stand_in(), Subject::real());
-    let older_stand_in = Subject { version: "1.12.1".into(), ..stand_in.clone() };
+    let (stand_in, real) = (TestedOperator::stand_in(), TestedOperator::real());
+    let older_stand_in = TestedOperator { version: "1.12.1".into(), ..stand_in.clone() };
     let groups = [
         ("stand_in", SCENARIOS, Some(stand_in.clone())),
         ("stand_in", WITH_BLUE_GREEN, Some(stand_in.clone())),
@@ -100,17 +97,17 @@ fn main() -> std::process::ExitCode {
         ("real", REAL_ONLY, real),
     ];
     let mut trials = Vec::new();
-    for (prefix, scenarios, subject) in groups {
-        trials.extend(scenarios.iter().map(|scenario| trial(prefix, *scenario, subject.clone())));
+    for (prefix, scenarios, tested) in groups {
+        trials.extend(scenarios.iter().map(|scenario| trial(prefix, *scenario, tested.clone())));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 
 /// A scenario with no operator to run against counts as ignored.
-fn trial(prefix: &str, (name, scenario): Scenario, subject: Option<Subject>) -> Trial {
-    let ignored = subject.is_none();
+fn trial(prefix: &str, (name, scenario): Scenario, tested: Option<TestedOperator>) -> Trial {
+    let ignored = tested.is_none();
     let run = move || {
-        scenario(&subject.ok_or("it needs FLINK_OPERATOR_CLASSPATH, with the jars of a version that it applies to")?);
+        scenario(&tested.ok_or("it needs FLINK_OPERATOR_CLASSPATH, with the jars of a version that it applies to")?);
         Ok(())
     };
     Trial::test(format!("{prefix}::{name}"), run).with_ignored_flag(ignored)

@@ -6,11 +6,11 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use test_support::{ConfigVolume, Kubeconfig, Port, Proxy, Report, Sidecar, require, scratch};
 
 use crate::install::Install;
 use crate::jvm::Jvm;
 use crate::script::{Part, StandIn};
-use crate::support::{ConfigVolume, Kubeconfig, Port, Proxy, Report, Sidecar, require, scratch};
 
 const SAMPLE: Duration = Duration::from_millis(200);
 
@@ -40,20 +40,20 @@ impl Launch {
     }
 
     fn start(&self, install: &Install) -> Box<dyn Operator> {
-        match &install.subject.real {
+        match &install.tested.real {
             Some(real) => Box::new(Jvm::start(&real.classpath, self)),
-            None => Box::new(StandIn::start(Part::flink(&install.subject), self, &install.site)),
+            None => Box::new(StandIn::start(Part::flink(&install.tested), self, &install.cluster)),
         }
     }
 
     fn sidecar(&self, install: &Install, flags: &str) -> Sidecar {
         let serve = install.kubeconfig.probe(&format!("serve {flags}")).env("HOSTNAME", &self.identity);
         let serve = serve.flag("--operator-config", self.config.directory());
-        if install.subject.real.is_some() {
+        if install.tested.real.is_some() {
             return serve.sidecar_with_default_timings();
         }
         let serve = if flags.contains("--start-timeout") { serve } else { serve.flag("--start-timeout", "15s") };
-        serve.flag("--stall-after", humantime::format_duration(install.subject.stall_after).to_string()).sidecar()
+        serve.flag("--stall-after", humantime::format_duration(install.tested.stall_after).to_string()).sidecar()
     }
 }
 
@@ -95,7 +95,7 @@ impl<'a> Symptoms<'a> {
 impl<'a> Pod<'a> {
     /// As usual in a pod, the sidecar is not told the operator's version.
     pub fn start(install: &'a Install, flags: &str) -> Self {
-        let (port, network) = (Port::reserve(), Proxy::to(install.site.address()));
+        let (port, network) = (Port::reserve(), Proxy::to(install.cluster.address()));
         let launch = Launch {
             identity: scratch::unique("pod"),
             namespace: install.own.clone(),
@@ -209,7 +209,7 @@ impl<'a> Pod<'a> {
             require(self.port(), |seen| seen == port).map(|_| report)
         });
         if !restart {
-            self.keeps_passing(&["/livez"], self.install.subject.margin);
+            self.keeps_passing(&["/livez"], self.install.tested.margin);
             self.until_port(port);
         }
         let seconds = |span: Duration| format!("{:.0} s", span.as_secs_f64());
@@ -221,15 +221,15 @@ impl<'a> Pod<'a> {
     /// Asserts that nothing is raised for longer than a stall takes to show, and returns the cells that say so.
     #[track_caller]
     pub fn stays_quiet(&self) -> String {
-        let span = self.install.subject.stall_after + self.install.subject.margin;
+        let span = self.install.tested.stall_after + self.install.tested.margin;
         self.keeps_passing(&["/readyz", "/livez"], span);
         format!("pass for {} s | {}", span.as_secs(), self.port())
     }
 
     /// Prints a row for the tables in the docs, which are about the real operator only.
     pub fn print_row(&self, table: &str, cells: &[&str]) {
-        if self.install.subject.real.is_some() {
-            println!("\n{table} | {} | {} |", self.install.subject.version, cells.join(" | "));
+        if self.install.tested.real.is_some() {
+            println!("\n{table} | {} | {} |", self.install.tested.version, cells.join(" | "));
         }
     }
 }

@@ -4,17 +4,17 @@ use std::time::Instant;
 
 use serde_json::json;
 
+use crate::audited_cluster::AuditedCluster;
 use crate::install::Install;
 use crate::objects::{flink, job};
 use crate::pod::{Pod, Symptoms, assert_says};
-use crate::site::Site;
-use crate::subject::{Subject, is_blue_green};
+use crate::tested_operator::{TestedOperator, is_blue_green};
 
 const DOWN: &[&str] = &["OperatorDown"];
 const DENIED_AND_DOWN: &[&str] = &["Denied", "OperatorDown"];
 
-pub fn no_binding_at_start(subject: &Subject) {
-    let install = Install::unbound(subject, Site::shared(subject));
+pub fn no_binding_at_start(tested: &TestedOperator) {
+    let install = Install::unbound(tested, AuditedCluster::shared(tested));
     install.bind(&install.own);
     let mut pod = Pod::start(&install, "");
     let report = pod.shows("no binding at start", pod.started, Symptoms::unsafe_to_restart(DENIED_AND_DOWN, "closed"));
@@ -25,32 +25,32 @@ pub fn no_binding_at_start(subject: &Subject) {
     let since = Instant::now();
     install.bind(&install.tenant);
     // An older install looks just like a newer one that lacks the BlueGreen CRD.
-    let symptoms = Symptoms { errors: DOWN, port: "closed", restart: subject.is_since(14) };
+    let symptoms = Symptoms { errors: DOWN, port: "closed", restart: tested.is_since(14) };
     pod.shows("no binding at start, then added", since, symptoms);
     pod.restart_operator();
     pod.until_ready();
 }
 
-pub fn no_blue_green_crd_at_start(subject: &Subject) {
-    let (missing, crds): (Vec<_>, Vec<_>) = subject.crds().into_iter().partition(is_blue_green);
-    let install = Install::unbound(subject, Site::start(&crds)).bound();
+pub fn no_blue_green_crd_at_start(tested: &TestedOperator) {
+    let (missing, crds): (Vec<_>, Vec<_>) = tested.crds().into_iter().partition(is_blue_green);
+    let install = Install::unbound(tested, AuditedCluster::start(&crds)).bound();
     let mut pod = Pod::start(&install, "");
     let report = pod.shows("no BlueGreen CRD at start", pod.started, Symptoms::unsafe_to_restart(DOWN, "closed"));
     assert_says(&report, "OperatorDown", "summary", "likely cause");
     assert_says(&report, "OperatorDown", "summary", "the CRD flinkbluegreendeployments.flink.apache.org");
 
     let since = Instant::now();
-    install.site.apply(&missing);
+    install.cluster.apply(&missing);
     pod.shows("no BlueGreen CRD at start, then installed", since, Symptoms::safe_to_restart(DOWN, "closed"));
     pod.restart_operator();
     pod.until_ready();
 }
 
-pub fn unbound_namespace_added(subject: &Subject) {
+pub fn unbound_namespace_added(tested: &TestedOperator) {
     let install =
-        Install::stock(subject).with("dynamic.namespaces.enabled", "true").with("dynamic.config.check.interval", "1 s");
+        Install::stock(tested).with("dynamic.namespaces.enabled", "true").with("dynamic.config.check.interval", "1 s");
     let mut pod = Pod::ready(&install, "");
-    let (added, since) = (install.site.namespace(), Instant::now());
+    let (added, since) = (install.cluster.namespace(), Instant::now());
     pod.launch.configure(&install, &[("watched.namespaces", &format!("{},{added}", install.tenant))]);
     let fault = "dynamic namespaces, an unbound one added";
     let report = pod.shows(fault, since, Symptoms::unsafe_to_restart(DENIED_AND_DOWN, "500"));
@@ -64,8 +64,8 @@ pub fn unbound_namespace_added(subject: &Subject) {
     install.until_touched(&install.create(&job(&added, "job")));
 }
 
-pub fn frozen(subject: &Subject) {
-    let install = Install::stock(subject);
+pub fn frozen(tested: &TestedOperator) {
+    let install = Install::stock(tested);
     let mut pod = Pod::ready(&install, "");
     let since = Instant::now();
     pod.freeze();
@@ -81,8 +81,8 @@ pub fn frozen(subject: &Subject) {
     pod.shows("JVM frozen, and its RoleBinding deleted", since, symptoms);
 }
 
-pub fn frozen_on_a_stock_install_without_blue_green(subject: &Subject) {
-    let install = Install::stock(subject);
+pub fn frozen_on_a_stock_install_without_blue_green(tested: &TestedOperator) {
+    let install = Install::stock(tested);
     let mut pod = Pod::ready(&install, "");
     // This start is sure to be seen, and shows that the operator does without those kinds.
     pod.restart_operator();
@@ -103,8 +103,8 @@ pub fn frozen_on_a_stock_install_without_blue_green(subject: &Subject) {
     assert_says(&report, "OperatorDown", "fix", "--operator-version");
 }
 
-pub fn an_ordinary_start_is_no_fault(subject: &Subject) {
-    let install = Install::stock(subject);
+pub fn an_ordinary_start_is_no_fault(tested: &TestedOperator) {
+    let install = Install::stock(tested);
     let mut pod = Pod::ready(&install, "--start-timeout 5m");
     pod.kill_operator();
     pod.until_ready();
@@ -112,9 +112,9 @@ pub fn an_ordinary_start_is_no_fault(subject: &Subject) {
     assert!(!log.contains("ERROR") && log.contains("not ready"), "{log}");
 }
 
-pub fn a_bad_value_in_the_config(subject: &Subject) {
-    let install = Install::stock(subject);
-    let mut pod = Pod::ready(&install, &format!("--operator-version {}", subject.version));
+pub fn a_bad_value_in_the_config(tested: &TestedOperator) {
+    let install = Install::stock(tested);
+    let mut pod = Pod::ready(&install, &format!("--operator-version {}", tested.version));
     let since = Instant::now();
     pod.launch.configure(&install, &[("termination.timeout", "5 mins")]);
     let fault = "`termination.timeout: 5 mins`";
@@ -131,8 +131,8 @@ pub fn a_bad_value_in_the_config(subject: &Subject) {
     pod.until_ready();
 }
 
-pub fn a_sidecar_that_did_not_see_the_start(subject: &Subject) {
-    let install = Install::stock(subject);
+pub fn a_sidecar_that_did_not_see_the_start(tested: &TestedOperator) {
+    let install = Install::stock(tested);
     let mut pod = Pod::ready(&install, "");
     install.bind_without(&install.tenant, "list", "ingresses");
     pod.replace_sidecar("");
@@ -148,8 +148,8 @@ pub fn a_sidecar_that_did_not_see_the_start(subject: &Subject) {
     pod.until_port("closed");
 }
 
-pub fn an_object_that_the_operator_cannot_read(subject: &Subject) {
-    let install = Install::stock(subject);
+pub fn an_object_that_the_operator_cannot_read(tested: &TestedOperator) {
+    let install = Install::stock(tested);
     let mut pod = Pod::ready(&install, "");
     let mut spec = job(&install.tenant, "odd")["spec"].take();
     spec["flinkConfiguration"] = "taskmanager.numberOfTaskSlots: 2\n".into();
@@ -161,22 +161,22 @@ pub fn an_object_that_the_operator_cannot_read(subject: &Subject) {
     assert_says(&report, "OperatorDown", "fix", "first correct or delete flinkbluegreendeployments.flink.apache.org");
     assert_says(&report, "OperatorDown", "summary", &format!("{}/odd", install.tenant));
     pod.kill_operator();
-    pod.keeps_passing(&["/livez"], subject.margin);
+    pod.keeps_passing(&["/livez"], tested.margin);
     pod.until_port("closed");
 
     let since = Instant::now();
-    install.site.delete(&[odd]);
+    install.cluster.delete(&[odd]);
     pod.shows("that object deleted", since, Symptoms::safe_to_restart(DOWN, "closed"));
     pod.restart_operator();
     pod.until_ready();
 }
 
-pub fn a_stall_causes_one_restart(subject: &Subject) {
-    let install = Install::stock(subject);
-    let ignored = install.site.namespace();
+pub fn a_stall_causes_one_restart(tested: &TestedOperator) {
+    let install = Install::stock(tested);
+    let ignored = install.cluster.namespace();
     install.bind(&ignored);
     // No restart makes the operator serve a namespace that only the sidecar was told about.
-    let restart_after = subject.stall_after + subject.margin;
+    let restart_after = tested.stall_after + tested.margin;
     let flags = format!("-n {},{ignored} --restart-after {}s", install.tenant, restart_after.as_secs());
     let mut pod = Pod::ready(&install, &flags);
     let since = Instant::now();
@@ -189,14 +189,14 @@ pub fn a_stall_causes_one_restart(subject: &Subject) {
     pod.restart_operator();
     // Objects that are applied anew earn no second restart.
     let objects = ["one", "two"].map(|name| job(&ignored, name));
-    install.site.delete(&objects);
-    install.site.apply(&objects);
-    pod.keeps_passing(&["/livez"], restart_after + subject.margin);
+    install.cluster.delete(&objects);
+    install.cluster.apply(&objects);
+    pod.keeps_passing(&["/livez"], restart_after + tested.margin);
     let report = pod.sidecar.until_unready("OperatorStalled");
     assert_says(&report, "OperatorStalled", "fix", "did not help");
     pod.sidecar.assert_status("/livez", 200);
 }
 
-pub fn what_every_version_needs_is_named_before_what_only_newer_ones_do(subject: &Subject) {
-    no_binding_at_start(&Subject { version: "1.12.1".into(), ..subject.clone() });
+pub fn what_every_version_needs_is_named_before_what_only_newer_ones_do(tested: &TestedOperator) {
+    no_binding_at_start(&TestedOperator { version: "1.12.1".into(), ..tested.clone() });
 }

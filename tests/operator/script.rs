@@ -9,13 +9,13 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
+use test_support::Api;
+use test_support::http::Reply;
 
+use crate::audited_cluster::AuditedCluster;
 use crate::objects::{self, CANARY};
 use crate::pod::{Launch, Operator};
-use crate::site::Site;
-use crate::subject::Subject;
-use crate::support::Api;
-use crate::support::http::Reply;
+use crate::tested_operator::TestedOperator;
 
 const TICK: Duration = Duration::from_millis(100);
 /// Long enough for the sidecar to see the port closed.
@@ -32,17 +32,17 @@ pub struct Part {
 }
 
 impl Part {
-    pub fn flink(subject: &Subject) -> Self {
+    pub fn flink(tested: &TestedOperator) -> Self {
         let mut kinds = vec![
             ("flinkdeployments", Some(objects::FINALIZER)),
             ("flinksessionjobs", Some("flinksessionjobs.flink.apache.org/finalizer")),
         ];
-        kinds.extend(subject.is_since(14).then_some(("flinkbluegreendeployments", None)));
+        kinds.extend(tested.is_since(14).then_some(("flinkbluegreendeployments", None)));
         Self {
             api_version: objects::API_VERSION,
             kinds,
-            follows_ingresses: subject.is_since(13),
-            finalizer_verb: subject.finalizer_verb(),
+            follows_ingresses: tested.is_since(13),
+            finalizer_verb: tested.finalizer_verb(),
             lease_verb: "patch",
         }
     }
@@ -61,14 +61,14 @@ pub struct StandIn {
 }
 
 impl StandIn {
-    pub fn start(part: Part, launch: &Launch, site: &Arc<Site>) -> Self {
+    pub fn start(part: Part, launch: &Launch, cluster: &Arc<AuditedCluster>) -> Self {
         let kubeconfig: Value = serde_json::from_slice(&std::fs::read(&launch.kubeconfig.path).unwrap()).unwrap();
         let field = |key| kubeconfig["clusters"][0]["cluster"][key].as_str().unwrap();
         let server = field("server").trim_start_matches("https://").parse().unwrap();
         let script = Script {
             part,
             api: Api::connect(server, field("certificate-authority").as_ref(), &launch.kubeconfig.token()),
-            site: Arc::clone(site),
+            cluster: Arc::clone(cluster),
             config: launch.config.file(),
             own: launch.namespace.clone(),
             identity: launch.identity.clone(),
@@ -98,7 +98,7 @@ struct Script {
     /// Under the operator's own account.
     api: Api,
     /// Plays the informers, since an open watch outlives its permission.
-    site: Arc<Site>,
+    cluster: Arc<AuditedCluster>,
     config: std::path::PathBuf,
     own: String,
     identity: String,
@@ -180,7 +180,7 @@ impl Script {
             {
                 let Some(finalizer) = finalizer else { continue };
                 let collection = self.collection(namespace, kind);
-                let listed = self.site.try_get(&format!("{collection}?labelSelector={selector}"));
+                let listed = self.cluster.try_get(&format!("{collection}?labelSelector={selector}"));
                 let list = listed.map(|reply| parse(&reply)).unwrap_or_default();
                 for object in list["items"].as_array().into_iter().flatten() {
                     // It acts on changes alone, like an operator whose next retry is far off.
@@ -201,7 +201,7 @@ impl Script {
 
     fn meets_unreadable_object(&self, namespaces: &[&str]) -> bool {
         namespaces.iter().any(|namespace| {
-            let listed = self.site.try_get(&self.collection(namespace, "flinkbluegreendeployments"));
+            let listed = self.cluster.try_get(&self.collection(namespace, "flinkbluegreendeployments"));
             listed.is_ok_and(|reply| reply.body.contains(r#""flinkConfiguration":""#))
         })
     }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use test_support::{Probe, Process, scratch};
 
-use crate::site::Site;
-use crate::subject::Subject;
-use crate::support::{Probe, Process, scratch};
+use crate::audited_cluster::AuditedCluster;
+use crate::tested_operator::TestedOperator;
 
 /// The name of the one object of each kind, to which every example is applied as a dry run.
 const NAME: &str = "the-example";
@@ -24,12 +24,12 @@ struct Stored {
     json: String,
 }
 
-pub fn the_operator_and_we_agree_on_which_objects_are_unreadable(subject: &Subject) {
-    let crds = subject.crds();
+pub fn the_operator_and_we_agree_on_which_objects_are_unreadable(tested: &TestedOperator) {
+    let crds = tested.crds();
     // A cluster of its own, which no operator watches.
-    let site = Site::start(&crds);
-    let stored: Vec<_> = crds.iter().flat_map(|crd| store_examples(&site, crd)).collect();
-    let (theirs, ours) = (ask_the_operator(subject, &stored), ask_probe(&stored));
+    let cluster = AuditedCluster::start(&crds);
+    let stored: Vec<_> = crds.iter().flat_map(|crd| store_examples(&cluster, crd)).collect();
+    let (theirs, ours) = (ask_the_operator(tested, &stored), ask_probe(&stored));
 
     let mut disagreements = Vec::new();
     let mut counts = BTreeMap::<_, [usize; 2]>::new();
@@ -37,25 +37,25 @@ pub fn the_operator_and_we_agree_on_which_objects_are_unreadable(subject: &Subje
         let unreadable = theirs != "readable";
         counts.entry(&object.kind).or_default()[usize::from(unreadable)] += 1;
         // A known miss: 1.8 has no octal file modes, so it also throws on the few huge ones that pass as octal later.
-        let known_miss = unreadable && !subject.is_since(9) && object.description.to_lowercase().contains("mode: ");
+        let known_miss = unreadable && !tested.is_since(9) && object.description.to_lowercase().contains("mode: ");
         if unreadable != (ours["rule"] == "stops-operator") && !known_miss {
             let Stored { kind, description, .. } = object;
             disagreements.push(format!("{kind} {description}\n  the operator: {theirs}\n  we: {}", ours["message"]));
         }
     }
-    println!("readable and unreadable objects on {}: {counts:?}", subject.version);
+    println!("readable and unreadable objects on {}: {counts:?}", tested.version);
     assert!(disagreements.is_empty(), "{} disagreements:\n{}", disagreements.len(), disagreements.join("\n"));
     assert!(counts.len() == crds.len() && counts.values().flatten().all(|count| *count > 0), "{counts:?}");
 }
 
 /// What the API server makes of each example of this kind, leaving out those that it refuses.
-fn store_examples(site: &Site, crd: &Value) -> Vec<Stored> {
+fn store_examples(cluster: &AuditedCluster, crd: &Value) -> Vec<Stored> {
     let kind = crd["spec"]["names"]["kind"].as_str().unwrap();
-    let metadata = json!({"namespace": site.namespace(), "name": NAME});
+    let metadata = json!({"namespace": cluster.namespace(), "name": NAME});
     let empty = json!({"apiVersion": "flink.apache.org/v1beta1", "kind": kind, "metadata": metadata});
-    site.apply(std::slice::from_ref(&empty));
-    let url = site.path_of(&empty);
-    let empty = site.get(&url);
+    cluster.apply(std::slice::from_ref(&empty));
+    let url = cluster.path_of(&empty);
+    let empty = cluster.get(&url);
 
     let mut examples = Vec::new();
     collect_examples(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], &[], &mut examples);
@@ -65,7 +65,7 @@ fn store_examples(site: &Site, crd: &Value) -> Vec<Stored> {
         let mut object = empty.clone();
         *place(&mut object, &path) = value;
         let subresource = if path[0] == "status" { "/status" } else { "" };
-        let reply = site.send("PUT", &format!("{url}{subresource}?dryRun=All"), "application/json", &object);
+        let reply = cluster.send("PUT", &format!("{url}{subresource}?dryRun=All"), "application/json", &object);
         assert!([200, 422].contains(&reply.status), "{kind} {description}: {reply}");
         (reply.status == 200).then(|| Stored { kind: kind.into(), description, json: reply.body.trim().into() })
     };
@@ -142,10 +142,10 @@ fn nest(levels: usize, innermost: Value, wrap: fn(Value) -> Value) -> Value {
 }
 
 /// For each object, `readable` or the exception.
-fn ask_the_operator(subject: &Subject, stored: &[Stored]) -> Vec<String> {
+fn ask_the_operator(tested: &TestedOperator, stored: &[Stored]) -> Vec<String> {
     let lines: Vec<_> = stored.iter().map(|object| format!("{} {}", object.kind, object.json)).collect();
     let mut java = Process::command("java");
-    java.args(["-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp", &subject.real.as_ref().unwrap().classpath])
+    java.args(["-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp", &tested.real.as_ref().unwrap().classpath])
         .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/operator/ReadObjects.java"))
         .arg(scratch::file("objects.txt", lines.join("\n")));
     let output = Process::spawn(&mut java).wait().exits(0).stdout;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{AuditEvent, Cluster, Probe, rbac, scratch};
+use crate::{AuditEvent, Cluster, Probe, rbac, scratch};
 
 pub struct Kubeconfig {
     pub path: PathBuf,

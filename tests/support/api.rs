@@ -7,9 +7,9 @@ use std::sync::Mutex;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use super::http::Reply;
-use super::wait::PATIENCE;
-use super::{eventually, rbac, require, scratch};
+use crate::http::Reply;
+use crate::wait::WAIT_LIMIT;
+use crate::{eventually, rbac, require, scratch};
 
 pub struct Api {
     client: kube::Client,
@@ -22,7 +22,7 @@ impl Api {
         let mut config = kube::Config::new(format!("https://{server}").parse().unwrap());
         config.root_cert_file = Some(certificate.to_owned());
         config.auth_info.token = Some(token.to_owned().into());
-        config.read_timeout = Some(PATIENCE);
+        config.read_timeout = Some(WAIT_LIMIT);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let client = runtime.block_on(async { kube::Client::try_from(config) }).unwrap();
         Self { client, runtime, rbac_marker: Mutex::default() }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-pub(super) const POLICY: &str = "
+pub(crate) const POLICY: &str = "
 apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [ResponseStarted, ResponseComplete]
@@ -31,7 +31,7 @@ impl AuditEvent {
     }
 }
 
-pub(super) fn read(log: &Path) -> Vec<AuditEvent> {
+pub(crate) fn read(log: &Path) -> Vec<AuditEvent> {
     let log = std::fs::read_to_string(log).expect("start the cluster with `audit: true`");
     let parse = |line: &str| {
         let event: Value = serde_json::from_str(line).unwrap();

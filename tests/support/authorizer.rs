@@ -6,7 +6,7 @@ use std::sync::{Arc, RwLock};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::http::{self, Reply};
+use crate::http::{self, Reply};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -33,7 +33,7 @@ pub enum Decision {
 type Policy = Box<dyn Fn(&Question) -> Decision + Send + Sync>;
 
 pub struct Authorizer {
-    pub(super) address: SocketAddr,
+    pub(crate) address: SocketAddr,
     policy: Arc<RwLock<Policy>>,
 }
 

@@ -9,7 +9,7 @@ use std::sync::{Condvar, LazyLock, Mutex};
 
 use serde_json::json;
 
-use super::{
+use crate::{
     Account, Api, AuditEvent, Authorizer, Kubeconfig, Port, Process, audit, eventually, flink, scratch, tools,
 };
 
@@ -31,7 +31,7 @@ pub struct Cluster {
     admin_token: String,
     port: Port,
     _etcd_ports: [Port; 2],
-    _slot: Slot,
+    _permit: Permit,
 }
 
 struct ApiServer {
@@ -56,7 +56,7 @@ impl Cluster {
     }
 
     pub fn start_with(options: Options) -> Self {
-        let slot = Slot::take();
+        let permit = Permit::take();
         let dir = scratch::dir();
         let (port, etcd_ports) = (Port::reserve(), [Port::reserve(), Port::reserve()]);
         let admin_token = format!("{:032x}", fastrand::u128(..));
@@ -78,7 +78,7 @@ impl Cluster {
             admin_token,
             port,
             _etcd_ports: etcd_ports,
-            _slot: slot,
+            _permit: permit,
         };
         cluster.start_api_server();
         cluster
@@ -189,21 +189,21 @@ fn api_server_command(dir: &Path, address: SocketAddr, etcd: SocketAddr, options
 }
 
 /// The right to run a control plane, which takes about 300 MiB and, while it starts, a whole core.
-struct Slot;
+struct Permit;
 
-static FREE_SLOTS: (Mutex<usize>, Condvar) = (Mutex::new(4), Condvar::new());
+static FREE_PERMITS: (Mutex<usize>, Condvar) = (Mutex::new(4), Condvar::new());
 
-impl Slot {
+impl Permit {
     fn take() -> Self {
-        let (free, freed) = &FREE_SLOTS;
+        let (free, freed) = &FREE_PERMITS;
         *freed.wait_while(free.lock().unwrap(), |free| *free == 0).unwrap() -= 1;
         Self
     }
 }
 
-impl Drop for Slot {
+impl Drop for Permit {
     fn drop(&mut self) {
-        let (free, freed) = &FREE_SLOTS;
+        let (free, freed) = &FREE_PERMITS;
         *free.lock().unwrap() += 1;
         freed.notify_one();
     }

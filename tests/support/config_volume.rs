@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use super::scratch;
+use crate::scratch;
 
 const FILE: &str = "flink-conf.yaml";
 

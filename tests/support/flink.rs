@@ -29,7 +29,7 @@ pub fn crds() -> [Value; 4] {
         ("FlinkStateSnapshot", "flinksnp"),
         ("FlinkBlueGreenDeployment", "flinkbgdep"),
     ]
-    .map(|(kind, short_name)| super::crd("flink.apache.org", "v1beta1", kind, &[short_name]))
+    .map(|(kind, short_name)| crate::crd("flink.apache.org", "v1beta1", kind, &[short_name]))
 }
 
 /// `$FLINK_CHARTS/VERSION`, which holds `crds.yaml` and the chart rendered for the namespace `flink-system`:

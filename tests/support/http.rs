@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
 
-use super::wait::PATIENCE;
+use crate::wait::WAIT_LIMIT;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Reply {
@@ -22,7 +22,7 @@ impl fmt::Display for Reply {
 
 pub fn get(address: SocketAddr, path: &str) -> io::Result<Reply> {
     let mut stream = TcpStream::connect(address)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(WAIT_LIMIT))?;
     // HTTP/1.0 rules out chunks and keep-alive.
     stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
     let text = io::read_to_string(stream)?;

@@ -2,13 +2,13 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use super::{Outcome, Port, Process, Report, Sidecar, scratch};
+use crate::{Outcome, Port, Process, Report, Sidecar, project_path, scratch};
 
 #[must_use]
 pub struct Probe {
@@ -27,8 +27,9 @@ impl Probe {
     /// `$TEST_PROBE_BINARY` where set, to try a release build or an installed one; else this checkout's.
     pub fn binary() -> &'static PathBuf {
         static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
-            let given = std::env::var_os("TEST_PROBE_BINARY").map(PathBuf::from);
-            given.or(option_env!("CARGO_BIN_EXE_probe").map(PathBuf::from)).unwrap_or_else(build_for_example)
+            // Cargo sets the second variable when it runs a test or a benchmark.
+            let given = ["TEST_PROBE_BINARY", "CARGO_BIN_EXE_probe"].into_iter().find_map(std::env::var_os);
+            given.map_or_else(binary_for_this_program, PathBuf::from)
         });
         &BINARY
     }
@@ -92,14 +93,23 @@ impl Probe {
     }
 }
 
-/// Cargo builds the binary for tests, but not for examples.
-fn build_for_example() -> PathBuf {
+/// The binary for an example, or for a test program that was started without Cargo, as in a debugger.
+fn binary_for_this_program() -> PathBuf {
+    let program = std::env::current_exe().unwrap();
+    let directory = program.parent().unwrap();
+    if directory.ends_with("examples") { build_for_example(&program) } else { directory.with_file_name("probe") }
+}
+
+/// Builds the binary and returns its path. Cargo builds it for tests, but not for examples.
+fn build_for_example(example: &Path) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--quiet", "--bin=probe"]);
+    cargo.current_dir(project_path("")).args(["build", "--quiet", "--bin=probe"]);
     cargo.arg("--message-format=json-render-diagnostics");
     // The rest reuses what `cargo run` has just built: the same profile, features and environment.
-    cargo.args((!cfg!(debug_assertions)).then_some("--release"));
-    cargo.args(option_env!("CARGO_BIN_NAME").map(|example| format!("--example={example}")));
+    if !cfg!(debug_assertions) {
+        cargo.arg("--release");
+    }
+    cargo.arg("--example").arg(example.file_stem().unwrap());
     for (name, _) in std::env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             cargo.env_remove(name);

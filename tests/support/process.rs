@@ -8,19 +8,19 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
-use super::wait::PATIENCE;
-use super::{eventually_within, scratch};
+use crate::wait::WAIT_LIMIT;
+use crate::{eventually_within, scratch};
 
 /// A shell that leads the process group of all our children. When this process ends, in whatever way, the
 /// shell's stdin closes and it cleans up. That covers statics and Ctrl-C, where `Drop` never runs.
-pub(super) struct Janitor {
+pub(crate) struct Cleanup {
     shell: Child,
     pub scratch: PathBuf,
 }
 
-pub(super) fn janitor() -> &'static Janitor {
-    static JANITOR: OnceLock<Janitor> = OnceLock::new();
-    JANITOR.get_or_init(|| {
+pub(crate) fn cleanup() -> &'static Cleanup {
+    static CLEANUP: OnceLock<Cleanup> = OnceLock::new();
+    CLEANUP.get_or_init(|| {
         let scratch = tempfile::Builder::new().prefix("operator-probe-").tempdir().unwrap().keep();
         let shell = Command::new("sh")
             .args(["-c", r#"trap '' HUP; read -r _; rm -rf "$0"; kill -s KILL 0"#])
@@ -31,7 +31,7 @@ pub(super) fn janitor() -> &'static Janitor {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        Janitor { shell, scratch }
+        Cleanup { shell, scratch }
     })
 }
 
@@ -59,7 +59,7 @@ impl Process {
         let output = scratch::dir();
         let stderr_file = File::create(output.join("stderr")).unwrap();
         let child = command
-            .process_group(janitor().shell.id().try_into().unwrap())
+            .process_group(cleanup().shell.id().try_into().unwrap())
             .stdout(File::create(output.join("stdout")).unwrap())
             .stderr(stderr.unwrap_or(stderr_file.into()))
             .spawn();
@@ -105,7 +105,7 @@ impl Process {
 
     #[track_caller]
     pub fn wait(&mut self) -> Outcome {
-        let status = eventually_within(2 * PATIENCE, "the process to end", || {
+        let status = eventually_within(2 * WAIT_LIMIT, "the process to end", || {
             self.child.try_wait().unwrap().ok_or_else(|| self.stderr())
         });
         Outcome { code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
@@ -136,8 +136,8 @@ impl Outcome {
 
     /// Asserts that stdout is one JSON document.
     #[track_caller]
-    pub fn json(&self) -> super::Report {
-        super::Report::parse(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self}"))
+    pub fn json(&self) -> crate::Report {
+        crate::Report::parse(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self}"))
     }
 }
 

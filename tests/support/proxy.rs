@@ -30,14 +30,14 @@ impl Proxy {
         proxy
     }
 
-    /// Closes every connection, and each new one until [`Self::mend`].
+    /// Closes every connection, and each new one until [`Self::restore`].
     pub fn cut(&self) {
         for client in self.clients.lock().unwrap().take().into_iter().flatten() {
             let _ = client.shutdown(Shutdown::Both);
         }
     }
 
-    pub fn mend(&self) {
+    pub fn restore(&self) {
         self.clients.lock().unwrap().get_or_insert_default();
     }
 }

@@ -11,7 +11,7 @@ pub fn unique(stem: &str) -> String {
 }
 
 pub fn dir() -> PathBuf {
-    let dir = super::process::janitor().scratch.join(unique("dir"));
+    let dir = crate::process::cleanup().scratch.join(unique("dir"));
     fs::create_dir(&dir).unwrap();
     dir
 }

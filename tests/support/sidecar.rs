@@ -2,8 +2,8 @@
 
 use std::net::{SocketAddr, TcpStream};
 
-use super::http::{self, Reply};
-use super::{Port, Process, Report, eventually, require};
+use crate::http::{self, Reply};
+use crate::{Port, Process, Report, eventually, require};
 
 /// Prints the end of its log when a test fails.
 pub struct Sidecar {
@@ -12,7 +12,7 @@ pub struct Sidecar {
 }
 
 impl Sidecar {
-    pub(super) fn attach(mut process: Process, port: Port) -> Self {
+    pub(crate) fn attach(mut process: Process, port: Port) -> Self {
         eventually("the sidecar to listen", || {
             process.assert_running();
             TcpStream::connect(port.address)

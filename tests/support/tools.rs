@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 /// The directory with the programs of these conda specs, such as `kubernetes-helm=3`.
 pub fn bin_dir(specs: &[&str]) -> PathBuf {
     let output = Command::new("python3")
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/install_tools.py"))
+        .arg(crate::project_path("tests/support/install_tools.py"))
         .args(specs)
         .stderr(Stdio::inherit())
         .output()

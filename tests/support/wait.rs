@@ -4,13 +4,13 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 /// Generous, as it only bounds how long a failing test takes.
-pub const PATIENCE: Duration = Duration::from_mins(1);
+pub const WAIT_LIMIT: Duration = Duration::from_mins(1);
 const POLL: Duration = Duration::from_millis(25);
 
 /// Repeats `attempt` until it succeeds. A timeout panics with the last error.
 #[track_caller]
 pub fn eventually<T, E: Display>(what: &str, attempt: impl FnMut() -> Result<T, E>) -> T {
-    eventually_within(PATIENCE, what, attempt)
+    eventually_within(WAIT_LIMIT, what, attempt)
 }
 
 #[track_caller]

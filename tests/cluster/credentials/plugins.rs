@@ -4,9 +4,9 @@ use std::fs;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
+use test_support::{Cluster, Kubeconfig, Options, Probe, Process, eventually, require, scratch};
 
 use super::{CHECK, SECRET, assert_says, with_user};
-use crate::support::{Cluster, Kubeconfig, Options, Probe, Process, eventually, require, scratch};
 
 const SERVE: &str = "serve -n default --require get:pods";
 const LONG_AGO: &str = "2020-01-01T00:00:00Z";
@@ -75,7 +75,7 @@ fn a_plugin_runs_once_and_is_told_what_kubectl_tells_it() {
     assert_eq!(plugin.wrote("runs"), format!("{SECRET} {SECRET}\n"));
 
     let told: Value = serde_json::from_str(&plugin.wrote("info")).unwrap();
-    let mut kubectl = Process::command(crate::support::tools::bin_dir(&["kubernetes-client=1.34"]).join("kubectl"));
+    let mut kubectl = Process::command(test_support::tools::bin_dir(&["kubernetes-client=1.34"]).join("kubectl"));
     Process::spawn(kubectl.env("KUBECONFIG", &plugin.kubeconfig.path).args(["get", "--raw=/api"])).wait().exits(0);
     let mut told_by_kubectl: Value = serde_json::from_str(&plugin.wrote("info")).unwrap();
     told_by_kubectl["spec"]["cluster"].as_object_mut().unwrap().retain(|_, value| !value.is_null());
@@ -137,7 +137,7 @@ fn a_plugin_that_hangs_is_timed_out_and_leaves_no_process() {
 fn a_signal_leaves_no_plugin_behind() {
     for (command, signal, code) in [(CHECK, "TERM", None), (CHECK, "KILL", None), (SERVE, "TERM", Some(0))] {
         let plugin = Plugin::new(HANG);
-        let listen = crate::support::Port::reserve();
+        let listen = test_support::Port::reserve();
         let probe = plugin.kubeconfig.probe(command).env("PROBE_LISTEN", listen.address.to_string());
         let mut process = probe.flag("--request-timeout", "10m").spawn();
         plugin.until_hanging();
@@ -170,7 +170,7 @@ fn the_sidecar_outlives_a_refresh_that_fails_or_hangs() {
 #[test]
 fn a_rejected_credential_is_replaced_and_a_lost_connection_keeps_it() {
     let plugin = Plugin::new(&print_credential(&json!({"token": SECRET})));
-    let proxy = crate::support::Proxy::to(Cluster::shared().address());
+    let proxy = test_support::Proxy::to(Cluster::shared().address());
     let sidecar = plugin.kubeconfig.via(proxy.address).probe(SERVE).sidecar();
     sidecar.until_unready("Unauthenticated");
 
@@ -179,7 +179,7 @@ fn a_rejected_credential_is_replaced_and_a_lost_connection_keeps_it() {
     sidecar.until_ready();
     proxy.cut();
     sidecar.until_unready("Unreachable");
-    proxy.mend();
+    proxy.restore();
     sidecar.until_ready();
     assert_eq!(plugin.wrote("runs"), "run\n");
 }

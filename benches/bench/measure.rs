@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use test_support::{Kubeconfig, Probe, Process, scratch};
+
 use crate::peers;
-use crate::support::{Kubeconfig, Probe, Process, scratch};
 use crate::table::Figure;
 
 /// A command to run many times. It keeps its home, so caches stay warm.
@@ -31,7 +32,7 @@ impl Run {
     }
 
     /// Runs under GNU time, which costs about a millisecond, so that [`Self::peak_memory`] is known.
-    pub fn weighed(program: &Path, arguments: &str) -> Self {
+    pub fn with_peak_memory(program: &Path, arguments: &str) -> Self {
         let report = scratch::file("memory", "");
         let mut run = Self::new(peers::gnu_time(), "--quiet --format=%M --output");
         run.command.arg(&report).arg(program).args(arguments.split_whitespace());

@@ -1,31 +1,31 @@
-//! A sidecar with the Flink profile and its default timings behind a gateway, held to its promises at every look.
+//! A sidecar with the Flink profile and its default timings behind a gateway, whose status is checked at every sample.
 
 use std::net::SocketAddr;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use test_support::{Account, Cluster, Probe, Report, Sidecar, flink, http};
 
 use crate::gateway::Gateway;
 use crate::reply::PRIVATE;
-use crate::support::{Account, Cluster, Probe, Report, Sidecar, flink, http};
 
 pub const GRACE: Duration = Duration::from_mins(1);
 pub const WATCHES_PER_TENANT: usize = 6;
 /// Generous, as it only bounds how long a failing test takes.
-pub const PATIENCE: Duration = Duration::from_mins(10);
+pub const WAIT_LIMIT: Duration = Duration::from_mins(10);
 const SAMPLE_PERIOD: Duration = Duration::from_millis(250);
 const MOST_LOG_LINES: usize = 20;
 const CANNOT_TELL: [&str; 3] = ["Throttled", "Unreachable", "WatchFailing"];
 
 /// An operator whose tenants are all in order.
-pub struct Site {
+pub struct Setup {
     pub gateway: Gateway,
     pub tenants: Vec<String>,
     pub account: Account<'static>,
 }
 
-impl Site {
+impl Setup {
     pub fn new(tenants: usize) -> Self {
         let account = Cluster::shared().account();
         let tenants: Vec<_> = (0..tenants).map(|_| Cluster::shared().namespace()).collect();
@@ -40,36 +40,40 @@ impl Site {
     }
 
     /// Returns once every watch is open.
-    pub fn serve(self) -> Scene {
+    pub fn serve(self) -> Fixture {
         static OPERATOR: LazyLock<SocketAddr> =
             LazyLock::new(|| http::serve(|_| http::Reply { status: 200, body: "OK".into() }));
         // No operator takes up the jobs here, and that must not become a stall in a test that runs slowly.
         let serve = self.probe(&format!("serve --workloads --stall-after 1h --operator-health http://{}/", *OPERATOR));
-        let mut scene =
-            Scene { sidecar: serve.sidecar_with_default_timings(), site: self, started: false, expected: Vec::new() };
-        scene.until_recovered();
-        scene.started = true;
+        let mut fixture = Fixture {
+            sidecar: serve.sidecar_with_default_timings(),
+            setup: self,
+            started: false,
+            expected: Vec::new(),
+        };
+        fixture.until_recovered();
+        fixture.started = true;
         // A watch that is cut in its first second never worked, which is a fault of its own.
-        scene.hold(Duration::from_secs(2));
-        scene
+        fixture.hold(Duration::from_secs(2));
+        fixture
     }
 }
 
-pub struct Scene {
+pub struct Fixture {
     pub sidecar: Sidecar,
-    pub site: Site,
+    pub setup: Setup,
     started: bool,
     /// The reasons for which readiness may fail.
     expected: Vec<&'static str>,
 }
 
-impl Scene {
+impl Fixture {
     pub fn start() -> Self {
-        Site::new(2).serve()
+        Setup::new(2).serve()
     }
 
     pub fn gateway(&self) -> &Gateway {
-        &self.site.gateway
+        &self.setup.gateway
     }
 
     /// From now on, readiness may fail for this reason.
@@ -109,7 +113,7 @@ impl Scene {
             if condition(&status, self.gateway()) {
                 return status;
             }
-            assert!(start.elapsed() < PATIENCE, "waited {PATIENCE:?} for {what}; last saw {}", *status);
+            assert!(start.elapsed() < WAIT_LIMIT, "waited {WAIT_LIMIT:?} for {what}; last saw {}", *status);
             std::thread::sleep(SAMPLE_PERIOD);
         }
     }
@@ -124,7 +128,7 @@ impl Scene {
     /// Until nothing is wrong, and the gateway agrees that every watch is open.
     #[track_caller]
     pub fn until_recovered(&mut self) {
-        let watches = self.site.tenants.len() * WATCHES_PER_TENANT;
+        let watches = self.setup.tenants.len() * WATCHES_PER_TENANT;
         self.until("every watch to be open", |status, gateway| {
             let in_order = status["started"] == true && status["ready"] == true && status.list("findings").is_empty();
             in_order && status.watches("open") == watches && gateway.flowing_watches() == watches
@@ -144,9 +148,9 @@ impl Scene {
     /// Deletes the first tenant's binding, and waits until that tenant and no other is denied.
     #[track_caller]
     pub fn sees_a_revocation(&mut self) {
-        let tenant = self.site.tenants[0].clone();
+        let tenant = self.setup.tenants[0].clone();
         self.allow("Denied");
-        self.site.account.revoke(&tenant);
+        self.setup.account.revoke(&tenant);
         let status = self.until("the denial", |status, _| status.errors() == ["Denied"]);
         assert_eq!(status.finding("Denied")["namespaces"], json!([tenant]));
         self.sidecar.assert_status("/readyz", 500);
@@ -163,7 +167,7 @@ impl Scene {
     }
 
     pub fn job(&self) -> Value {
-        let metadata = json!({"namespace": self.site.tenants.last(), "name": "job"});
+        let metadata = json!({"namespace": self.setup.tenants.last(), "name": "job"});
         json!({"apiVersion": "flink.apache.org/v1beta1", "kind": "FlinkDeployment", "metadata": metadata})
     }
 

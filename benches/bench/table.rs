@@ -4,8 +4,9 @@ use std::fmt;
 use std::fs;
 use std::time::Duration;
 
+use test_support::Probe;
+
 use crate::measure::proc_field;
-use crate::support::Probe;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Figure {

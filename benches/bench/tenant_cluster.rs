@@ -7,11 +7,9 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use test_support::{Account, Cluster, Options, Sidecar, eventually, eventually_within, flink, rbac, require, scratch};
 
 use crate::objects;
-use crate::support::{
-    Account, Cluster, Options, Sidecar, eventually, eventually_within, flink, rbac, require, scratch,
-};
 
 /// The kinds that the Flink profile watches in each namespace.
 pub const KINDS: usize = 6;
@@ -29,15 +27,16 @@ pub fn in_tenants(count: usize) -> String {
     format!("-n {}", tenants(count).join(","))
 }
 
-pub struct Fleet {
+pub struct TenantCluster {
     cluster: Cluster,
     tenants: Mutex<usize>,
     resources: AtomicUsize,
 }
 
-impl Fleet {
+impl TenantCluster {
     pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<Fleet> = LazyLock::new(|| Fleet::start(Options { audit: true, ..Options::default() }));
+        static SHARED: LazyLock<TenantCluster> =
+            LazyLock::new(|| TenantCluster::start(Options { audit: true, ..Options::default() }));
         &SHARED
     }
 
@@ -115,7 +114,7 @@ impl Fleet {
     }
 }
 
-impl Deref for Fleet {
+impl Deref for TenantCluster {
     type Target = Cluster;
 
     fn deref(&self) -> &Cluster {

@@ -4,15 +4,13 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod tenants;
 
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
-use support::{Cluster, Probe, Sidecar, flink, http};
+use test_support::{Cluster, Probe, Sidecar, flink, http};
+
 use tenants::Tenants;
 
 const PROBE_PERIOD: Duration = Duration::from_millis(10);

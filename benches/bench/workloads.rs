@@ -6,21 +6,22 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::ser::{PrettyFormatter, Serializer};
+use test_support::{Probe, scratch};
 
-use crate::fleet::Fleet;
 use crate::measure::{Run, medians};
-use crate::support::{Probe, scratch};
 use crate::table::{grouped, row};
+use crate::tenant_cluster::TenantCluster;
 use crate::{objects, peers};
 
 /// What "about ten times" allows.
 const TENFOLD: f64 = 11.0;
 
 pub fn from_files() {
-    let judge = |flags: &str, file: &Path| Run::weighed(Probe::binary(), &format!("workloads {flags} -f")).file(file);
+    let judge =
+        |flags: &str, file: &Path| Run::with_peak_memory(Probe::binary(), &format!("workloads {flags} -f")).file(file);
     let [small, large] = [(10_000, 5), (100_000, 3)].map(|(count, rounds)| {
         let file = json_list(count);
-        let mut jq = Run::weighed(&peers::jq(), "-r .items[].metadata.name").file(&file);
+        let mut jq = Run::with_peak_memory(&peers::jq(), "-r .items[].metadata.name").file(&file);
         let (mut text, mut json) = (judge("", &file), judge("-o json", &file));
         let [text_time, json_time, jq_time] = medians(rounds, [&mut text, &mut json, &mut jq]);
         fs::remove_file(file).unwrap();
@@ -49,10 +50,10 @@ const JQ: &str = "`jq` printing their names";
 
 pub fn from_cluster() {
     const WHAT: &str = "`workloads -A`, 10,000 resources in the cluster";
-    let fleet = Fleet::shared();
-    fleet.grow_resources(10_000);
-    let mut ours = Run::weighed(Probe::binary(), "workloads -A").connected(&fleet.admin());
-    let mut kubectl = Run::weighed(&peers::kubectl(), "get flinkdeployments -A").connected(&fleet.admin());
+    let cluster = TenantCluster::shared();
+    cluster.grow_resources(10_000);
+    let mut ours = Run::with_peak_memory(Probe::binary(), "workloads -A").connected(&cluster.admin());
+    let mut kubectl = Run::with_peak_memory(&peers::kubectl(), "get flinkdeployments -A").connected(&cluster.admin());
     let [time, kubectl_time] = medians(3, [&mut ours, &mut kubectl]);
     row(WHAT, time).peer("`kubectl get`", kubectl_time).print();
     row(format!("{WHAT}, peak resident"), ours.peak_memory()).peer("`kubectl get`", kubectl.peak_memory()).print();

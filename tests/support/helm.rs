@@ -4,14 +4,11 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::support::{Outcome, Process, tools};
+use crate::{Outcome, Process, project_path, scratch, tools};
 
 pub const IMAGE: &str = "localhost/operator-probe:test";
 
-pub fn project(path: &str) -> PathBuf {
-    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
+/// Runs a command to its end.
 pub fn run(command: &mut Command) -> Outcome {
     Process::spawn(command).wait()
 }
@@ -44,10 +41,11 @@ impl Helm {
             Self::V3 => "kubernetes-helm=3",
             Self::V4 => "kubernetes-helm=4",
         };
-        let (program, data) = (tools::bin_dir(&[spec]).join("helm"), crate::support::scratch::dir());
+        let program = tools::bin_dir(&[spec]).join("helm");
+        let data = scratch::dir();
         let helm = || {
             let mut helm = launch(program.clone());
-            helm.env("PATH", path_with_kubectl()).env("HELM_DATA_HOME", &data).current_dir(project(""));
+            helm.env("PATH", path_with_kubectl()).env("HELM_DATA_HOME", &data).current_dir(project_path(""));
             helm
         };
         let mut command = helm();

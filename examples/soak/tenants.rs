@@ -4,8 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-
-use crate::support::{Account, Cluster, Probe, Sidecar, flink, scratch};
+use test_support::{Account, Cluster, Probe, Sidecar, flink, scratch};
 
 const TENANTS: usize = 10;
 const JOBS: usize = 200;

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use test_support::{Kubeconfig, Port, Process, eventually, require, scratch, tools};
+
 use crate::measure::peak_resident;
-use crate::support::{Kubeconfig, Port, Process, eventually, require, scratch, tools};
 use crate::table::Figure;
 
 static UTILITIES: LazyLock<PathBuf> = LazyLock::new(|| tools::bin_dir(&["jq", "time"]));
@@ -43,7 +44,7 @@ pub fn informers_memory(kubeconfig: &Kubeconfig, namespaces: &[String], objects:
 fn build_informers() -> Option<PathBuf> {
     let binary = Path::new(env!("CARGO_TARGET_TMPDIR")).join("informers");
     let mut go = Command::new(on_path("go")?);
-    go.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bench/informers")).env("CGO_ENABLED", "0");
+    go.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/bench/informers")).env("CGO_ENABLED", "0");
     go.args(["build", "-buildvcs=false", "-ldflags=-s -w", "-o"]).arg(&binary);
     assert!(go.status().unwrap().success(), "could not build the informers");
     Some(binary)

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::Value;
+use test_support::{Cluster, Options, scratch};
 
-use crate::subject::Subject;
-use crate::support::{Cluster, Options, scratch};
+use crate::tested_operator::TestedOperator;
 
 const AUDIT_POLICY: &str = "
 apiVersion: audit.k8s.io/v1
@@ -19,18 +19,18 @@ rules:
   - {level: Metadata, userGroups: ['system:serviceaccounts']}
 ";
 
-pub struct Site {
+pub struct AuditedCluster {
     cluster: Cluster,
     audit_log: PathBuf,
 }
 
-impl Site {
-    pub fn shared(subject: &Subject) -> Arc<Self> {
-        type Lazy = Arc<OnceLock<Arc<Site>>>;
-        static SITES: Mutex<BTreeMap<(bool, String), Lazy>> = Mutex::new(BTreeMap::new());
-        let key = (subject.real.is_some(), subject.version.clone());
-        let site = Arc::clone(SITES.lock().unwrap().entry(key).or_default());
-        Arc::clone(site.get_or_init(|| Self::start(&subject.crds())))
+impl AuditedCluster {
+    pub fn shared(tested: &TestedOperator) -> Arc<Self> {
+        type Lazy = Arc<OnceLock<Arc<AuditedCluster>>>;
+        static CLUSTERS: Mutex<BTreeMap<(bool, String), Lazy>> = Mutex::new(BTreeMap::new());
+        let key = (tested.real.is_some(), tested.version.clone());
+        let cluster = Arc::clone(CLUSTERS.lock().unwrap().entry(key).or_default());
+        Arc::clone(cluster.get_or_init(|| Self::start(&tested.crds())))
     }
 
     pub fn start(crds: &[Value]) -> Arc<Self> {
@@ -55,7 +55,7 @@ impl Site {
     }
 }
 
-impl Deref for Site {
+impl Deref for AuditedCluster {
     type Target = Cluster;
 
     fn deref(&self) -> &Cluster {

@@ -10,20 +10,15 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::cast_precision_loss)]
 
-#[path = "../support/mod.rs"]
-mod support;
-
-#[path = "../faults/crowds/clients.rs"]
-mod clients;
 mod commands;
 mod delay;
 mod detection;
-mod fleet;
 mod measure;
 mod objects;
 mod peers;
 mod sidecar;
 mod table;
+mod tenant_cluster;
 mod workloads;
 
 use std::process::ExitCode;
@@ -48,7 +43,7 @@ const TIMED: &[Part] = &[
 
 /// These mostly wait, and run side by side.
 const WAITING: &[Part] =
-    &[("rest", sidecar::at_rest), ("polling", detection::by_polling), ("webhook", detection::behind_webhook)];
+    &[("rest", sidecar::when_idle), ("polling", detection::by_polling), ("webhook", detection::behind_webhook)];
 
 fn main() -> ExitCode {
     // Cargo adds `--bench`. `cargo test --all-targets` does not, and wants no timings.

@@ -10,11 +10,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use test_support::{Account, Authorizer, Decision, Options, Sidecar, eventually_within, flink, require, scratch};
 
-use crate::fleet::{Fleet, in_tenants, serve, tenant, tenants};
 use crate::measure::percentile;
-use crate::support::{Account, Authorizer, Decision, Options, Sidecar, eventually_within, flink, require, scratch};
 use crate::table::{grouped, row};
+use crate::tenant_cluster::{TenantCluster, in_tenants, serve, tenant, tenants};
 
 const LIMIT: Duration = Duration::from_mins(12);
 
@@ -23,16 +23,16 @@ fn what(count: usize, how: &str) -> String {
 }
 
 pub fn with_rbac_watch() {
-    let fleet = Fleet::start(Options::default());
-    let account = fleet.operator(1000);
+    let cluster = TenantCluster::start(Options::default());
+    let account = cluster.operator(1000);
     for count in [10, 40, 500, 1000] {
-        row(what(count, "RBAC watch, worst of 5"), worst_with_watch(&fleet, &account, count))
+        row(what(count, "RBAC watch, worst of 5"), worst_with_watch(&cluster, &account, count))
             .at_most(Duration::from_secs(1))
             .print();
     }
 }
 
-fn worst_with_watch(fleet: &Fleet, account: &Account, count: usize) -> Duration {
+fn worst_with_watch(cluster: &TenantCluster, account: &Account, count: usize) -> Duration {
     let kinds = ["roles", "rolebindings", "clusterroles", "clusterrolebindings"];
     let rules = kinds.map(|kind| format!("list,watch:{kind}.rbac.authorization.k8s.io"));
     account.grant_everywhere(&rules.each_ref().map(String::as_str));
@@ -40,7 +40,7 @@ fn worst_with_watch(fleet: &Fleet, account: &Account, count: usize) -> Duration 
     sidecar.until("the RBAC watches", |status| status.list("rbacWatches").len() == kinds.len());
     let trial = |fifth| {
         let namespace = tenant(count * fifth / 5 - 1);
-        let time = time_to_deny(&sidecar, || fleet.unbind(account, &namespace));
+        let time = time_to_deny(&sidecar, || cluster.unbind(account, &namespace));
         account.grant(&namespace, flink::OPERATOR_RULES);
         sidecar.until_ready();
         time
@@ -49,26 +49,26 @@ fn worst_with_watch(fleet: &Fleet, account: &Account, count: usize) -> Duration 
 }
 
 pub fn by_polling() {
-    let site = &Audited::start(None);
+    let audited = &Audited::start(None);
     thread::scope(|scope| {
         for count in [500, 40, 10] {
-            scope.spawn(move || row(what(count, "polling, worst case"), site.worst_by_polling(count)).print());
+            scope.spawn(move || row(what(count, "polling, worst case"), audited.worst_by_polling(count)).print());
         }
     });
 }
 
 pub fn behind_webhook() {
     let authorizer = Authorizer::start(|_| Decision::NoOpinion);
-    let site = &Audited::start(Some(&authorizer));
-    let watched = worst_with_watch(&site.fleet, &site.fleet.operator(40), 40);
+    let audited = &Audited::start(Some(&authorizer));
+    let watched = worst_with_watch(&audited.cluster, &audited.cluster.operator(40), 40);
     row(what(40, "behind a webhook, RBAC watch, worst of 5"), watched).at_most(Duration::from_secs(1)).print();
     thread::scope(|scope| {
         for count in [40, 10] {
             let how = "behind a webhook, polling, just after a rules review";
-            scope.spawn(move || row(what(count, how), site.worst_by_polling(count)).print());
+            scope.spawn(move || row(what(count, how), audited.worst_by_polling(count)).print());
         }
         let what = "refused by the webhook alone to failing `/readyz`, 1 namespace, worst case";
-        row(what, site.worst_by_confirmation(&authorizer)).print();
+        row(what, audited.worst_by_confirmation(&authorizer)).print();
     });
 }
 
@@ -88,9 +88,9 @@ fn time_to_deny(sidecar: &Sidecar, revoke: impl FnOnce()) -> Duration {
     panic!("/readyz still passes after {LIMIT:?}");
 }
 
-/// A fleet whose audit log has the question of each review that was answered.
+/// A cluster whose audit log has the question of each review that was answered.
 struct Audited {
-    fleet: Fleet,
+    cluster: TenantCluster,
     log: PathBuf,
 }
 
@@ -106,19 +106,19 @@ rules:
         let log = scratch::file("audit.log", "");
         let policy = format!("--audit-policy-file={}", scratch::file("audit.yaml", POLICY).display());
         let flags = [policy.as_str(), &format!("--audit-log-path={}", log.display())];
-        Self { fleet: Fleet::start(Options { authorizer, flags: &flags, audit: false }), log }
+        Self { cluster: TenantCluster::start(Options { authorizer, flags: &flags, audit: false }), log }
     }
 
     fn worst_by_polling(&self, count: usize) -> Duration {
-        let (account, tenants) = (self.fleet.operator(count), tenants(count));
+        let (account, tenants) = (self.cluster.operator(count), tenants(count));
         let sidecar = serve(&account, &in_tenants(count));
         let review = self.next_review(&account, |spec| tenants.iter().any(|tenant| spec["namespace"] == **tenant));
-        time_to_deny(&sidecar, || self.fleet.unbind(&account, review["namespace"].as_str().unwrap()))
+        time_to_deny(&sidecar, || self.cluster.unbind(&account, review["namespace"].as_str().unwrap()))
     }
 
     /// RBAC is unchanged, so only the rolling confirmation of single checks can notice.
     fn worst_by_confirmation(&self, authorizer: &Authorizer) -> Duration {
-        let account = self.fleet.operator(1);
+        let account = self.cluster.operator(1);
         let sidecar = serve(&account, &in_tenants(1));
         self.next_review(&account, |spec| {
             spec["resourceAttributes"]["verb"] == "create" && spec["resourceAttributes"]["resource"] == "deployments"

@@ -1,17 +1,20 @@
 //! A blocking harness for black-box tests: a real control plane on loopback, and the `probe` binary.
 //!
+//! The test suites, the benchmark and the examples all use it.
 //! Everything it starts ends on drop, or at the latest with the test process.
 
-// Each suite uses a part of the harness, and a failure here is a failed test.
-#![allow(dead_code, unused_imports, clippy::unwrap_used, clippy::expect_used)]
+// A failure here is a failed test.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod account;
 mod api;
 mod audit;
 mod authorizer;
+pub mod bad_clients;
 mod cluster;
 mod config_volume;
 pub mod flink;
+pub mod helm;
 pub mod http;
 mod port;
 mod probe;
@@ -37,3 +40,10 @@ pub use proxy::Proxy;
 pub use report::Report;
 pub use sidecar::Sidecar;
 pub use wait::{eventually, eventually_within, require};
+
+/// The absolute path of a file in the repository.
+pub fn project_path(relative: &str) -> std::path::PathBuf {
+    let this_crate = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let repository = this_crate.ancestors().nth(2).unwrap();
+    repository.join(relative)
+}

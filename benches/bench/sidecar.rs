@@ -3,18 +3,19 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::clients::{Client, probe_is_answered};
-use crate::fleet::{Fleet, KINDS, in_tenants, serve, tenants};
+use test_support::bad_clients::{Client, probe_is_answered};
+use test_support::{Account, flink};
+
 use crate::measure::{Run, children_cpu, cpu, peak_resident, percentile, timed};
 use crate::peers;
-use crate::support::{Account, flink};
 use crate::table::{Figure, row};
+use crate::tenant_cluster::{KINDS, TenantCluster, in_tenants, serve, tenants};
 
 const INFORMERS: &str = "client-go metadata informers";
 
 pub fn memory() {
-    let fleet = Fleet::shared();
-    let (namespaced, everywhere) = (fleet.operator(100), fleet.operator(0));
+    let cluster = TenantCluster::shared();
+    let (namespaced, everywhere) = (cluster.operator(100), cluster.operator(0));
     everywhere.grant_everywhere(flink::OPERATOR_RULES);
     let peak = |account: &Account, arguments: &str, watches| {
         let sidecar = serve(account, arguments);
@@ -24,7 +25,7 @@ pub fn memory() {
     };
     let row = |case: &str, ours| row(format!("`serve`, peak resident, {case}"), ours);
 
-    fleet.grow_resources(10_000);
+    cluster.grow_resources(10_000);
     let informers = |count, objects| peers::informers_memory(&everywhere.kubeconfig, &tenants(count), objects);
     row("2 namespaces with 200 resources", peak(&namespaced, &in_tenants(2), 2 * KINDS))
         .optional_peer(INFORMERS, informers(2, 200))
@@ -46,7 +47,7 @@ pub fn memory() {
         .print();
     row("`-A` with 10,000 resources, `--workloads`", all("--workloads")).print();
 
-    fleet.grow_resources(20_000);
+    cluster.grow_resources(20_000);
     // Two runs on the same objects differ by a few percent.
     row("`-A` with 20,000 resources", all(""))
         .optional_peer(INFORMERS, informers(0, 20_000))
@@ -57,7 +58,7 @@ pub fn memory() {
 
 pub fn port() {
     const EXECS: u32 = 300;
-    let account = Fleet::shared().operator(100);
+    let account = TenantCluster::shared().operator(100);
     let sidecar = serve(&account, &in_tenants(100));
     sidecar.until_watching(100 * KINDS);
     // Each request has a connection of its own, as the kubelet's has. The pause lets the sidecar fall asleep.
@@ -83,13 +84,13 @@ pub fn crowds() {
     /// The default of a probe's `timeoutSeconds`.
     const KUBELET_TIMEOUT: Duration = Duration::from_secs(1);
     rlimit::increase_nofile_limit(4096).unwrap();
-    let account = Fleet::shared().operator(2);
+    let account = TenantCluster::shared().operator(2);
     let sidecar = serve(&account, &in_tenants(2));
     sidecar.until_watching(2 * KINDS);
 
     let (mut slowest, mut unanswered) = (Duration::ZERO, 0);
     for client in Client::ALL {
-        client.crowd(sidecar.address(), |path| {
+        client.flood(sidecar.address(), |path| {
             let took = timed(|| unanswered += u32::from(!probe_is_answered(sidecar.address(), path)));
             slowest = slowest.max(took);
         });
@@ -100,10 +101,10 @@ pub fn crowds() {
         .print();
 }
 
-pub fn at_rest() {
+pub fn when_idle() {
     /// Longer than a watch may stay silent, which is 165 s at most.
     const WINDOW: Duration = Duration::from_mins(3);
-    let account = Fleet::shared().operator(100);
+    let account = TenantCluster::shared().operator(100);
     let sidecar = serve(&account, &in_tenants(100));
     sidecar.until_watching(100 * KINDS);
 

@@ -1,14 +1,11 @@
 //! `cargo run --example demo`: break an operator's RBAC on a real control plane, and watch the sidecar notice.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 use std::io::IsTerminal;
 use std::time::Instant;
 
 use anstream::println;
 use anstyle::Style;
-use support::{Account, Cluster, Probe, Sidecar, flink};
+use test_support::{Account, Cluster, Probe, Sidecar, flink};
 
 const NAMESPACES: [&str; 2] = ["team-a", "team-b"];
 const BOLD: Style = Style::new().bold();

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::fleet::tenant;
+use crate::tenant_cluster::tenant;
 
 /// Resources are spread over this many namespaces.
 pub const NAMESPACES: usize = 100;

@@ -4,18 +4,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::Value;
-
-use crate::support::{documents, flink};
+use test_support::{documents, flink};
 
 #[derive(Clone)]
-pub struct Subject {
+pub struct TestedOperator {
     pub version: String,
     pub real: Option<Real>,
     pub stall_after: Duration,
     /// Time enough for the sidecar to act on what it can see.
     pub margin: Duration,
     /// Only bounds how long a failing test takes.
-    pub patience: Duration,
+    pub wait_limit: Duration,
 }
 
 #[derive(Clone)]
@@ -24,10 +23,10 @@ pub struct Real {
     chart: PathBuf,
 }
 
-impl Subject {
+impl TestedOperator {
     pub fn stand_in() -> Self {
-        let [stall_after, margin, patience] = [2_000, 1_000, 60_000].map(Duration::from_millis);
-        Self { version: "1.15.0".into(), real: None, stall_after, margin, patience }
+        let [stall_after, margin, wait_limit] = [2_000, 1_000, 60_000].map(Duration::from_millis);
+        Self { version: "1.15.0".into(), real: None, stall_after, margin, wait_limit }
     }
 
     /// With the sidecar's default timings, so that the seconds in the tables are the ones users get.
@@ -36,8 +35,8 @@ impl Subject {
         let version = std::env::var("FLINK_OPERATOR_VERSION").expect("set FLINK_OPERATOR_VERSION, such as 1.15.0");
         let charts = std::env::var_os("FLINK_CHARTS").expect("set FLINK_CHARTS to the folder of rendered charts");
         let real = Some(Real { classpath, chart: PathBuf::from(charts).join(&version) });
-        let [stall_after, margin, patience] = [120, 25, 420].map(Duration::from_secs);
-        Some(Self { version, real, stall_after, margin, patience })
+        let [stall_after, margin, wait_limit] = [120, 25, 420].map(Duration::from_secs);
+        Some(Self { version, real, stall_after, margin, wait_limit })
     }
 
     pub fn is_since(&self, minor: u32) -> bool {

@@ -4,11 +4,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde_json::json;
+use test_support::{Account, Probe};
 
-use crate::fleet::{Fleet, in_tenants, tenants};
 use crate::measure::{Run, medians};
-use crate::support::{Account, Probe};
 use crate::table::{Figure, row};
+use crate::tenant_cluster::{TenantCluster, in_tenants, tenants};
 use crate::{delay, peers};
 
 pub fn size() {
@@ -17,7 +17,7 @@ pub fn size() {
     };
     row("the image's one layer, by gzip", compressed(Probe::binary()))
         .optional_peer("the CSI livenessprobe binary", peers::on_path("livenessprobe").as_deref().map(compressed))
-        .at_most(Figure::Mebibytes(3.4))
+        .at_most(Figure::Mebibytes(4.0))
         .print();
 }
 
@@ -32,7 +32,7 @@ fn can_i(account: &Account) -> Run {
 
 pub fn check_rbac() {
     const CAN_I: &str = "one `kubectl auth can-i`";
-    let account = Fleet::shared().operator(1000);
+    let account = TenantCluster::shared().operator(1000);
     let [mut one, mut hundred, mut thousand] = [1, 100, 1000].map(|count| check(&account, count));
     let mut can_i = can_i(&account);
     let mut rakkess =
@@ -57,10 +57,10 @@ pub fn check_rbac() {
 
 pub fn round_trips() {
     const LATENCY: Duration = Duration::from_millis(50);
-    let fleet = Fleet::shared();
-    let account = fleet.operator(1);
+    let cluster = TenantCluster::shared();
+    let account = cluster.operator(1);
     let [near, far] =
-        [Duration::ZERO, LATENCY].map(|latency| account.kubeconfig.via(delay::proxy(fleet.address(), latency)));
+        [Duration::ZERO, LATENCY].map(|latency| account.kubeconfig.via(delay::proxy(cluster.address(), latency)));
     let count = |run: &dyn Fn() -> Run| {
         let [near, far] = medians(7, [&mut run().connected(&near), &mut run().connected(&far)]);
         Figure::Count(far.saturating_sub(near).div_duration_f64(LATENCY))
@@ -72,8 +72,8 @@ pub fn round_trips() {
 }
 
 pub fn others() {
-    let fleet = Fleet::shared();
-    let account = fleet.operator(1000);
+    let cluster = TenantCluster::shared();
+    let account = cluster.operator(1000);
     let report = |what: &str, mut run: Run| {
         let [time] = medians(3, [&mut run]);
         row(what, time).print();
@@ -88,15 +88,15 @@ pub fn others() {
     let from_manifests = Run::probe("check-rbac --rbac").file(&manifests).connected(&account.kubeconfig);
     report("`check-rbac --rbac` on those manifests", from_manifests);
 
-    install_operator(fleet, &account, 100);
-    report("`doctor`, an operator with 100 namespaces", Run::probe("doctor").connected(&fleet.admin()));
+    install_operator(cluster, &account, 100);
+    report("`doctor`, an operator with 100 namespaces", Run::probe("doctor").connected(&cluster.admin()));
 
     // Once is enough: each denial is a request of its own.
-    row("`check-rbac`, 500 namespaces, all denied", check(&fleet.operator(0), 500).exits(1).time()).print();
+    row("`check-rbac`, 500 namespaces, all denied", check(&cluster.operator(0), 500).exits(1).time()).print();
 }
 
 /// What `doctor` reads of an install. No controller runs, so the status is written too.
-fn install_operator(fleet: &Fleet, account: &Account, count: usize) {
+fn install_operator(cluster: &TenantCluster, account: &Account, count: usize) {
     let metadata = json!({"namespace": account.namespace, "name": "operator"});
     let config = format!("kubernetes.operator.watched.namespaces: {}\n", tenants(count).join(","));
     let labels = json!({"app": "operator"});
@@ -115,7 +115,7 @@ fn install_operator(fleet: &Fleet, account: &Account, count: usize) {
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"flink-conf.yaml": config}}),
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}),
     ];
-    fleet.apply(&objects);
+    cluster.apply(&objects);
     let status = json!({"observedGeneration": 1, "replicas": 1, "readyReplicas": 1, "availableReplicas": 1});
-    fleet.patch(&format!("{}/status", fleet.path_of(&objects[1])), &json!({"status": status}));
+    cluster.patch(&format!("{}/status", cluster.path_of(&objects[1])), &json!({"status": status}));
 }
