@@ -35,7 +35,7 @@ fn main() {
     operator.revoke("team-b");
     timed("The sidecar noticed", || sidecar.until_unready("Denied"));
     show_endpoint(&sidecar, "/readyz");
-    println!("   A restart would cure nothing, so liveness still passes.");
+    println!("   A restart would not help, so liveness still passes.");
     show_endpoint(&sidecar, "/livez");
 
     step("4. Ask what is missing.");

@@ -65,7 +65,9 @@ pub fn port() {
     let sample = |path, count| {
         let request = |_| {
             thread::sleep(Duration::from_millis(1));
-            timed(|| drop(sidecar.assert_status(path, 200)))
+            timed(|| {
+                sidecar.assert_status(path, 200);
+            })
         };
         (0..count).map(request).collect::<Vec<_>>()
     };

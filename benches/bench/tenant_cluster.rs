@@ -27,6 +27,7 @@ pub fn in_tenants(count: usize) -> String {
     format!("-n {}", tenants(count).join(","))
 }
 
+/// A cluster with the Flink CRDs, to which the parts of the benchmark add tenants and resources.
 pub struct TenantCluster {
     cluster: Cluster,
     tenants: Mutex<usize>,

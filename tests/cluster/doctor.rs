@@ -31,7 +31,8 @@ impl<'a> Operator<'a> {
     }
 
     fn object(&self, api_version: &str, kind: &str, name: &str, mut body: Value) -> Value {
-        (body["apiVersion"], body["kind"]) = (api_version.into(), kind.into());
+        body["apiVersion"] = api_version.into();
+        body["kind"] = kind.into();
         body["metadata"] = json!({"namespace": self.account.namespace, "name": name});
         self.cluster.apply(std::slice::from_ref(&body));
         body
@@ -302,7 +303,8 @@ fn what_only_shares_the_operators_image_is_no_operator() {
         ("bare", &other, json!({})),
     ] {
         let mut container = container;
-        (container["name"], container["image"]) = ("main".into(), image.into());
+        container["name"] = "main".into();
+        container["image"] = image.into();
         cluster.apply(&[deployment("team-a", name, labels, &container)]);
     }
     doctor(&cluster.admin(), "", 0).safe(&[Some(true)]);

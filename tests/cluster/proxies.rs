@@ -22,7 +22,11 @@ fn proxy(greet: fn(&TcpStream) -> io::Result<bool>) -> SocketAddr {
         }
         io::Result::Ok(())
     };
-    thread::spawn(move || listener.incoming().flatten().for_each(|client| drop(thread::spawn(move || relay(client)))));
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            thread::spawn(move || relay(client));
+        }
+    });
     address
 }
 

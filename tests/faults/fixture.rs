@@ -59,6 +59,7 @@ impl Setup {
     }
 }
 
+/// A running sidecar, with the setup that it checks.
 pub struct Fixture {
     pub sidecar: Sidecar,
     pub setup: Setup,
@@ -81,7 +82,7 @@ impl Fixture {
         self.expected.push(reason);
     }
 
-    /// One look at the sidecar. Its log covers what happened between two looks.
+    /// Reads the sidecar's status once. Its log covers what happened between two samples.
     #[track_caller]
     pub fn sample(&mut self) -> Report {
         self.sidecar.process.assert_running();

@@ -205,8 +205,12 @@ impl Flow {
             cut = self.idle() => cut,
         };
         match cut {
-            Cut::Reset => drop(socket2::SockRef::from(&socket).set_linger(Some(Duration::ZERO))),
-            Cut::Silent => drop(tokio::io::copy(&mut socket, &mut tokio::io::sink()).await),
+            Cut::Reset => {
+                let _ = socket2::SockRef::from(&socket).set_linger(Some(Duration::ZERO));
+            }
+            Cut::Silent => {
+                let _ = tokio::io::copy(&mut socket, &mut tokio::io::sink()).await;
+            }
         }
     }
 

@@ -46,9 +46,11 @@ const OUTAGE: Scenario = named!(restart::an_api_outage_restarts_nothing);
 const FOOTPRINT: Scenario = named!(footprint::footprint);
 
 fn main() -> ExitCode {
-    let missing = node::missing_requirement().map(|missing| format!("the kubelet suite needs {missing}"));
+    let missing = node::missing_requirement().map(|what| format!("the kubelet suite needs {what}"));
     let ignored = missing.is_some() && std::env::var_os("REQUIRE_KUBELET").is_none();
-    if let Some(why) = missing.as_ref().filter(|_| ignored) {
+    if let Some(why) = &missing
+        && ignored
+    {
         eprintln!("{why}");
     }
     // The first test that runs starts the node, and it ends with the last.

@@ -163,8 +163,11 @@ fn cases_for(key: &Key) -> Vec<Settings> {
             let alone = vec![(name.clone(), (*value).to_owned())];
             cases.push([switches.clone(), alone].concat());
         }
+        if switches.is_empty() {
+            continue;
+        }
         // With a switch off, or at its default, the operator may not read the key.
-        for value in [NONSENSE, "-1"].into_iter().filter(|_| !switches.is_empty()) {
+        for value in [NONSENSE, "-1"] {
             let bad = (name.clone(), value.to_owned());
             cases.extend(key.only_if.iter().map(|switch| vec![setting(switch.name, "false"), bad.clone()]));
             cases.push(vec![bad]);

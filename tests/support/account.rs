@@ -29,6 +29,7 @@ impl Kubeconfig {
     }
 
     /// A changed copy, which shares the token file.
+    #[must_use]
     pub fn edited(&self, edit: impl FnOnce(&mut Value)) -> Self {
         let mut content = self.content.clone();
         edit(&mut content);
@@ -36,10 +37,12 @@ impl Kubeconfig {
     }
 
     /// A copy that connects to `server`, such as a proxy.
+    #[must_use]
     pub fn via(&self, server: SocketAddr) -> Self {
         self.edited(|config| config["clusters"][0]["cluster"]["server"] = format!("https://{server}").into())
     }
 
+    #[must_use]
     pub fn in_namespace(&self, namespace: &str) -> Self {
         self.edited(|config| config["contexts"][0]["context"]["namespace"] = namespace.into())
     }

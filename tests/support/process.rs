@@ -11,8 +11,10 @@ use std::sync::OnceLock;
 use crate::wait::WAIT_LIMIT;
 use crate::{eventually_within, scratch};
 
-/// A shell that leads the process group of all our children. When this process ends, in whatever way, the
-/// shell's stdin closes and it cleans up. That covers statics and Ctrl-C, where `Drop` never runs.
+/// Ends our children and deletes our temporary files.
+///
+/// It is a shell that leads the process group of all our children. When this process ends, in whatever way,
+/// the shell's stdin closes and it cleans up. That covers statics and Ctrl-C, where `Drop` never runs.
 pub(crate) struct Cleanup {
     shell: Child,
     pub scratch: PathBuf,
@@ -128,7 +130,9 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Asserts the exit code.
     #[track_caller]
+    #[allow(clippy::return_self_not_must_use, reason = "many callers want only the assertion")]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "{self}");
         self
