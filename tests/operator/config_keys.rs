@@ -8,17 +8,12 @@ use std::io::{BufRead, BufReader, Lines, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Stdio};
 
+use operator_probe::flink_config_keys::{KEYS, Key, LEADER_ELECTION, PREFIX, Type};
 use serde_json::json;
 use test_support::{Probe, Process, scratch};
 
 use crate::audited_cluster::AuditedCluster;
 use crate::tested_operator::TestedOperator;
-
-#[allow(dead_code, reason = "the test needs only part of each row")]
-#[path = "../../src/operators/flink/config/keys.rs"]
-mod keys;
-
-use keys::{KEYS, Key, LEADER_ELECTION, PREFIX, Type};
 
 const LEGACY_FILE: &str = "flink-conf.yaml";
 const STANDARD_FILE: &str = "config.yaml";
