@@ -4,7 +4,8 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::thread;
 
-use crate::support::{Cluster, Kubeconfig, Port, Probe};
+use test_support::{Cluster, Kubeconfig, Port, Probe};
+
 use crate::tenant;
 
 /// Relays to the shared API server once `greet` has accepted the client.
@@ -21,7 +22,11 @@ fn proxy(greet: fn(&TcpStream) -> io::Result<bool>) -> SocketAddr {
         }
         io::Result::Ok(())
     };
-    thread::spawn(move || listener.incoming().flatten().for_each(|client| drop(thread::spawn(move || relay(client)))));
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            thread::spawn(move || relay(client));
+        }
+    });
     address
 }
 

@@ -1,14 +1,11 @@
 //! `cargo run --example demo`: break an operator's RBAC on a real control plane, and watch the sidecar notice.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 use std::io::IsTerminal;
 use std::time::Instant;
 
 use anstream::println;
 use anstyle::Style;
-use support::{Account, Cluster, Probe, Sidecar, flink};
+use test_support::{Account, Cluster, Probe, Sidecar, flink};
 
 const NAMESPACES: [&str; 2] = ["team-a", "team-b"];
 const BOLD: Style = Style::new().bold();
@@ -38,7 +35,7 @@ fn main() {
     operator.revoke("team-b");
     timed("The sidecar noticed", || sidecar.until_unready("Denied"));
     show_endpoint(&sidecar, "/readyz");
-    println!("   A restart would cure nothing, so liveness still passes.");
+    println!("   A restart would not help, so liveness still passes.");
     show_endpoint(&sidecar, "/livez");
 
     step("4. Ask what is missing.");
