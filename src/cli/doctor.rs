@@ -8,10 +8,10 @@ use super::{
     print::{self, BAD, BOLD, DIM, Format, GOOD, Output, TextOutput, WARN, paint, safe},
 };
 use crate::{
-    doctor::{Diagnosis, Doctor, checklist, checklist::CheckStatus},
+    doctor::{Doctor, DoctorReport, checklist, checklist::CheckStatus},
     health::finding::ExitStatus,
     k8s::{api::Api, connection::Connection},
-    review::once as pass,
+    operators, review,
     spec::names::{Namespace, Version, object_name},
 };
 
@@ -39,25 +39,26 @@ pub struct Args {
     connection: Connection,
 }
 
+/// Checks the installed operators, and prints the checklist or the missing grants.
 pub async fn run(args: Args) -> Result<ExitStatus> {
     let Args { namespace, deployment, operator_version: version, connection, .. } = args;
-    crate::operators::flink::profile()?.ensure_knows(version)?;
+    ensure_supported(version)?;
     let located = connection.locate().await?;
-    let api = Api::new(&connection, located.config, pass::REQUESTS_AT_ONCE)?;
+    let api = Api::new(&connection, located.config, review::once::REQUESTS_AT_ONCE)?;
     let doctor = Doctor {
         api: &api,
         connection: &connection,
         namespace,
         deployment,
-        home: located.home,
+        context_namespace: located.home,
         version,
         for_fix: args.fix,
     };
-    let diagnosis = Box::pin(doctor.examine()).await?;
+    let report = Box::pin(doctor.run()).await?;
     match args.output.format {
         format if args.fix => {
             // The manifests fix permissions only, so the rest must not pass in silence.
-            for check in checklist::checks(&diagnosis.sections).filter(|check| check.is_in_the_way()) {
+            for check in checklist::checks(&report.sections).filter(|check| check.prevents_success()) {
                 let word = if check.status == CheckStatus::Failed { "failed" } else { "skipped" };
                 print::note(format_args!(
                     "{word}: {}: {}",
@@ -65,42 +66,57 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
                     check.details.first().map_or("", String::as_str)
                 ));
             }
-            print_fix(diagnosis.operators.iter().map(|operator| &operator.state), format)?;
+            print_fix(report.operators.iter().map(|operator| &operator.state), format)?;
         }
-        Format::Text => text(&diagnosis).print()?,
+        Format::Text => text(&report).print()?,
         Format::Json => {
-            let operators =
-                diagnosis.operators.iter().map(|found| json!({"deployment": found.label, "restart": found.restart}));
-            print::json(&json!({"sections": diagnosis.sections, "operators": operators.collect::<Vec<_>>()}))?;
+            let operators = report
+                .operators
+                .iter()
+                .map(|operator| json!({"deployment": operator.deployment, "restart": operator.restart}));
+            print::json(&json!({"sections": report.sections, "operators": operators.collect::<Vec<_>>()}))?;
         }
     }
-    Ok(checklist::outcome(&diagnosis.sections))
+    Ok(checklist::exit_status(&report.sections))
 }
 
-fn text(diagnosis: &Diagnosis) -> TextOutput {
-    let mut page = TextOutput::default();
-    for section in &diagnosis.sections {
-        page.line(paint(BOLD, safe(&section.title)));
+/// Refuses a version that is too old for every built-in operator, before the cluster is asked.
+fn ensure_supported(version: Option<Version>) -> Result<()> {
+    let mut result = Ok(());
+    for operator in operators::ALL {
+        result = operator.profile()?.ensure_knows(version);
+        if result.is_ok() {
+            break;
+        }
+    }
+    result
+}
+
+/// The checklist for a person, and then whether each operator is safe to restart.
+fn text(report: &DoctorReport) -> TextOutput {
+    let mut output = TextOutput::default();
+    for section in &report.sections {
+        output.line(paint(BOLD, safe(&section.title)));
         for check in &section.checks {
-            let (style, mark, word) = match check.status {
+            let (style, symbol, word) = match check.status {
                 CheckStatus::Passed => (GOOD, '√', ""),
                 CheckStatus::Warning => (WARN, '‼', "warning: "),
                 CheckStatus::Failed => (BAD, '×', "failed: "),
                 CheckStatus::Skipped => (DIM, '-', "skipped: "),
             };
-            page.line(format_args!("{}{}", paint(style, format_args!("{mark} {word}")), safe(&check.title)));
-            page.explanation(&check.details, check.fix.as_deref());
+            output.line(format_args!("{}{}", paint(style, format_args!("{symbol} {word}")), safe(&check.title)));
+            output.explanation(&check.details, check.fix.as_deref());
         }
-        page.line("");
+        output.line("");
     }
-    page.line(format_args!("Checks: {}.", checklist::tally(&diagnosis.sections)));
-    for operator in &diagnosis.operators {
+    output.line(format_args!("Checks: {}.", checklist::tally(&report.sections)));
+    for operator in &report.operators {
         let (style, verdict) = match &operator.restart {
             Some(restart) => (if restart.safe { GOOD } else { BAD }, print::restart(restart)),
             None => (WARN, "not known to be safe: its permissions were not checked".into()),
         };
-        let version = operator.tried.map(|version| format!(" as version {version}")).unwrap_or_default();
-        page.line(format_args!("A restart of {}{version} is {}.", operator.label, paint(style, safe(&verdict))));
+        let version = operator.checked_as.map(|version| format!(" as version {version}")).unwrap_or_default();
+        output.line(format_args!("A restart of {}{version} is {}.", operator.deployment, paint(style, safe(&verdict))));
     }
-    page
+    output
 }

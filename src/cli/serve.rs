@@ -15,7 +15,6 @@ use crate::{
     http_client,
     input::{duration, positive_duration},
     k8s::connection::Connection,
-    operators::flink,
     sidecar,
     sidecar::{SidecarOptions, config_volume::is_unchanged_since_pod_start, logging, logging::LogFormat},
     spec::{probe_spec::ProbeSpec, profile::Origin, settings::ParsedConfig},
@@ -66,11 +65,12 @@ pub struct Args {
     )]
     log_format: LogFormat,
     #[command(flatten)]
-    needs: SpecArgs,
+    spec: SpecArgs,
     #[command(flatten)]
     connection: Connection,
 }
 
+/// Refuses bad flags, opens the port, and then runs the sidecar until it is stopped.
 pub async fn run(args: Args) -> Result<ExitStatus> {
     let Args {
         listen: (address, port),
@@ -79,27 +79,34 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
         start_timeout,
         stall_after,
         restart_after,
-        needs,
+        spec,
         connection,
         ..
     } = args;
-    let mut probe_spec = needs.probe_spec(connection.as_user.as_deref())?;
+    let mut probe_spec = spec.probe_spec(connection.as_user.as_deref())?;
     probe_spec.health_url = args.operator_health.map(|url| url.to_string());
-    let listed =
+    let has_scope =
         probe_spec.scope.is_some() || !probe_spec.profile.namespaces.is_empty() || probe_spec.manifests.give_scope();
     ensure!(
-        listed || needs.operator_config.is_some(),
+        has_scope || spec.operator_config.is_some(),
         "say where the operator works: --operator-config DIR, --namespace a,b or --all-namespaces"
     );
     let watched = probe_spec.profile.requirements.iter().filter(|entry| matches!(entry.origin, Origin::Watch(_)));
-    let rules = crate::operators::ALL[0].workloads();
-    let watches_flink = watched.flat_map(|entry| &entry.resources).any(|resource| rules.judges(&resource.name));
-    ensure!(watches_flink || !args.workloads, "--workloads needs a watch on a Flink kind: add --profile flink");
+    let operator = spec.operator();
+    let rules = operator.workloads();
+    let watches_workloads = watched.flat_map(|entry| &entry.resources).any(|resource| rules.judges(&resource.name));
+    ensure!(
+        watches_workloads || !args.workloads,
+        "--workloads needs a watch on a {} kind: add --profile {}",
+        operator.display_name(),
+        operator.name()
+    );
     let workloads = args.workloads.then(|| rules.new_store(args.deadline));
     let listener = sidecar::listen(address, port)?;
     let located = connection.locate().await?;
     probe_spec.home = located.home;
-    let (operator_config, read_config) = (first_config(&needs, &probe_spec), needs.config_reader(&probe_spec));
+    let operator_config = first_config(&spec, &probe_spec);
+    let read_config = spec.config_reader(&probe_spec);
 
     let _log = logging::start(args.log_format);
     // The operator holds the Lease under this name, and containers of one pod share it.
@@ -114,7 +121,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
             connection,
             probe_spec,
             read_config,
-            object_checks: flink::object_checks(),
+            object_checks: operator.object_checks(),
             workloads: workloads.map(RefCell::new),
             policy,
             interval,
@@ -127,15 +134,16 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
 
 /// The operator's config at start. One that cannot be read is a finding: if we exited, a liveness probe that goes
 /// through us would restart an operator that could not start again.
-fn first_config(needs: &SpecArgs, probe_spec: &ProbeSpec) -> OperatorConfig {
-    let mut config = match needs.first_config(probe_spec) {
+fn first_config(spec: &SpecArgs, probe_spec: &ProbeSpec) -> OperatorConfig {
+    let mut config = match spec.first_config(probe_spec) {
         Ok(parsed) => OperatorConfig::new(parsed),
         Err(error) => OperatorConfig::unread(probe_spec.settle(ParsedConfig::default()).settings, format!("{error:#}")),
     };
-    let overrides = flink::config::Environment::new(|name| std::env::var(name).ok(), None, None).override_dir;
-    let is_as_at_pod_start = needs.operator_config.as_deref().is_some_and(is_unchanged_since_pod_start)
-        && overrides.as_deref().is_none_or(is_unchanged_since_pod_start);
-    config.confirmed_health_url = if is_as_at_pod_start {
+    // If the files have not changed since the pod started, the running operator has read the same port from them.
+    let is_unchanged = spec
+        .config_directories()
+        .is_some_and(|directories| directories.iter().all(|directory| is_unchanged_since_pod_start(directory)));
+    config.confirmed_health_url = if is_unchanged {
         config.running.health_url.clone()
     } else {
         probe_spec.health_url.clone().or(probe_spec.profile.operator.health.clone())
@@ -143,6 +151,7 @@ fn first_config(needs: &SpecArgs, probe_spec: &ProbeSpec) -> OperatorConfig {
     config
 }
 
+/// Parses `--listen`. A port alone gives no address, which means every address.
 fn listen_address(text: &str) -> Result<(Option<SocketAddr>, u16)> {
     if let Ok(port) = text.trim_start_matches(':').parse() {
         return Ok((None, port));
@@ -152,6 +161,7 @@ fn listen_address(text: &str) -> Result<(Option<SocketAddr>, u16)> {
     Ok((Some(address), address.port()))
 }
 
+/// Parses `--review-rate`.
 fn review_rate(text: &str) -> Result<f64> {
     text.parse().ok().filter(|rate| (0.001..=10_000.0).contains(rate)).context("give a number from 0.001 to 10000")
 }

@@ -1,15 +1,15 @@
 //! The flags that say what is required, shared by several commands.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 
 use crate::{
-    input::{MANIFEST_LIMIT, MIB, PathFlag, Paths, Source},
+    input::{MANIFEST_LIMIT, PathFlag, Paths, Source},
     operators::{
-        flink,
-        flink::config::{Environment, LEGACY_FILE, STANDARD_FILE},
+        self, Operator,
+        pod::{ConfigSource, LocalPod},
     },
     spec::{
         manifests::Manifests,
@@ -22,11 +22,6 @@ use crate::{
     state::Policy,
 };
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum BuiltIn {
-    Flink,
-}
-
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Namespaces {
     /// The namespaces to look at (comma-separated, repeats)
@@ -38,11 +33,16 @@ pub struct Namespaces {
 }
 
 impl Namespaces {
+    /// The namespaces that the flags name, or `None` if neither is given.
     pub fn scope(&self) -> Result<Option<WatchedNamespaces>> {
         ensure!(self.namespace.is_empty() || !self.all_namespaces, "give --namespace or --all-namespaces, not both");
-        let named =
-            (!self.namespace.is_empty()).then(|| WatchedNamespaces::Named(self.namespace.iter().cloned().collect()));
-        Ok(named.or(self.all_namespaces.then_some(WatchedNamespaces::All)))
+        Ok(if self.all_namespaces {
+            Some(WatchedNamespaces::All)
+        } else if self.namespace.is_empty() {
+            None
+        } else {
+            Some(WatchedNamespaces::Named(self.namespace.iter().cloned().collect()))
+        })
     }
 }
 
@@ -56,7 +56,7 @@ impl PathFlag for RbacFlag {
     }
 }
 
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Requirements")]
 pub struct SpecArgs {
     #[command(flatten)]
@@ -73,8 +73,8 @@ pub struct SpecArgs {
     #[arg(long, env = "PROBE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// A built-in profile [default: flink, unless one of the four flags above is given]
-    #[arg(long, env = "PROBE_PROFILE")]
-    profile: Option<BuiltIn>,
+    #[arg(long, env = "PROBE_PROFILE", value_parser = operator_parser())]
+    profile: Option<&'static dyn Operator>,
     /// The Flink operator's mounted configuration directory. WATCH_NAMESPACES and CONF_OVERRIDE_DIR apply as they do there
     #[arg(long, env = "PROBE_OPERATOR_CONFIG", value_name = "DIR")]
     pub operator_config: Option<PathBuf>,
@@ -90,9 +90,14 @@ pub struct SpecArgs {
 }
 
 impl SpecArgs {
-    /// Reads every file, so that bad input is refused before the cluster is asked.
+    /// The built-in operator that `--profile` names, or else the default one.
+    pub fn operator(&self) -> &'static dyn Operator {
+        self.profile.unwrap_or(operators::DEFAULT)
+    }
+
+    /// What the flags require. Reads every file, so that bad input is refused before the cluster is asked.
     pub fn probe_spec(&self, as_user: Option<&str>) -> Result<ProbeSpec> {
-        let mut profile = if self.uses_flink_profile() { flink::profile()? } else { Profile::default() };
+        let mut profile = if self.uses_built_in_profile() { self.operator().profile()? } else { Profile::default() };
         if let Some(path) = &self.config {
             let source = Source::read(path, MANIFEST_LIMIT)?;
             profile.merge(Profile::parse(&source)?);
@@ -112,28 +117,30 @@ impl SpecArgs {
         self.rbac.read_each(MANIFEST_LIMIT, wanted, |source| manifests.add(source))?;
         let account_namespace = as_user.and_then(account_of).and_then(|(namespace, _)| namespace.parse().ok());
         let own_namespace = self.operator_namespace.clone().or(account_namespace);
-        let (scope, version) = (self.namespaces.scope()?, self.operator_version);
+        let scope = self.namespaces.scope()?;
+        let version = self.operator_version;
         Ok(ProbeSpec { profile, manifests, scope, version, own_namespace, ..ProbeSpec::default() })
     }
 
+    /// A function that reads the operator's configuration from disk, if `--operator-config` is given.
     pub fn config_reader(&self, probe_spec: &ProbeSpec) -> Option<ReadConfig> {
         let directory = self.operator_config.clone()?;
-        let environment = Environment::new(|name| std::env::var(name).ok(), probe_spec.own(), probe_spec.version);
-        if self.uses_flink_profile() {
-            return Some(Box::new(move || flink::config::read(&directory, &environment)));
-        }
-        let profile_says_where = probe_spec.scope.is_none() && !probe_spec.profile.namespaces.is_empty();
+        let operator = self.operator();
+        let own_namespace = probe_spec.own();
+        let version = probe_spec.version;
+        let uses_built_in_profile = self.uses_built_in_profile();
+        let profile_lists_namespaces = probe_spec.scope.is_none() && !probe_spec.profile.namespaces.is_empty();
         Some(Box::new(move || {
-            let parsed = flink::config::read(&directory, &environment)?;
-            // Flink's defaults, such as every namespace and port 8085, say nothing about another operator.
+            let own_namespace = own_namespace.clone();
+            let source = ConfigSource { pod: &LocalPod, directory: Some(&directory), own_namespace, version };
+            let parsed = operator.read_config(&source)?;
+            if uses_built_in_profile {
+                return Ok(parsed);
+            }
+            // A built-in operator's defaults, such as its namespaces and its port, say nothing about another operator.
+            operator.ensure_own_config(&directory, &source)?;
             ensure!(
-                is_flink_operator_config(&directory, &environment),
-                "{} sets no kubernetes.operator key, and only a Flink operator's config can be read: \
-                 leave this flag out, and name the namespaces with -n",
-                directory.display()
-            );
-            ensure!(
-                !profile_says_where || parsed.settings.scope != Some(WatchedNamespaces::All),
+                !profile_lists_namespaces || parsed.settings.scope != Some(WatchedNamespaces::All),
                 "{} means every namespace, but --config lists some: choose with -n or -A",
                 directory.display()
             );
@@ -141,40 +148,39 @@ impl SpecArgs {
         }))
     }
 
+    /// Every directory that the operator's configuration is read from, if `--operator-config` is given.
+    pub fn config_directories(&self) -> Option<Vec<PathBuf>> {
+        let directory = Some(self.operator_config.as_deref()?);
+        let source = ConfigSource { pod: &LocalPod, directory, own_namespace: None, version: self.operator_version };
+        self.operator().config_directories(&source).ok()
+    }
+
     /// The operator's configuration as it is now, with the flags and the profile applied.
     pub fn first_config(&self, probe_spec: &ProbeSpec) -> Result<ParsedConfig> {
-        let parsed = self
-            .config_reader(probe_spec)
-            .map(|read| read())
-            .transpose()
-            .context("--operator-config")?
-            .unwrap_or_default();
+        let parsed = match self.config_reader(probe_spec) {
+            Some(read) => read().context("--operator-config")?,
+            None => ParsedConfig::default(),
+        };
         Ok(probe_spec.settle(parsed))
     }
 
-    fn uses_flink_profile(&self) -> bool {
+    fn uses_built_in_profile(&self) -> bool {
         self.profile.is_some() || !self.has_own_requirements()
     }
 
+    /// Whether a flag gives requirements, which then replace the default profile.
     pub fn has_own_requirements(&self) -> bool {
         self.config.is_some() || !self.require.is_empty() || !self.watch.is_empty() || !self.rbac.groups.is_empty()
     }
 }
 
-/// Whether the files name namespaces as the Flink operator's do, or have any other key of that operator.
-fn is_flink_operator_config(directory: &Path, environment: &Environment) -> bool {
-    let has_key = |name: &str| {
-        Source::read(&directory.join(name), MIB).is_ok_and(|file| file.text.contains("kubernetes.operator."))
-    };
-    // Other operators read WATCH_NAMESPACES too, so it proves nothing.
-    let files_only = Environment { watch_namespaces: None, ..environment.clone() };
-    let names_namespaces = |parsed: ParsedConfig| matches!(parsed.settings.scope, Some(WatchedNamespaces::Named(names)) if !names.is_empty());
-    has_key(LEGACY_FILE)
-        || has_key(STANDARD_FILE)
-        || flink::config::read(directory, &files_only).is_ok_and(names_namespaces)
+/// Parses `--profile`, whose values are the names in the registry.
+fn operator_parser() -> impl TypedValueParser<Value = &'static dyn Operator> {
+    let names = operators::ALL.iter().map(|operator| operator.name());
+    PossibleValuesParser::new(names).try_map(|name| operators::named(&name).ok_or("no such built-in profile"))
 }
 
-/// For a one-shot command, which has no grace.
+/// The policy of a one-shot command, which has no grace period.
 pub fn policy_of(probe_spec: &ProbeSpec) -> Policy {
     Policy { namespaces: probe_spec.profile.namespace_policy.unwrap_or_default(), ..Policy::default() }
 }

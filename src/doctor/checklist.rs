@@ -13,6 +13,7 @@ pub enum CheckStatus {
     Skipped,
 }
 
+/// One line of the checklist, with its explanation.
 #[derive(Clone, Debug, Serialize)]
 pub struct Check {
     pub status: CheckStatus,
@@ -20,7 +21,7 @@ pub struct Check {
     pub title: String,
     pub details: Vec<String>,
     pub fix: Option<String>,
-    /// With this one skipped, the whole is undetermined.
+    /// If this check is skipped, the exit status is "undetermined".
     #[serde(skip)]
     pub essential: bool,
 }
@@ -52,34 +53,35 @@ impl Check {
         Self { fix: Some(fix.into()), ..self }
     }
 
-    /// Whether this one keeps the whole from being well.
-    pub fn is_in_the_way(&self) -> bool {
+    /// Whether this check makes the exit status other than success.
+    pub fn prevents_success(&self) -> bool {
         self.status == CheckStatus::Failed || self.status == CheckStatus::Skipped && self.essential
     }
 
     /// One check for each finding, or one that passes.
-    pub fn of_findings<'a>(title: &str, findings: impl Iterator<Item = &'a Finding>) -> Vec<Self> {
+    pub fn of_findings(title: &str, findings: &[&Finding]) -> Vec<Self> {
         let check = |finding: &Finding| {
             let mut check = Self::failed(title, finding.headline(), &finding.fix);
             check.details.extend(finding.details.clone());
             Self { status: if finding.is_error() { CheckStatus::Failed } else { CheckStatus::Warning }, ..check }
         };
-        let checks: Vec<_> = findings.map(check).collect();
-        if checks.is_empty() { vec![Self::passed(title)] } else { checks }
+        if findings.is_empty() { vec![Self::passed(title)] } else { findings.iter().copied().map(check).collect() }
     }
 }
 
+/// The checks under one heading.
 #[derive(Debug, Serialize)]
 pub struct Section {
     pub title: String,
     pub checks: Vec<Check>,
 }
 
+/// The checks of all sections.
 pub fn checks(sections: &[Section]) -> impl Iterator<Item = &Check> {
     sections.iter().flat_map(|section| &section.checks)
 }
 
-/// `7 passed, 1 failed, 2 skipped`
+/// Counts the checks by status, as in `7 passed, 1 failed, 2 skipped`.
 pub fn tally(sections: &[Section]) -> String {
     let words = [
         (CheckStatus::Passed, "passed"),
@@ -87,15 +89,16 @@ pub fn tally(sections: &[Section]) -> String {
         (CheckStatus::Failed, "failed"),
         (CheckStatus::Skipped, "skipped"),
     ];
-    let counts = words.map(|(mark, word)| (checks(sections).filter(|check| check.status == mark).count(), word));
+    let counts = words.map(|(status, word)| (checks(sections).filter(|check| check.status == status).count(), word));
     let seen = counts.iter().filter(|(count, _)| *count > 0);
     seen.map(|(count, word)| format!("{count} {word}")).collect::<Vec<_>>().join(", ")
 }
 
-pub fn outcome(sections: &[Section]) -> ExitStatus {
+/// Failure if a check failed, else undetermined if an essential one was skipped.
+pub fn exit_status(sections: &[Section]) -> ExitStatus {
     if checks(sections).any(|check| check.status == CheckStatus::Failed) {
         ExitStatus::Failure
-    } else if checks(sections).any(Check::is_in_the_way) {
+    } else if checks(sections).any(Check::prevents_success) {
         ExitStatus::Undetermined
     } else {
         ExitStatus::Success

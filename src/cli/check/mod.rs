@@ -1,4 +1,4 @@
-//! `probe check-rbac`: one pass, then a report.
+//! `probe check-rbac`: reviews every permission once, and prints a report.
 
 mod fix;
 
@@ -24,8 +24,7 @@ use crate::{
     },
     input::duration,
     k8s::{api::Api, connection::Connection},
-    operators::flink,
-    review::once as pass,
+    review,
     spec::{probe_spec::ProbeSpec, profile::Level, rules::Permission, settings::ParsedConfig},
     state::{
         State,
@@ -35,7 +34,7 @@ use crate::{
 };
 
 /// A run shorter than this shows no progress bar.
-const PATIENCE: Duration = Duration::from_millis(500);
+const PROGRESS_BAR_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -55,33 +54,37 @@ pub struct Args {
     #[arg(long)]
     fix: bool,
     #[command(flatten)]
-    needs: SpecArgs,
+    spec: SpecArgs,
     #[command(flatten)]
     connection: Connection,
 }
 
+/// Reviews the permissions, again and again with `--wait`, and prints the last result.
 pub async fn run(args: Args) -> Result<ExitStatus> {
     let mut wait = Wait::up_to(args.wait);
-    let mut probe_spec = args.needs.probe_spec(args.connection.as_user.as_deref())?;
+    let mut probe_spec = args.spec.probe_spec(args.connection.as_user.as_deref())?;
     let located = args.connection.locate().await?;
     probe_spec.home = located.home;
-    let api = Api::new(&args.connection, located.config, pass::REQUESTS_AT_ONCE)?;
+    let api = Api::new(&args.connection, located.config, review::once::REQUESTS_AT_ONCE)?;
     let mode = if args.exhaustive { ReviewMode::Nothing } else { ReviewMode::IfComplete };
 
     let (state, report) = loop {
-        let mut state = pass_with_progress(&api, &probe_spec, args.needs.first_config(&probe_spec)?, mode).await?;
+        let mut state = review_with_progress(&api, &probe_spec, args.spec.first_config(&probe_spec)?, mode).await?;
         // Only the JSON says whether a restart is safe, and that takes a list of each kind in each namespace.
         if args.output.format == Format::Json && !args.fix {
-            pass::check_objects(&api, &mut state, &flink::object_checks()).await;
+            review::once::check_objects(&api, &mut state, &args.spec.operator().object_checks()).await;
         }
         let report = Judge::new(policy_of(&probe_spec)).assess(&mut state, Instant::now());
 
-        let Some(headline) = report.errors().next().map(Finding::headline).filter(|_| !wait.is_over()) else {
+        let Some(headline) = report.errors().next().map(Finding::headline) else { break (state, report) };
+        if wait.is_over() {
             break (state, report);
-        };
+        }
         wait.pause(format!("waiting: {headline}")).await;
     };
-    args.connection.as_user.iter().try_for_each(|user| state.ensure_identity(user))?;
+    if let Some(user) = &args.connection.as_user {
+        state.ensure_identity(user)?;
+    }
     for role in state.access.plan.iter().flat_map(|plan| &plan.unseen_roles) {
         print::note(format_args!("not checked: the manifests bind {role} but do not hold its rules"));
     }
@@ -91,7 +94,8 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
                 print::note(format_args!("no grant fixes this: {}; {}", finding.headline(), finding.fix));
             }
             // A misread config can mean every namespace, which is not what anyone wants granted.
-            print_fix([&state].into_iter().filter(|state| state.config.faults.is_empty()), format)?;
+            let grantable = state.config.faults.is_empty().then_some(&state);
+            print_fix(grantable.into_iter(), format)?;
         }
         Format::Text => text(&state, &report).print()?,
         Format::Json => json(&state, &report)?,
@@ -99,7 +103,8 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     Ok(ExitStatus::of(&report.findings))
 }
 
-async fn pass_with_progress(
+/// Reviews every permission once, with a progress bar if that takes a while.
+async fn review_with_progress(
     api: &Api,
     probe_spec: &ProbeSpec,
     parsed: ParsedConfig,
@@ -107,34 +112,35 @@ async fn pass_with_progress(
 ) -> Result<State> {
     let bar = ProgressBar::hidden().with_style(ProgressStyle::with_template("{bar:40} {pos}/{len} namespaces")?);
     let progress = |finished, targets| {
-        if bar.is_hidden() && bar.elapsed() > PATIENCE {
+        if bar.is_hidden() && bar.elapsed() > PROGRESS_BAR_DELAY {
             bar.set_length(targets as u64);
             bar.set_draw_target(ProgressDrawTarget::stderr());
         }
         bar.inc(finished);
     };
-    let state = pass::once(api, probe_spec, parsed, mode, &progress).await;
+    let state = review::once::once(api, probe_spec, parsed, mode, &progress).await;
     bar.finish_and_clear();
     state
 }
 
+/// The report for a person: the identity, the matrix, the findings and a summary line.
 fn text(state: &State, report: &Report) -> TextOutput {
-    let mut page = TextOutput::default();
+    let mut output = TextOutput::default();
     let identity = state.identity.as_ref().map_or("unknown".into(), |identity| safe(&identity.user));
-    page.line(format_args!("Identity: {}", paint(BOLD, identity)));
-    matrix::draw(&mut page, &state.access);
+    output.line(format_args!("Identity: {}", paint(BOLD, identity)));
+    matrix::draw(&mut output, &state.access);
     for finding in &report.findings {
-        page.line("");
-        page.finding(finding);
+        output.line("");
+        output.finding(finding);
     }
-    page.line("");
-    let unproven = state.access.targets.iter().filter_map(|(target, namespace_access)| {
+    output.line("");
+    let unconfirmed = state.access.targets.iter().filter_map(|(target, namespace_access)| {
         target.namespace().filter(|namespace| namespace_access.is_unlocated() && !report.unhealthy.contains(namespace))
     });
-    let unproven = truncated_list(unproven, 5);
-    if !unproven.is_empty() {
-        page.line(format_args!(
-            "Not checked: that {unproven} exists. It takes `get` on the namespace, or `create` in it."
+    let unconfirmed = truncated_list(unconfirmed, 5);
+    if !unconfirmed.is_empty() {
+        output.line(format_args!(
+            "Not checked: that {unconfirmed} exists. It takes `get` on the namespace, or `create` in it."
         ));
     }
     let (style, verdict) = match ExitStatus::of(&report.findings) {
@@ -146,16 +152,18 @@ fn text(state: &State, report: &Report) -> TextOutput {
         .targets
         .values()
         .filter(|namespace_access| namespace_access.reviewed.is_some())
-        .map(|s| s.answers.len());
+        .map(|namespace_access| namespace_access.answers.len());
     let extent = state.access.plan.as_ref().map(|plan| format!(" in {}", plan.extent())).unwrap_or_default();
-    let (checks, tally) = (counted(checks.sum(), "check"), print::tally(&report.findings));
-    page.line(format_args!("{}: {checks}{extent}; {tally}", paint(style, verdict)));
-    page
+    let checks = counted(checks.sum(), "check");
+    let tally = print::tally(&report.findings);
+    output.line(format_args!("{}: {checks}{extent}; {tally}", paint(style, verdict)));
+    output
 }
 
+/// Prints the report as JSON, with the result of every review.
 fn json(state: &State, report: &Report) -> Result<()> {
     #[derive(Serialize)]
-    struct Checked<'a> {
+    struct PermissionResult<'a> {
         namespace: &'a str,
         #[serde(flatten)]
         permission: &'a Permission,
@@ -168,7 +176,7 @@ fn json(state: &State, report: &Report) -> Result<()> {
         rollup: Rollup,
         restart: &'a RestartSafety,
         findings: &'a [Finding],
-        results: Vec<Checked<'a>>,
+        results: Vec<PermissionResult<'a>>,
     }
     let features = state.access.features();
     let results = state.access.targets.iter().flat_map(|(target, namespace_access)| {
@@ -178,7 +186,7 @@ fn json(state: &State, report: &Report) -> Result<()> {
             .iter()
             .zip(&namespace_access.answers)
             .zip(features.levels(namespace_access));
-        checks.map(|((permission, answer), level)| Checked {
+        checks.map(|((permission, answer), level)| PermissionResult {
             namespace: target.as_str(),
             permission,
             required: level == Level::Required,

@@ -1,36 +1,84 @@
 //! All that is particular to the Flink Kubernetes Operator.
 
+mod checks;
 pub mod config;
+mod deployment;
 mod kind;
 pub mod unreadable;
 pub mod workloads;
 
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Container};
+
 pub use self::kind::{API_VERSION, FlinkKind};
+use super::{CustomKind, CustomResources, Operator, pod::ConfigSource};
 use crate::{
+    doctor::{DeployedPod, checklist::Check},
     input::Source,
-    spec::profile::Profile,
+    spec::{profile::Profile, settings::ParsedConfig},
     state::objects::{ObjectCheck, ObjectChecks},
 };
-
-pub fn profile() -> anyhow::Result<Profile> {
-    Profile::parse(&Source { name: "the flink profile".into(), text: include_str!("profile.yaml").into() })
-}
-
-/// How to find the objects that would stop the operator.
-pub fn object_checks() -> ObjectChecks {
-    let check = |kind| ObjectCheck {
-        unreadable_field: Box::new(move |json| unreadable::unreadable_field(kind, json)),
-        // The other kinds are also followed by a second controller, which does not use the selector.
-        ignores_selector: kind != FlinkKind::BlueGreen,
-    };
-    FlinkKind::ALL.into_iter().map(|kind| (kind.resource(), check(kind))).collect()
-}
 
 /// The Flink Kubernetes Operator.
 pub struct Flink;
 
-impl super::Operator for Flink {
+impl Operator for Flink {
+    fn name(&self) -> &'static str {
+        "flink"
+    }
+
+    fn display_name(&self) -> &'static str {
+        "Flink"
+    }
+
+    fn profile(&self) -> Result<Profile> {
+        Profile::parse(&Source { name: "the flink profile".into(), text: include_str!("profile.yaml").into() })
+    }
+
+    fn custom_resources(&self) -> CustomResources {
+        let describe = |kind: FlinkKind| CustomKind {
+            plural: kind.plural(),
+            service_account_field: (kind == FlinkKind::Deployment).then_some("serviceAccount"),
+        };
+        CustomResources {
+            api_version: API_VERSION,
+            kinds: FlinkKind::ALL.map(describe).into(),
+            namespaces_setting: "the chart's watchNamespaces",
+        }
+    }
+
+    fn object_checks(&self) -> ObjectChecks {
+        let check = |kind| ObjectCheck {
+            unreadable_field: Box::new(move |json| unreadable::unreadable_field(kind, json)),
+            // The other kinds are also watched by a second controller, which does not use the selector.
+            ignores_selector: kind != FlinkKind::BlueGreen,
+        };
+        FlinkKind::ALL.into_iter().map(|kind| (kind.resource(), check(kind))).collect()
+    }
+
     fn workloads(&self) -> &'static dyn crate::workloads::WorkloadRules {
         &workloads::FlinkWorkloads
+    }
+
+    fn find_container<'a>(&self, deployment: &'a Deployment) -> Option<&'a Container> {
+        deployment::find_operator_container(deployment)
+    }
+
+    fn config_directories(&self, source: &ConfigSource) -> Result<Vec<PathBuf>> {
+        config::files::directories(source)
+    }
+
+    fn read_config(&self, source: &ConfigSource) -> Result<ParsedConfig> {
+        config::files::read(source)
+    }
+
+    fn ensure_own_config(&self, directory: &Path, source: &ConfigSource) -> Result<()> {
+        config::files::ensure_flink_config(directory, source)
+    }
+
+    fn extra_checks(&self, pod: &DeployedPod) -> Vec<Check> {
+        checks::ignored_config_file(pod).into_iter().collect()
     }
 }

@@ -34,14 +34,14 @@ pub(super) fn unreadable_field_under(kind: FlinkKind, path: &[&'static str], jso
         format!(" {}", rule.problem(json, path.len())?)
     } else {
         let mut found = None;
-        let check = Check { expected, depth: path.len(), found: &mut found };
+        let check = ValueCheck { expected, depth: path.len(), found: &mut found };
         check.deserialize(&mut serde_json::Deserializer::from_str(json)).err().and(found)?
     };
     Some((path.join(".") + &found).trim_start_matches('.').to_owned())
 }
 
 /// Checks one value as it streams past. The first problem ends the parse with an error.
-struct Check<'a> {
+struct ValueCheck<'a> {
     expected: Type,
     /// How many maps and lists enclose the value.
     depth: usize,
@@ -49,9 +49,9 @@ struct Check<'a> {
     found: &'a mut Option<String>,
 }
 
-impl Check<'_> {
-    fn child(&mut self, expected: Type) -> Check<'_> {
-        Check { expected, depth: self.depth + 1, found: self.found }
+impl ValueCheck<'_> {
+    fn child(&mut self, expected: Type) -> ValueCheck<'_> {
+        ValueCheck { expected, depth: self.depth + 1, found: self.found }
     }
 
     fn prepend(&mut self, step: &str) {
@@ -61,7 +61,7 @@ impl Check<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Check<'_> {
+impl<'de> DeserializeSeed<'de> for ValueCheck<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -77,7 +77,7 @@ impl<'de> DeserializeSeed<'de> for Check<'_> {
 #[derive(Deserialize)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
-impl<'de> Visitor<'de> for Check<'_> {
+impl<'de> Visitor<'de> for ValueCheck<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

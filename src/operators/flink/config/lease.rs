@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::{
-    Parsed,
+    RawConfig,
     keys::{LEADER_ELECTION, PREFIX},
-    refusal, values,
+    startup_error, values,
 };
 use crate::{
     spec::{names::object_name, settings::ConfigError},
@@ -13,14 +13,16 @@ use crate::{
 };
 
 /// The name of the Lease, if leader election is on. Adds a fault for each broken rule.
-pub fn read(parsed: &mut Parsed) -> Option<String> {
+pub fn read(parsed: &mut RawConfig) -> Option<String> {
     if !parsed.is_on(LEADER_ELECTION) {
         return None;
     }
     parsed.faults.extend(timing_faults(parsed).unwrap_or_default());
     let key = "leader-election.lease-name";
     let Some(value) = parsed.value(key) else {
-        parsed.faults.push(refusal("leader election is on but its Lease has no name", format!("set {PREFIX}{key}")));
+        parsed
+            .faults
+            .push(startup_error("leader election is on but its Lease has no name", format!("set {PREFIX}{key}")));
         return None;
     };
     let name = object_name(&value.text).ok();
@@ -31,9 +33,9 @@ pub fn read(parsed: &mut Parsed) -> Option<String> {
     name
 }
 
-/// fabric8 requires lease-duration > renew-deadline > 2.2 × retry-period.
+/// Checks the three timings. fabric8 requires lease-duration > renew-deadline > 2.2 × retry-period.
 /// `None` if one of them is no duration, which is a fault of its own.
-fn timing_faults(parsed: &Parsed) -> Option<Vec<ConfigError>> {
+fn timing_faults(parsed: &RawConfig) -> Option<Vec<ConfigError>> {
     let lease = Timing::read(parsed, "lease-duration", 15)?;
     let renew = Timing::read(parsed, "renew-deadline", 10)?;
     let retry = Timing::read(parsed, "retry-period", 2)?;
@@ -44,15 +46,17 @@ fn timing_faults(parsed: &Parsed) -> Option<Vec<ConfigError>> {
     let fix = "choose timings with lease-duration > renew-deadline > 2.2 times retry-period";
     if lease.duration <= renew.duration {
         let cause = format!("{PREFIX}leader-election.{} is not longer than {}", lease.description, renew.description);
-        faults.push(refusal(&cause, fix));
+        faults.push(startup_error(&cause, fix));
     }
     if renew.duration <= retry.duration.saturating_add(jitter) {
-        let (renew, retry) = (renew.description, retry.description);
-        faults.push(refusal(&format!("{PREFIX}leader-election.{renew} is not longer than 2.2 times {retry}"), fix));
+        let cause =
+            format!("{PREFIX}leader-election.{} is not longer than 2.2 times {}", renew.description, retry.description);
+        faults.push(startup_error(&cause, fix));
     }
     Some(faults)
 }
 
+/// One of the durations of leader election.
 struct Timing {
     duration: Duration,
     /// `renew-deadline (10s, the default)`
@@ -60,7 +64,7 @@ struct Timing {
 }
 
 impl Timing {
-    fn read(parsed: &Parsed, name: &str, default_seconds: u64) -> Option<Self> {
+    fn read(parsed: &RawConfig, name: &str, default_seconds: u64) -> Option<Self> {
         let (duration, origin) = match parsed.value(&format!("leader-election.{name}")) {
             Some(value) => (values::duration(&value.text)?, value.origin.as_str()),
             None => (Duration::from_secs(default_seconds), "the default"),

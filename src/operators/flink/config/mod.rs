@@ -1,5 +1,6 @@
 //! The operator's configuration, read exactly as the operator reads it, mistakes included.
 
+pub mod files;
 mod keys;
 mod lease;
 mod legacy;
@@ -13,13 +14,11 @@ mod values;
 use std::{
     collections::BTreeMap,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 
 use crate::{
-    input::{MIB, read_within},
     spec::{
         names::{Namespace, Version},
         settings::{ConfigError, ParsedConfig},
@@ -29,44 +28,34 @@ use crate::{
 
 pub const LEGACY_FILE: &str = "flink-conf.yaml";
 pub const STANDARD_FILE: &str = "config.yaml";
-/// A ConfigMap holds no more.
-const SIZE_LIMIT: u64 = MIB;
 const FIRST_WITH_STANDARD_FILE: Version = Version(1, 10);
 
 /// What, besides the files, decides how the operator reads them.
 #[derive(Clone, Debug, Default)]
 pub struct Environment {
+    /// The variable `WATCH_NAMESPACES`, which overrides the files.
     pub watch_namespaces: Option<String>,
-    pub override_dir: Option<PathBuf>,
     pub own_namespace: Option<Namespace>,
     pub version: Option<Version>,
 }
 
-impl Environment {
-    /// `variable` looks up the operator's environment. As there, a blank value counts as unset.
-    pub fn new(variable: impl Fn(&str) -> Option<String>, own: Option<Namespace>, version: Option<Version>) -> Self {
-        let set = |name| variable(name).filter(|value| !value.trim().is_empty());
-        let override_dir = set("CONF_OVERRIDE_DIR").map(PathBuf::from);
-        Self { watch_namespaces: set("WATCH_NAMESPACES"), override_dir, own_namespace: own, version }
-    }
-}
-
-pub struct File {
+/// The text of `flink-conf.yaml` or `config.yaml`.
+pub struct ConfigFile {
     pub name: &'static str,
     pub text: String,
 }
 
 /// A key's final value.
 #[derive(Clone, Debug)]
-struct Value {
+struct ConfigValue {
     text: String,
-    /// `flink-conf.yaml line 12`
+    /// Where it was set, such as `flink-conf.yaml line 12`.
     origin: String,
     /// Quotes around it are part of `text`, as in the legacy file.
     keeps_quotes: bool,
 }
 
-impl Value {
+impl ConfigValue {
     /// Advice for the usual mistakes with quotes and lists, or else `otherwise`.
     fn fix(&self, otherwise: &str) -> String {
         match self.text.chars().next() {
@@ -79,9 +68,10 @@ impl Value {
     }
 }
 
+/// The keys and values of one file or of several, before they are turned into settings.
 #[derive(Default)]
-struct Parsed {
-    values: BTreeMap<String, Value>,
+struct RawConfig {
+    values: BTreeMap<String, ConfigValue>,
     faults: Vec<ConfigError>,
     /// Lines that the operator skips, by the key that their author meant to set.
     ignored: BTreeMap<String, ConfigError>,
@@ -89,22 +79,14 @@ struct Parsed {
     is_yaml: bool,
 }
 
-pub fn read(directory: &Path, environment: &Environment) -> Result<ParsedConfig> {
-    let mut files = vec![read_file(directory)?];
-    if let Some(directory) = &environment.override_dir {
-        files.push(read_file(directory).context("CONF_OVERRIDE_DIR")?);
-    }
-    interpret(&files, environment)
-}
-
-/// Later files override earlier ones, key by key.
-pub fn interpret(files: &[File], environment: &Environment) -> Result<ParsedConfig> {
+/// Works out the settings from these files. Later files override earlier ones, key by key.
+pub fn interpret(files: &[ConfigFile], environment: &Environment) -> Result<ParsedConfig> {
     let is_yaml = files.first().is_some_and(|file| file.name == STANDARD_FILE);
-    let mut merged = Parsed { is_yaml, ..Parsed::default() };
+    let mut merged = RawConfig { is_yaml, ..RawConfig::default() };
     for file in files {
-        let Parsed { values, faults, ignored, .. } = match (file.name, environment.version) {
+        let RawConfig { values, faults, ignored, .. } = match (file.name, environment.version) {
             (LEGACY_FILE, _) => legacy::parse(&file.text),
-            (_, Some(version)) if version < FIRST_WITH_STANDARD_FILE => refused(
+            (_, Some(version)) if version < FIRST_WITH_STANDARD_FILE => rejected_file(
                 format!("operator {version} does not read {STANDARD_FILE}"),
                 format!("move the settings to {LEGACY_FILE}"),
             ),
@@ -120,25 +102,13 @@ pub fn interpret(files: &[File], environment: &Environment) -> Result<ParsedConf
     Ok(ParsedConfig { fingerprint, ..options::interpret(merged, environment)? })
 }
 
-/// The legacy file wins whenever it exists; the two are never merged.
-fn read_file(directory: &Path) -> Result<File> {
-    let Some(name) = [LEGACY_FILE, STANDARD_FILE].into_iter().find(|name| directory.join(name).exists()) else {
-        bail!("{} is not a directory with {LEGACY_FILE} or {STANDARD_FILE} in it", directory.display());
-    };
-    let path = directory.join(name);
-    let mut bytes = Vec::new();
-    read_within(&path, SIZE_LIMIT, |file, _| file.read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    // Only the YAML library looks for a byte order mark; the legacy parser takes one for part of the first key.
-    let text = if name == LEGACY_FILE { String::from_utf8_lossy(&bytes) } else { encoding_rs::UTF_8.decode(&bytes).0 };
-    Ok(File { name, text: text.into_owned() })
+/// The error for a mistake that keeps the operator from starting.
+fn startup_error(cause: &str, fix: impl Into<String>) -> ConfigError {
+    startup_error_for("the operator", cause, fix)
 }
 
-fn refusal(cause: &str, fix: impl Into<String>) -> ConfigError {
-    refusal_by("the operator", cause, fix)
-}
-
-fn refusal_by(operator: &str, cause: &str, fix: impl Into<String>) -> ConfigError {
+/// The same, where `operator` names the versions that it stops.
+fn startup_error_for(operator: &str, cause: &str, fix: impl Into<String>) -> ConfigError {
     ConfigError { summary: format!("{cause}, so {operator} will refuse to start"), fix: fix.into() }
 }
 
@@ -151,6 +121,7 @@ fn excerpt(text: &str) -> String {
     }
 }
 
-fn refused(cause: impl AsRef<str>, fix: impl Into<String>) -> Parsed {
-    Parsed { faults: vec![refusal(cause.as_ref(), fix)], ..Parsed::default() }
+/// The result for a file that the operator rejects as a whole.
+fn rejected_file(cause: impl AsRef<str>, fix: impl Into<String>) -> RawConfig {
+    RawConfig { faults: vec![startup_error(cause.as_ref(), fix)], ..RawConfig::default() }
 }

@@ -1,11 +1,11 @@
-//! What the operator makes of its keys and values.
+//! Turns the operator's keys and values into the settings that we check against.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result};
 
 use super::{
-    Environment, Parsed, Value, excerpt,
+    ConfigValue, Environment, RawConfig, excerpt,
     keys::{DYNAMIC_CONFIG, HEALTH_PROBE, PREFIX, Switch},
     lease, startup, values,
 };
@@ -23,7 +23,7 @@ const ALL_NAMESPACES: &str = "JOSDK_ALL_NAMESPACES";
 const OWN_NAMESPACE: &str = "JOSDK_WATCH_CURRENT";
 
 /// Keys that change what we check, so that a line that the operator skips is worth a finding.
-const FOLLOWED: [&str; 10] = [
+const RELEVANT_KEYS: [&str; 10] = [
     "watched.namespaces",
     "label.selector",
     "leader-election.enabled",
@@ -36,15 +36,17 @@ const FOLLOWED: [&str; 10] = [
     "dynamic.namespaces.enabled",
 ];
 
-pub fn matters(key: &str) -> bool {
-    key.strip_prefix(PREFIX).is_some_and(|key| FOLLOWED.contains(&key))
+/// Whether this key changes what we check.
+pub fn is_relevant(key: &str) -> bool {
+    key.strip_prefix(PREFIX).is_some_and(|key| RELEVANT_KEYS.contains(&key))
 }
 
-pub fn interpret(mut parsed: Parsed, environment: &Environment) -> Result<ParsedConfig> {
+/// Applies `WATCH_NAMESPACES`, collects every mistake, and reads the settings with the operator's defaults.
+pub fn interpret(mut parsed: RawConfig, environment: &Environment) -> Result<ParsedConfig> {
     let key = format!("{PREFIX}watched.namespaces");
     if let Some(text) = environment.watch_namespaces.clone() {
         parsed.ignored.remove(&key);
-        parsed.values.insert(key, Value { text, origin: "WATCH_NAMESPACES".into(), keeps_quotes: false });
+        parsed.values.insert(key, ConfigValue { text, origin: "WATCH_NAMESPACES".into(), keeps_quotes: false });
     }
     for (key, fault) in std::mem::take(&mut parsed.ignored) {
         if !environment.version.is_some_and(|version| startup::is_unknown_to(version, &key)) {
@@ -65,10 +67,11 @@ pub fn interpret(mut parsed: Parsed, environment: &Environment) -> Result<Parsed
         ("ingress", parsed.flag("ingress.manage", true)),
         ("resource-view", parsed.duration("cluster.resource-view.refresh-interval").is_some()),
     ];
+    let lease_duration = if lease.is_some() { parsed.duration("leader-election.lease-duration") } else { None };
     let settings = Settings {
         scope: Some(scope),
         selector: parsed.selector(),
-        lease_duration: lease.as_ref().and_then(|_| parsed.duration("leader-election.lease-duration")),
+        lease_duration,
         lease,
         health_url: parsed.is_on(HEALTH_PROBE).then(|| format!("http://127.0.0.1:{port}/")),
         switches: switches.into_iter().map(|(name, on)| (name.to_owned(), on)).collect(),
@@ -81,9 +84,9 @@ pub fn interpret(mut parsed: Parsed, environment: &Environment) -> Result<Parsed
 }
 
 /// A bad value counts as unset here. `startup::faults` reports it, if the operator reads it.
-impl Parsed {
-    /// `key` is without the operator's prefix.
-    pub(super) fn value(&self, key: &str) -> Option<&Value> {
+impl RawConfig {
+    /// The value of `key`, which is given without the operator's prefix.
+    pub(super) fn value(&self, key: &str) -> Option<&ConfigValue> {
         self.values.get(&format!("{PREFIX}{key}"))
     }
 
@@ -104,6 +107,7 @@ impl Parsed {
         (selector::is_valid(text) && !text.trim().is_empty()).then(|| text.clone())
     }
 
+    /// The namespaces that the operator will watch. Adds an error if it will misread the list.
     fn scope(&mut self, environment: &Environment) -> Result<WatchedNamespaces> {
         let Some(value) = self.value("watched.namespaces").cloned() else { return Ok(WatchedNamespaces::All) };
         // Java's split drops empty items at the end, but keeps the one item of an empty text.
@@ -133,16 +137,16 @@ impl Parsed {
                 return Ok(WatchedNamespaces::All);
             }
             _ => {
-                let odd = truncated_list(invalid.iter().map(|item| format!("`{}`", excerpt(item))), 4);
+                let invalid_names = truncated_list(invalid.iter().map(|item| format!("`{}`", excerpt(item))), 4);
                 let fix = value.fix("write lower-case names with commas between them, such as team-a,team-b");
-                misread(&format!("look for namespaces literally named {odd}"), fix);
+                misread(&format!("look for namespaces literally named {invalid_names}"), fix);
             }
         }
         Ok(WatchedNamespaces::Named(names))
     }
 }
 
-/// Unlike a flag, a name here is not trimmed of unusual spaces.
+/// Whether `item` is a valid namespace name. Unlike a flag, a name here is not trimmed of unusual spaces.
 fn is_namespace(item: &str) -> bool {
     item.parse::<Namespace>().is_ok_and(|namespace| namespace.as_str() == item)
 }

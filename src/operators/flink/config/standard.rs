@@ -8,10 +8,10 @@ use serde::{
 };
 use serde_saphyr::{Spanned, options::DuplicateKeyPolicy};
 
-use super::{Parsed, STANDARD_FILE, Value, excerpt, refusal, refused};
+use super::{ConfigValue, RawConfig, STANDARD_FILE, excerpt, rejected_file, startup_error};
 use crate::input::yaml_options;
 
-/// Keeps a map's order, which decides between a key written flat and the same key nested.
+/// A YAML value. It keeps a map's order, which decides between a key written flat and the same key nested.
 enum Node {
     Null,
     Text(String),
@@ -22,23 +22,27 @@ enum Node {
     Map(Vec<(Spanned<String>, Spanned<Node>)>),
 }
 
-pub fn parse(text: &str) -> Parsed {
-    let mut parsed = Parsed::default();
+/// Reads the file as the operator does. A syntax error or a duplicate key makes it reject the whole file.
+pub fn parse(text: &str) -> RawConfig {
+    let mut parsed = RawConfig::default();
     match documents(text).as_deref() {
         Ok([]) => {}
         Ok([Node::Map(entries)]) => flatten(text, "", entries, &mut parsed),
         Ok(_) => {
-            return refused(format!("{STANDARD_FILE} is not one YAML map"), "write one document of `key: value` lines");
+            return rejected_file(
+                format!("{STANDARD_FILE} is not one YAML map"),
+                "write one document of `key: value` lines",
+            );
         }
         Err(error) => {
             let at = format!("{STANDARD_FILE} line {}", error.location().map_or(1, |location| location.line()));
             // The parser's own words are left out, since they can quote a password.
             return match error {
-                serde_saphyr::Error::DuplicateMappingKey { key, .. } => refused(
+                serde_saphyr::Error::DuplicateMappingKey { key, .. } => rejected_file(
                     format!("{at}: duplicate key {}", excerpt(key.as_deref().unwrap_or_default())),
                     "remove one of the two; the chart itself appends the namespaces and the health probe keys",
                 ),
-                _ => refused(format!("{at} is not valid YAML"), "fix the syntax there"),
+                _ => rejected_file(format!("{at} is not valid YAML"), "fix the syntax there"),
             };
         }
     }
@@ -57,33 +61,39 @@ fn documents(text: &str) -> Result<Vec<Node>, serde_saphyr::Error> {
     serde_saphyr::from_multiple_with_options(text, yaml_options(DuplicateKeyPolicy::Error))
 }
 
-fn flatten(source: &str, prefix: &str, entries: &[(Spanned<String>, Spanned<Node>)], parsed: &mut Parsed) {
+/// Adds each entry to `parsed` under its dotted key.
+fn flatten(source: &str, prefix: &str, entries: &[(Spanned<String>, Spanned<Node>)], parsed: &mut RawConfig) {
     for (name, node) in entries {
-        let (key, origin) =
-            (format!("{prefix}{}", name.value), format!("{STANDARD_FILE} line {}", name.referenced.line()));
-        let value = |text| Value { text, origin: origin.clone(), keeps_quotes: false };
+        let key = format!("{prefix}{}", name.value);
+        let origin = format!("{STANDARD_FILE} line {}", name.referenced.line());
+        let value = |text| ConfigValue { text, origin: origin.clone(), keeps_quotes: false };
         match &node.value {
             Node::Map(entries) => flatten(source, &format!("{key}."), entries, parsed),
-            Node::Text(text) | Node::List(text) => drop(parsed.values.insert(key, value(text.clone()))),
+            Node::Text(text) | Node::List(text) => {
+                parsed.values.insert(key, value(text.clone()));
+            }
             Node::Number(digits) => {
                 let written = as_written(source, node).unwrap_or(digits);
                 parsed.values.insert(key, value(number_as_java_text(written, digits)));
             }
             Node::Null => {
                 let cause = format!("{origin}: {} has no value", excerpt(&key));
-                parsed.faults.push(refusal(&cause, "give it one, or remove it"));
+                parsed.faults.push(startup_error(&cause, "give it one, or remove it"));
             }
         }
     }
 }
 
+/// The text of `node` in the file.
 fn as_written<'a>(source: &'a str, node: &Spanned<Node>) -> Option<&'a str> {
-    let format_duration = node.defined.span();
-    let (start, length) =
-        (format_duration.byte_offset()?.try_into().ok()?, format_duration.byte_len()?.try_into().ok()?);
+    let span = node.defined.span();
+    let start = span.byte_offset()?.try_into().ok()?;
+    let length = span.byte_len()?.try_into().ok()?;
     source.get(start..)?.get(..length)
 }
 
+/// The text that the operator gets for a number.
+///
 /// The operator's YAML library knows fewer forms of number than ours: `1_000` and `0b11` stay text. And `50.0` keeps
 /// its decimal point, so it is no integer and no duration.
 fn number_as_java_text(written: &str, digits: &str) -> String {

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::{
-    FIRST_WITH_STANDARD_FILE, Parsed,
+    FIRST_WITH_STANDARD_FILE, RawConfig,
     keys::{KEYS, Key},
-    refusal, refusal_by,
+    startup_error, startup_error_for,
 };
 use crate::spec::{names::Version, settings::ConfigError};
 
-/// At most one fault for each key. No fault quotes its value: a lost line break can join a password to any of them.
-pub fn faults(parsed: &Parsed, version: Option<Version>) -> Vec<ConfigError> {
+/// The values that stop this version, at most one for each key. No fault quotes its value: a lost line break can join a password to any of them.
+pub fn faults(parsed: &RawConfig, version: Option<Version>) -> Vec<ConfigError> {
     let mut faults = Vec::new();
     let mut refused = BTreeSet::new();
     for key in KEYS.iter().filter(|key| key.may_apply(version, parsed.is_yaml)) {
@@ -26,9 +26,9 @@ pub fn faults(parsed: &Parsed, version: Option<Version>) -> Vec<ConfigError> {
         let fix = value.fix(&format!("write {expected}"));
         faults.push(match key.versions().filter(|_| version.is_none()) {
             Some(versions) => {
-                refusal_by(&versions, &cause, format!("{fix}; on another version, set --operator-version"))
+                startup_error_for(&versions, &cause, format!("{fix}; on another version, set --operator-version"))
             }
-            None => refusal(&cause, fix),
+            None => startup_error(&cause, fix),
         });
     }
     faults

@@ -1,25 +1,33 @@
+use std::path::Path;
+
 use proptest::prelude::*;
 
 use super::*;
-use crate::spec::names::WatchedNamespaces;
+use crate::{
+    operators::pod::{ConfigSource, Pod, PodFile},
+    spec::names::WatchedNamespaces,
+};
 
 const KEY: &str = "kubernetes.operator.watched.namespaces";
 
-fn reading(name: &'static str, text: &str) -> ParsedConfig {
+fn parse_file(name: &'static str, text: &str) -> ParsedConfig {
     let environment = Environment { own_namespace: "own".parse().ok(), ..Environment::default() };
-    interpret(&[File { name, text: text.replace("KEY", KEY).replace("OP.", "kubernetes.operator.") }], &environment)
-        .unwrap()
+    interpret(
+        &[ConfigFile { name, text: text.replace("KEY", KEY).replace("OP.", "kubernetes.operator.") }],
+        &environment,
+    )
+    .unwrap()
 }
 
-fn watched(reading: &ParsedConfig) -> String {
-    match reading.settings.scope.as_ref().unwrap() {
+fn watched(parsed: &ParsedConfig) -> String {
+    match parsed.settings.scope.as_ref().unwrap() {
         WatchedNamespaces::All => "all".into(),
         WatchedNamespaces::Named(names) => crate::text::truncated_list(names, 99),
     }
 }
 
 #[test]
-fn sound_files_give_the_namespaces_that_the_operator_watches() {
+fn valid_files_give_the_namespaces_that_the_operator_watches() {
     for (file, text, expected) in [
         (LEGACY_FILE, "", "all"),
         (LEGACY_FILE, "KEY: b , a,a,\r\n", "a, b"),
@@ -43,13 +51,13 @@ fn sound_files_give_the_namespaces_that_the_operator_watches() {
         (STANDARD_FILE, "KEY: a\nkubernetes:\n  operator:\n    watched.namespaces: b", "b"),
         (STANDARD_FILE, "kubernetes:\n  operator:\n    watched.namespaces: b\nKEY: a\nempty: ''", "a"),
     ] {
-        let reading = reading(file, text);
-        assert_eq!((watched(&reading).as_str(), &reading.faults[..]), (expected, &[][..]), "{text}");
+        let parsed = parse_file(file, text);
+        assert_eq!((watched(&parsed).as_str(), &parsed.faults[..]), (expected, &[][..]), "{text}");
     }
 }
 
 #[test]
-fn a_fault_says_what_the_operator_will_do_and_how_to_mend_it() {
+fn a_fault_says_what_the_operator_will_do_and_how_to_fix_it() {
     for (file, text, expected) in [
         (
             LEGACY_FILE,
@@ -90,29 +98,58 @@ fn a_fault_says_what_the_operator_will_do_and_how_to_mend_it() {
         (LEGACY_FILE, "OP.termination.timeout: 5 mins3.secret-key: hunter2", "not a duration"),
         (LEGACY_FILE, "KEY: a,bs3.secret-key: hunter2", "literally named `bs3.secret-key...`"),
     ] {
-        let faults = reading(file, text).faults;
-        let told = faults.iter().map(|fault| format!("{}; {}", fault.summary, fault.fix)).collect::<Vec<_>>();
-        assert!(told.len() == 1 && told[0].contains(expected) && !told[0].contains("hunter2"), "{text}: {told:?}");
+        let faults = parse_file(file, text).faults;
+        let messages = faults.iter().map(|fault| format!("{}; {}", fault.summary, fault.fix)).collect::<Vec<_>>();
+        assert!(
+            messages.len() == 1 && messages[0].contains(expected) && !messages[0].contains("hunter2"),
+            "{text}: {messages:?}"
+        );
+    }
+}
+
+/// A pod with a main directory and an override directory.
+struct TwoDirectories {
+    watch_namespaces: &'static str,
+}
+
+impl Pod for TwoDirectories {
+    fn variable(&self, name: &str) -> Result<Option<String>> {
+        Ok(match name {
+            "FLINK_CONF_DIR" => Some("/main".into()),
+            "CONF_OVERRIDE_DIR" => Some("/override".into()),
+            "WATCH_NAMESPACES" => Some(self.watch_namespaces.into()),
+            _ => None,
+        })
+    }
+
+    fn read_first(&self, directory: &Path, _names: &[&'static str]) -> Result<PodFile> {
+        let (name, text) = if directory == Path::new("/main") {
+            (LEGACY_FILE, format!("{KEY}: a\nkubernetes.operator.health.probe.port: 1"))
+        } else {
+            (STANDARD_FILE, format!("{KEY}: b"))
+        };
+        Ok(PodFile { name, bytes: text.into() })
     }
 }
 
 #[test]
 fn the_environment_and_the_override_directory_beat_the_file() {
-    let file = |name, text: &str| File { name, text: text.replace("KEY", KEY) };
-    let files = [file(LEGACY_FILE, "KEY: a\nkubernetes.operator.health.probe.port: 1"), file(STANDARD_FILE, "KEY: b")];
-    let with = |value: &str| Environment::new(|name| (name == "WATCH_NAMESPACES").then(|| value.into()), None, None);
-    let overridden = interpret(&files, &with(" ")).unwrap();
+    let with = |watch_namespaces| {
+        let pod = TwoDirectories { watch_namespaces };
+        files::read(&ConfigSource { pod: &pod, directory: None, own_namespace: None, version: None }).unwrap()
+    };
+    let overridden = with(" ");
     assert_eq!(
         (watched(&overridden), overridden.settings.health_url),
         ("b".into(), Some("http://127.0.0.1:1/".into()))
     );
-    assert_eq!(watched(&interpret(&files, &with("c, d")).unwrap()), "c, d");
+    assert_eq!(watched(&with("c, d")), "c, d");
 }
 
 fn summaries(version: Option<&str>, text: &str) -> Vec<String> {
     let environment =
         Environment { version: version.map(|version| version.parse().unwrap()), ..Environment::default() };
-    let file = File { name: LEGACY_FILE, text: text.replace("OP.", keys::PREFIX) };
+    let file = ConfigFile { name: LEGACY_FILE, text: text.replace("OP.", keys::PREFIX) };
     interpret(&[file], &environment).unwrap().faults.into_iter().map(|fault| fault.summary).collect()
 }
 
@@ -138,8 +175,11 @@ fn with_no_version_a_fault_names_the_versions_that_it_stops() {
         (None, "OP.reconcile.parallelism: -1", "the operator"),
         (Some("1.16"), "OP.ingress.manage: yes", "the operator"),
     ] {
-        let told = summaries(version, text);
-        assert!(told.len() == 1 && told[0].ends_with(&format!("so {who} will refuse to start")), "{text}: {told:?}");
+        let messages = summaries(version, text);
+        assert!(
+            messages.len() == 1 && messages[0].ends_with(&format!("so {who} will refuse to start")),
+            "{text}: {messages:?}"
+        );
     }
 }
 
@@ -155,7 +195,7 @@ fn lease_timings_are_compared_with_the_defaults_of_those_left_out() {
 
 #[test]
 fn a_skipped_line_is_no_fault_if_its_key_is_overridden() {
-    let file = |text: String| File { name: LEGACY_FILE, text };
+    let file = |text: String| ConfigFile { name: LEGACY_FILE, text };
     let variable = Environment { watch_namespaces: Some("b".into()), ..Environment::default() };
     assert_eq!(interpret(&[file(format!("{KEY}:a"))], &variable).unwrap().faults, []);
     let files = [file(format!("{KEY}:a")), file(format!("{KEY}: b"))];
@@ -180,16 +220,16 @@ proptest! {
     ) {
         let text = format!("other: 1{ending}KEY: {}{ending}", Vec::from_iter(names.clone()).join(&comma));
         for file in [LEGACY_FILE, STANDARD_FILE] {
-            let reading = reading(file, &text);
-            prop_assert_eq!((watched(&reading), reading.faults), (crate::text::truncated_list(&names, 99), vec![]));
+            let parsed = parse_file(file, &text);
+            prop_assert_eq!((watched(&parsed), parsed.faults), (crate::text::truncated_list(&names, 99), vec![]));
         }
     }
 
     #[test]
     fn any_text_gives_namespaces_or_a_fault(text in "(KEY|OP\\.health\\.probe\\.port|[-:#,\"'\\[\\]{}&*!|> \t\r\n]|\\PC){0,30}") {
         for file in [LEGACY_FILE, STANDARD_FILE] {
-            let reading = reading(file, &text);
-            prop_assert!(!watched(&reading).is_empty() || !reading.faults.is_empty());
+            let parsed = parse_file(file, &text);
+            prop_assert!(!watched(&parsed).is_empty() || !parsed.faults.is_empty());
         }
     }
 }

@@ -6,6 +6,8 @@ use super::{keys::Type, standard};
 use crate::spec::selector;
 
 impl Type {
+    /// Whether the operator accepts `text` as a value of this type.
+    ///
     /// With `config.yaml`, Flink tries a list or a map as YAML before it tries its own syntax.
     pub(super) fn allows(self, text: &str, is_yaml: bool) -> bool {
         match self {
@@ -22,7 +24,7 @@ impl Type {
         }
     }
 
-    /// Completes "write ...".
+    /// Describes the accepted values. Completes "write ...".
     pub(super) fn description(self) -> String {
         match self {
             Self::Boolean => "true or false".into(),
@@ -49,7 +51,7 @@ pub fn boolean(text: &str) -> Option<bool> {
     text.to_lowercase().parse().ok()
 }
 
-/// Digits, then one optional unit. There are no fractions or compounds, and `mins`, `hr` and `us` are not units.
+/// Parses a duration: digits, then one optional unit. There are no fractions or compounds, and `mins`, `hr` and `us` are not units.
 pub fn duration(text: &str) -> Option<Duration> {
     let text = trim(text);
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
@@ -81,7 +83,7 @@ fn is_decimal(text: &str) -> bool {
     matches!(unsigned, "NaN" | "Infinity") || starts_as_number && number.parse::<f64>().is_ok()
 }
 
-/// The mistakes that `java.net.URI` refuses: a stray character, a bad scheme, or a scheme with nothing after it.
+/// Whether `java.net.URI` accepts it. It refuses a stray character, a bad scheme, or a scheme with nothing after it.
 fn is_uri(text: &str) -> bool {
     let is_stray = |c: char| c.is_whitespace() || c.is_control() || "\"<>\\^`{|}".contains(c);
     let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
@@ -98,7 +100,7 @@ fn is_uri(text: &str) -> bool {
     }
 }
 
-/// `a:1,b:2`, with no key repeated.
+/// Whether it is a map such as `a:1,b:2`, with no key repeated.
 fn is_map(text: &str) -> bool {
     let mut keys = BTreeSet::new();
     let is_new_pair =

@@ -3,12 +3,13 @@
 //! `tests/operator/unreadable_objects.rs` tries the fields of the real CRDs against the real classes.
 
 use self::Type::{Leaf, List, Map, Object};
-use super::values::Rule;
+use super::values::ValueRule;
 use crate::operators::flink::FlinkKind;
 
+/// The shape of a value, as far as it leads to a field that is checked.
 #[derive(Clone, Copy)]
 pub enum Type {
-    Leaf(Rule),
+    Leaf(ValueRule),
     Object(&'static [(&'static str, Type)]),
     List(&'static Type),
     /// An object whose keys the user chooses.
@@ -35,10 +36,10 @@ impl Type {
     }
 }
 
-const INT32: Type = Leaf(Rule::Int32);
-const FILE_MODE: Type = Leaf(Rule::FileMode);
-const QUANTITY: Type = Leaf(Rule::Quantity);
-const CONFIGURATION: Type = Leaf(Rule::Configuration);
+const INT32: Type = Leaf(ValueRule::Int32);
+const FILE_MODE: Type = Leaf(ValueRule::FileMode);
+const QUANTITY: Type = Leaf(ValueRule::Quantity);
+const CONFIGURATION: Type = Leaf(ValueRule::Configuration);
 
 /// Its `status.taskManager.replicas` needs no check: the API server holds it to 32 bits for the scale subresource.
 const DEPLOYMENT: Type = Object(&[("metadata", METADATA), ("spec", DEPLOYMENT_SPEC)]);
@@ -52,7 +53,7 @@ const SNAPSHOT: Type = Object(&[
 const BLUE_GREEN: Type =
     Object(&[("metadata", METADATA), ("spec", Object(&[("template", Object(&[("spec", DEPLOYMENT_SPEC)]))]))]);
 
-const METADATA: Type = Object(&[("managedFields", Leaf(Rule::FreeForm))]);
+const METADATA: Type = Object(&[("managedFields", Leaf(ValueRule::FreeForm))]);
 const DEPLOYMENT_SPEC: Type = Object(&[
     ("flinkConfiguration", CONFIGURATION),
     ("job", JOB),

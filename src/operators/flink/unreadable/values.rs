@@ -3,8 +3,9 @@
 /// Jackson reads 1,000 levels, and the list that the operator starts with takes two of them.
 const MAX_DEPTH: usize = 998;
 
+/// What limits one value.
 #[derive(Clone, Copy)]
-pub enum Rule {
+pub enum ValueRule {
     /// The CRDs take 64 bits. Where they also take text, as for a port's name, any text is readable.
     Int32,
     /// A volume's `mode` or `defaultMode`.
@@ -17,7 +18,7 @@ pub enum Rule {
     FreeForm,
 }
 
-impl Rule {
+impl ValueRule {
     /// What is wrong with this value, which `depth` maps and lists enclose.
     pub fn problem(self, json: &str, depth: usize) -> Option<&'static str> {
         const TOO_LARGE: &str = "does not fit a 32-bit integer";
@@ -34,12 +35,14 @@ impl Rule {
     }
 }
 
-/// Read as a float, because the API server also takes `3e9`, and stores it as an integer.
+/// Whether the number is outside 32 bits. Read as a float, because the API server also takes `3e9`, and stores it as an integer.
 fn is_past_32_bits(json: &str) -> bool {
     json.parse().is_ok_and(|number: f64| number < f64::from(i32::MIN) || number > f64::from(i32::MAX))
 }
 
-/// fabric8 looks anywhere in a file mode for a zero with octal digits after it, and then reads only those digits.
+/// Whether fabric8 reads this file mode as a small octal number.
+///
+/// It looks anywhere in a file mode for a zero with octal digits after it, and then reads only those digits.
 fn passes_as_octal(number: &str) -> bool {
     let stored = number
         .parse::<i64>()
@@ -49,17 +52,21 @@ fn passes_as_octal(number: &str) -> bool {
     after_zero.is_some_and(|digits| i32::from_str_radix(digits, 8).is_ok())
 }
 
-/// Counts brackets itself, because `serde_json` stops at 128 levels.
+/// Whether `json` has more than `limit` levels. Counts brackets itself, because `serde_json` stops at 128 levels.
 fn is_deeper_than(json: &str, limit: usize) -> bool {
     // These two tests are much faster than the loop, and nearly every value ends here.
     if json.len() <= 2 * limit || json.matches('{').count() + json.matches('[').count() <= limit {
         return false;
     }
-    let (mut depth, mut in_string) = (0_usize, false);
+    let mut depth = 0_usize;
+    let mut in_string = false;
     let mut bytes = json.bytes();
     while let Some(byte) = bytes.next() {
         match byte {
-            b'\\' => _ = bytes.next(),
+            b'\\' => {
+                // Skips the escaped character, which may be a quote.
+                bytes.next();
+            }
             b'"' => in_string = !in_string,
             b'{' | b'[' if !in_string => depth += 1,
             b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
