@@ -20,6 +20,9 @@ mod state;
 mod text;
 mod workloads;
 
+/// For the suite that checks this table against the real operator.
+pub use operators::flink::config::keys as flink_config_keys;
+
 /// Runs `work` on this thread. The work is waiting, so more threads would only cost memory.
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -1,7 +1,6 @@
 //! `probe serve`: flags, logging, and the checks that must pass before the port opens.
 
 use std::{
-    cell::RefCell,
     net::{SocketAddr, ToSocketAddrs},
     time::Duration,
 };
@@ -15,10 +14,13 @@ use crate::{
     http_client,
     input::{duration, positive_duration},
     k8s::connection::Connection,
-    sidecar,
-    sidecar::{SidecarOptions, config_volume::is_unchanged_since_pod_start, logging, logging::LogFormat},
+    sidecar::{
+        self, SidecarOptions,
+        config_volume::is_unchanged_since_pod_start,
+        logging::{self, LogFormat, LogLevel},
+    },
     spec::{probe_spec::ProbeSpec, profile::Origin, settings::ParsedConfig},
-    state::{Policy, config::OperatorConfig},
+    state::{Policy, State, config::OperatorConfig},
 };
 
 #[derive(clap::Args)]
@@ -64,6 +66,9 @@ pub struct Args {
         help = "How to write the log"
     )]
     log_format: LogFormat,
+    /// How much to log. With debug, each observation and each action is logged too
+    #[arg(long, env = "PROBE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: LogLevel,
     #[command(flatten)]
     spec: SpecArgs,
     #[command(flatten)]
@@ -108,27 +113,16 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     let operator_config = first_config(&spec, &probe_spec);
     let read_config = spec.config_reader(&probe_spec);
 
-    let _log = logging::start(args.log_format);
+    let _log = logging::start(args.log_format, args.log_level);
     // The operator holds the Lease under this name, and containers of one pod share it.
     let pod = std::env::var("HOSTNAME").unwrap_or_default();
     let policy = Policy { grace, start_timeout, stall_after, restart_after, pod, ..policy_of(&probe_spec) };
     let tick = Duration::from_secs_f64(args.review_rate.recip());
-    sidecar::run(
-        listener,
-        located.config,
-        operator_config,
-        SidecarOptions {
-            connection,
-            probe_spec,
-            read_config,
-            object_checks: operator.object_checks(),
-            workloads: workloads.map(RefCell::new),
-            policy,
-            interval,
-            tick,
-        },
-    )
-    .await?;
+    let mut state = State::new(policy, operator_config);
+    state.workloads = workloads;
+    let object_checks = operator.object_checks();
+    let options = SidecarOptions { connection, probe_spec, read_config, object_checks, interval, tick };
+    sidecar::run(listener, located.config, state, options).await?;
     Ok(ExitStatus::Success)
 }
 
@@ -137,7 +131,9 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
 fn first_config(spec: &SpecArgs, probe_spec: &ProbeSpec) -> OperatorConfig {
     let mut config = match spec.first_config(probe_spec) {
         Ok(parsed) => OperatorConfig::new(parsed),
-        Err(error) => OperatorConfig::unread(probe_spec.settle(ParsedConfig::default()).settings, format!("{error:#}")),
+        Err(error) => {
+            OperatorConfig::unread(probe_spec.effective_config(ParsedConfig::default()).settings, format!("{error:#}"))
+        }
     };
     // If the files have not changed since the pod started, the running operator has read the same port from them.
     let is_unchanged = spec

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 
 use crate::{
+    http_client,
     input::{MANIFEST_LIMIT, PathFlag, Paths, Source},
     operators::{
         self, Operator,
@@ -101,11 +102,11 @@ impl SpecArgs {
         if let Some(path) = &self.config {
             let source = Source::read(path, MANIFEST_LIMIT)?;
             profile.merge(Profile::parse(&source)?);
-            profile.validate().map_err(|error| error.context(source.name))?;
+            validate(&profile).map_err(|error| error.context(source.name))?;
         }
         profile.requirements.extend(self.watch.iter().cloned().map(Requirement::watch).chain(self.require.clone()));
         profile.namespace_policy = self.namespace_policy.or(profile.namespace_policy);
-        profile.validate()?;
+        validate(&profile)?;
         ensure!(
             !profile.requirements.is_empty() || !self.rbac.groups.is_empty(),
             "--config lists no requirements and no watches"
@@ -161,7 +162,7 @@ impl SpecArgs {
             Some(read) => read().context("--operator-config")?,
             None => ParsedConfig::default(),
         };
-        Ok(probe_spec.settle(parsed))
+        Ok(probe_spec.effective_config(parsed))
     }
 
     fn uses_built_in_profile(&self) -> bool {
@@ -183,4 +184,12 @@ fn operator_parser() -> impl TypedValueParser<Value = &'static dyn Operator> {
 /// The policy of a one-shot command, which has no grace period.
 pub fn policy_of(probe_spec: &ProbeSpec) -> Policy {
     Policy { namespaces: probe_spec.profile.namespace_policy.unwrap_or_default(), ..Policy::default() }
+}
+
+/// Refuses a profile that has a mistake, a health URL that we could not request among them.
+fn validate(profile: &Profile) -> Result<()> {
+    if let Some(url) = &profile.operator.health {
+        http_client::url(url).context("operator.health")?;
+    }
+    profile.validate()
 }

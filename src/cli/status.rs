@@ -91,7 +91,7 @@ async fn ask(authority: &str, args: &Args) -> Result<ExitStatus> {
     ensure!(response.status().is_success(), "/statusz answers {}", response.status());
     let status: SidecarStatus =
         serde_json::from_slice(response.body()).ok().context("it is not a probe sidecar of this version")?;
-let probe = match args.probe {
+    let probe = match args.probe {
         Some(ProbeName::Livez) => Probe::Live,
         Some(ProbeName::Startupz) => Probe::Startup,
         Some(ProbeName::Readyz) | None => Probe::Ready,
@@ -145,7 +145,7 @@ fn overview(status: &SidecarStatus) -> TextOutput {
     }
     let open = status.watches.iter().filter(|watch| watch.state == WatchPhase::Open).count();
     field("Watches:", format!("{open} of {} open", status.watches.len()));
-let role = match status.operator.role {
+    let role = match status.operator.role {
         OperatorRole::Leader => "leader",
         OperatorRole::Standby => "standby",
         OperatorRole::NoElection => "no election",

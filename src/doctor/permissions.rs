@@ -4,33 +4,28 @@ use std::{collections::BTreeSet, time::Instant};
 
 use anyhow::Result;
 use futures_util::future::join_all;
-use serde::de::IgnoredAny;
 
 use super::{
     Doctor,
     checklist::Check,
-    get_if_exists,
     installation::Installation,
     operator::{CONFIG_TITLE, OperatorResult},
 };
 use crate::{
     health::{
+        self,
         finding::{Finding, Reason},
-        report::{Judge, Report},
+        report::Report,
         restart::RestartSafety,
     },
-    k8s::{api::Api, connection::Connection, error::ApiError, reviews},
+    k8s::{api::Api, connection::Connection, namespace::get_phase, reviews},
     operators::Operator,
     review,
-    spec::{
-        names::{Namespace, WatchedNamespaces},
-        probe_spec::ProbeSpec,
-        rules::Identity,
-        settings::ParsedConfig,
-    },
+    spec::{names::WatchedNamespaces, probe_spec::ProbeSpec, rules::Identity, settings::ParsedConfig},
     state::{
-        State,
-        access::{NamespaceAccess, NamespacePhase, ReviewMode},
+        Policy, State,
+        access::{NamespaceAccess, ReviewMode},
+        observation::Observation,
     },
     text::truncated_list,
 };
@@ -49,8 +44,10 @@ impl Doctor<'_> {
     ) -> Result<State> {
         let account = Identity::of_account(&installation.namespace, installation.service_account()).user;
         let api = self.api_as(&account).await?;
-        let parsed = probe_spec.settle(parsed);
-        let mut state = review::once::once(&api, probe_spec, parsed, ReviewMode::IfComplete, &|_, _| ()).await?;
+        let parsed = probe_spec.effective_config(parsed);
+        let policy = Policy { grant_advice: Some(GRANT), ..Policy::default() };
+        let mut state =
+            review::once::review_all(&api, probe_spec, policy, parsed, ReviewMode::IfComplete, &|_, _| ()).await?;
         state.ensure_identity(&account)?;
         review::once::check_objects(&api, &mut state, &installation.operator.object_checks()).await;
         self.look_up_namespaces(&mut state).await;
@@ -67,21 +64,15 @@ impl Doctor<'_> {
 
     /// Asks as the caller whether each namespace exists, where the ServiceAccount could not find out.
     async fn look_up_namespaces(&self, state: &mut State) {
-        let unknown = state.access.targets.iter_mut().filter(|(_, access)| access.is_unlocated());
-        let lookups = unknown.map(|(target, access)| async move {
-            if let Some(namespace) = target.namespace()
-                && let Ok(phase) = namespace_phase(self.api, namespace).await
-            {
-                access.presence = phase;
-            }
+        let unknown = state.access.targets.iter().filter(|(_, access)| access.existence_is_unknown());
+        let lookups = unknown.map(async |(target, _)| {
+            let phase = get_phase(self.api, target.namespace()?).await.ok()?;
+            Some((target.clone(), phase))
         });
-        join_all(lookups).await;
+        for (target, phase) in join_all(lookups).await.into_iter().flatten() {
+            state.apply(Observation::ExistenceChecked(&target, Some(phase)), Instant::now());
+        }
     }
-}
-
-async fn namespace_phase(api: &Api, namespace: &Namespace) -> Result<NamespacePhase, ApiError> {
-    let found = get_if_exists::<IgnoredAny>(api, format!("/api/v1/namespaces/{namespace}")).await?;
-    Ok(if found.is_some() { NamespacePhase::Exists } else { NamespacePhase::Missing })
 }
 
 /// The check to show when the permissions cannot be checked, because the config is unreadable or wrong.
@@ -91,7 +82,7 @@ pub(super) fn skipped_without_config() -> Check {
 
 /// Turns the reviews in `result.state` into checks, and sets `result.restart` if they show whether a restart is safe.
 pub(super) fn checks(operator: &dyn Operator, result: &mut OperatorResult) -> Vec<Check> {
-    let report = Judge::default().assess(&mut result.state, Instant::now());
+    let (report, _) = health::assess(&result.state, Instant::now());
     let mut checks = Check::of_findings(CONFIG_TITLE, &findings(&report, &[Reason::ConfigInvalid]));
     if !result.state.config.faults.is_empty() {
         // `--fix` must not grant anything on the strength of a misread list of namespaces.
@@ -136,7 +127,7 @@ fn check_namespaces(state: &State, report: &Report) -> Vec<Check> {
         }
     };
     let missing = findings(report, &[Reason::NamespaceMissing, Reason::NamespaceTerminating]);
-    if missing.is_empty() && state.access.targets.values().any(NamespaceAccess::is_unlocated) {
+    if missing.is_empty() && state.access.targets.values().any(NamespaceAccess::existence_is_unknown) {
         return vec![Check::skipped(title, "you may not read namespaces")];
     }
     Check::of_findings(&title, &missing)

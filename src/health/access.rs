@@ -172,7 +172,8 @@ fn not_served(state: &State, groups: &[NamespaceGroup]) -> Vec<Finding> {
     }
     let mut findings = Vec::new();
     for level in [Level::Required, Level::Optional] {
-        let kinds = unlisted.iter().filter(|(_, (of_kind, _))| *of_kind == level).map(|(name, (_, need))| (name, *need));
+        let kinds =
+            unlisted.iter().filter(|(_, (of_kind, _))| *of_kind == level).map(|(name, (_, need))| (name, *need));
         let (unknown, missing): (Vec<_>, Vec<_>) = kinds.partition(|(_, need)| need.down_api.is_some());
         let severity = Severity::error_if(level == Level::Required);
         if !missing.is_empty() {
@@ -237,5 +238,8 @@ fn authorizer_failing(state: &State) -> Option<Finding> {
     let severity = Severity::error_if(oldest.outlasts(state.policy.grace));
     let summary = "cannot tell whether permissions hold: one of the cluster's authorizers fails".into();
     let fix = "check the authorization webhook in the API server's log";
-    Some(Finding { details: vec![oldest.error.to_string()], ..Finding::new(Reason::Unreachable, severity, summary, fix) })
+    Some(Finding {
+        details: vec![oldest.error.to_string()],
+        ..Finding::new(Reason::Unreachable, severity, summary, fix)
+    })
 }

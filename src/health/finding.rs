@@ -97,7 +97,17 @@ pub struct Finding {
 impl Finding {
     /// `assess` fills in the identity and the time. The texts hold names that others chose, so they are escaped.
     pub fn new(reason: Reason, severity: Severity, summary: String, fix: impl Into<String>) -> Self {
-Self { reason, severity, check: reason.check().into(), identity: String::new(), namespaces: Vec::new(), summary: escaped(summary), details: Vec::new(), fix: escaped(fix.into()), since: String::new() }
+        Self {
+            reason,
+            severity,
+            check: reason.check().into(),
+            identity: String::new(),
+            namespaces: Vec::new(),
+            summary: escaped(summary),
+            details: Vec::new(),
+            fix: escaped(fix.into()),
+            since: String::new(),
+        }
     }
 
     pub fn is_error(&self) -> bool {

@@ -93,7 +93,11 @@ mod tests {
             ),
         ];
         for (report, expected) in table {
-            assert_eq!([Probe::Live, Probe::Ready, Probe::Startup].map(|probe| report.passes(probe)), expected, "{report:?}");
+            assert_eq!(
+                [Probe::Live, Probe::Ready, Probe::Startup].map(|probe| report.passes(probe)),
+                expected,
+                "{report:?}"
+            );
         }
     }
 }

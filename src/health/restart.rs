@@ -192,7 +192,7 @@ fn steps_to_start(state: &State, groups: &[&NamespaceGroup]) -> Vec<String> {
 
     let needs = all_unmet.iter().flat_map(|unmet| &unmet.needs).map(|(need, _)| *need);
     let missing_kinds: BTreeMap<_, _> =
-        needs.filter(|need| need.lacks_its_kind()).map(|need| (need.permission.kind(), need)).collect();
+        needs.filter(|need| need.is_resource_missing()).map(|need| (need.permission.kind(), need)).collect();
     for (kind, need) in missing_kinds {
         let step = match &need.down_api {
             Some(api) => format!("bring back the aggregated API {api}"),
@@ -221,7 +221,9 @@ fn steps_to_start(state: &State, groups: &[&NamespaceGroup]) -> Vec<String> {
 /// What to add to a step that only some versions of the operator need.
 fn version_caveat(need: &RequiredPermission) -> String {
     match need.source.versions() {
-        Some(range) if !need.in_all_versions => format!(" (if the operator is {range}; --operator-version settles that)"),
+        Some(range) if !need.in_all_versions => {
+            format!(" (if the operator is {range}; --operator-version settles that)")
+        }
         _ => String::new(),
     }
 }

@@ -64,6 +64,7 @@ pub(super) fn restart_may_help(state: &State, groups: &[NamespaceGroup], now: In
 /// With no version given, the verb with which this version adds its finalizer may be one that is denied.
 fn lacking_finalizer_verbs(state: &State, groups: &[NamespaceGroup]) -> Vec<String> {
     lacking_for_some_versions(groups, |need| {
-        need.source.either.is_some() && state.stalls.stalled().any(|(id, _)| id.watch.resource == need.permission.kind())
+        need.source.either.is_some()
+            && state.stalls.stalled().any(|(id, _)| id.watch.resource == need.permission.kind())
     })
 }

@@ -39,7 +39,8 @@ fn reviews_are_settled(state: &State) -> bool {
         && state.access.targets.values().all(|target| {
             // Only a namespace with no RoleBinding of ours can be missing.
             let may_be_missing = target.existence_is_stale && !target.has_role_binding;
-            !may_be_missing && target.authorizer_error.as_ref().is_none_or(|failures| failures.outlasts(state.policy.grace))
+            !may_be_missing
+                && target.authorizer_error.as_ref().is_none_or(|failures| failures.outlasts(state.policy.grace))
         })
 }
 

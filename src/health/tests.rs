@@ -14,9 +14,7 @@ use std::{
 use proptest::prelude::*;
 
 use crate::{
-    health::{
-        self, Action, finding::Reason, report::Report,
-    },
+    health::{self, Action, finding::Reason, report::Report},
     input::Source,
     k8s::error::ApiError,
     review::scheduler::{Review, ReviewScheduler},
@@ -60,9 +58,18 @@ fn state_with(namespaces: usize, policy: Policy) -> State {
 fn initial_state(profile: &str, plurals: &[&str], targets: impl IntoIterator<Item = Target>, policy: Policy) -> State {
     let profile = Profile::parse(&Source { name: String::new(), text: profile.into() }).unwrap();
     let names = targets.into_iter().filter_map(|target| target.namespace().cloned()).collect();
-    let probe_spec = ProbeSpec { profile, scope: Some(WatchedNamespaces::Named(names)), health_url: Some("port".into()), ..ProbeSpec::default() };
-    let parsed = probe_spec.settle(ParsedConfig::default());
-    let kind = |plural: &&str| ApiResource { plural: (*plural).into(), verbs: vec![(String::new(), vec![])], ..ApiResource::default() };
+    let probe_spec = ProbeSpec {
+        profile,
+        scope: Some(WatchedNamespaces::Named(names)),
+        health_url: Some("port".into()),
+        ..ProbeSpec::default()
+    };
+    let parsed = probe_spec.effective_config(ParsedConfig::default());
+    let kind = |plural: &&str| ApiResource {
+        plural: (*plural).into(),
+        verbs: vec![(String::new(), vec![])],
+        ..ApiResource::default()
+    };
     let api_resources = ApiResources { kinds: plurals.iter().map(kind).collect() };
     let plan = probe_spec.plan(&parsed.settings, &Identity::default(), &api_resources).unwrap();
     let mut state = State::new(policy, OperatorConfig::new(parsed));
@@ -74,9 +81,15 @@ fn initial_state(profile: &str, plurals: &[&str], targets: impl IntoIterator<Ite
 /// A review that finds these verbs granted on these resources, and nothing else.
 fn review(state: &mut State, target: &Target, verbs: &[&str], resources: &[&str], now: Instant) {
     let strings = |items: &[&str]| items.iter().map(|item| (*item).to_owned()).collect();
-    let rule = PolicyRule { verbs: strings(verbs), api_groups: strings(&[""]), resources: strings(resources), ..PolicyRule::default() };
+    let rule = PolicyRule {
+        verbs: strings(verbs),
+        api_groups: strings(&[""]),
+        resources: strings(resources),
+        ..PolicyRule::default()
+    };
     let mut reviewed = state.access.targets[target].clone();
-    let (answers, unlisted) = reviewed.answers_from_rules(&Rules { rules: vec![rule], complete: true }, ReviewMode::Listed);
+    let (answers, unlisted) =
+        reviewed.answers_from_rules(&Rules { rules: vec![rule], complete: true }, ReviewMode::Listed);
     reviewed.answers = answers;
     for check in unlisted {
         reviewed.answers[check].verdict = AccessDecision::Denied;
@@ -170,10 +183,10 @@ impl World {
     fn review(&mut self, index: Option<usize>) {
         let at = index.map_or(Target::Cluster, target);
         let revoked = index.map(|index| self.revoked[index].clone()).unwrap_or_default();
-let verbs: Vec<_> = VERBS.into_iter().filter(|verb| !revoked.contains(verb)).collect();
-review(&mut self.state, &at, &verbs, &["pods"], self.now);
-self.state.apply(Observation::DiscoveryRead, self.now);
-self.outage = None;
+        let verbs: Vec<_> = VERBS.into_iter().filter(|verb| !revoked.contains(verb)).collect();
+        review(&mut self.state, &at, &verbs, &["pods"], self.now);
+        self.state.apply(Observation::DiscoveryRead, self.now);
+        self.outage = None;
         if let Some(index) = index {
             self.seen[index] = revoked;
         }
@@ -183,7 +196,11 @@ self.outage = None;
         self.now += Duration::from_millis(1);
         let now = self.now;
         match *event {
-            Event::Toggle(index, verb) => { if !self.revoked[index].remove(verb) { self.revoked[index].insert(verb); } }
+            Event::Toggle(index, verb) => {
+                if !self.revoked[index].remove(verb) {
+                    self.revoked[index].insert(verb);
+                }
+            }
             Event::Review(index) => self.review(Some(index)),
             Event::CatchUp => [None, Some(0), Some(1)].into_iter().for_each(|index| self.review(index)),
             Event::Fail(status) => {
@@ -191,11 +208,11 @@ self.outage = None;
                 self.outage = Some((self.outage.map_or(now, |(since, _)| since), now));
             }
             Event::Watches(work) => {
-let running = self.state.watches.iter().filter(|(_, watch)| watch.phase != WatchPhase::Waiting);
-for id in running.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-let update = if work { WatchUpdate::Alive } else { WatchUpdate::Failed(ApiError::default()) };
-self.state.apply(Observation::Watch(&id, update), now);
-}
+                let running = self.state.watches.iter().filter(|(_, watch)| watch.phase != WatchPhase::Waiting);
+                for id in running.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+                    let update = if work { WatchUpdate::Alive } else { WatchUpdate::Failed(ApiError::default()) };
+                    self.state.apply(Observation::Watch(&id, update), now);
+                }
             }
             Event::Port(sample, times) => {
                 // A port that closes begins a new start, which this policy gives no time.
@@ -203,22 +220,27 @@ self.state.apply(Observation::Watch(&id, update), now);
                     self.bad_samples = 0;
                 }
                 for _ in 0..times {
-                    self.state.apply(Observation::PortChecked { url: "port".into(), is_running_url: true, result: sample }, now);
+                    self.state.apply(
+                        Observation::PortChecked { url: "port".into(), is_running_url: true, result: sample },
+                        now,
+                    );
                 }
                 self.bad_samples = if sample == HealthResult::Up { 0 } else { self.bad_samples + times };
             }
             Event::Object(index, id, state) => {
-if let Some(watch) = self.state.watches.keys().nth(index).cloned() {
-let namespace = watch.target.namespace().unwrap().clone();
-let mut object = SeenObject::named(namespace.clone(), id.to_string());
-object.reconcile = Some(ObjectEvent { namespace, name: id.to_string(), uid: id.to_string(), state });
-self.state.apply(Observation::Watch(&watch, WatchUpdate::Object(object)), now);
-}}
-Event::StallCheck => check_stalls(&mut self.state, now),
-Event::Wait(seconds) => self.now += Duration::from_secs(seconds),
+                if let Some(watch) = self.state.watches.keys().nth(index).cloned() {
+                    let namespace = watch.target.namespace().unwrap().clone();
+                    let mut object = SeenObject::named(namespace.clone(), id.to_string());
+                    object.reconcile =
+                        Some(ObjectEvent { namespace, name: id.to_string(), uid: id.to_string(), state });
+                    self.state.apply(Observation::Watch(&watch, WatchUpdate::Object(object)), now);
+                }
+            }
+            Event::StallCheck => check_stalls(&mut self.state, now),
+            Event::Wait(seconds) => self.now += Duration::from_secs(seconds),
         }
-sync_watches(&mut self.state, self.now);
-assess_and_act(&mut self.state, self.now)
+        sync_watches(&mut self.state, self.now);
+        assess_and_act(&mut self.state, self.now)
     }
 
     fn lacks(&self, verbs: &[&str]) -> bool {

@@ -2,10 +2,7 @@
 
 use std::{error::Error, fmt, io, time::Duration};
 
-use crate::{
-    health::finding::{Finding, Reason, Severity},
-    text::one_line,
-};
+use crate::text::one_line;
 
 /// A request that got no response, or an error response.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -65,7 +62,11 @@ pub(super) fn transport_error(error: &(dyn Error + 'static)) -> ApiError {
 
 /// Whether TLS rejected the server's certificate.
 fn is_certificate_error(error: &(dyn Error + 'static)) -> bool {
-    error.to_string().contains("certificate")
+    // An `io::Error` does not give the error that it wraps as its `source`.
+    if let Some(wrapped) = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+        return is_certificate_error(wrapped);
+    }
+    matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_) | rustls::Error::NoCertificatesPresented))
 }
 
 impl ApiError {
@@ -86,44 +87,6 @@ impl ApiError {
     pub fn is_refusal(&self) -> bool {
         self.status.is_some() && !self.is(401) && !self.is(429)
     }
-
-    pub fn finding(&self, severity: Severity) -> Finding {
-        let (reason, summary, fix) = match self.status {
-            None if self.cause == TransportCause::OutOfDescriptors => (
-                Reason::Unreachable,
-                "we have run out of file descriptors, of which each watch takes one",
-                "raise the container runtime's hard limit on open files (LimitNOFILE), or watch fewer namespaces",
-            ),
-            None if self.cause == TransportCause::NoCredentials => (
-                Reason::Unauthenticated,
-                "the kubeconfig gives no usable credentials",
-                "run any kubectl command with this kubeconfig: it logs in again, or shows why it cannot",
-            ),
-            // Every authenticated user may ask for a review, so a 403 means that we are not taken for one.
-            Some(401 | 403) => (
-                Reason::Unauthenticated,
-                "the API server does not accept our credentials",
-                "check the token and that its ServiceAccount exists; --as also takes the right to impersonate",
-            ),
-            Some(429) => (
-                Reason::Throttled,
-                "the API server is throttling this account",
-                "check the API server's load and the FlowSchema that matches this account",
-            ),
-            None if self.cause == TransportCause::Certificate => (
-                Reason::Unreachable,
-                "the API server's certificate is not accepted",
-                "check the CA certificate, and that the server's certificate names this address",
-            ),
-            _ => (
-                Reason::Unreachable,
-                "the API server does not answer",
-                "check the API server, and the network on the way to it",
-            ),
-        };
-        let summary = format!("cannot tell whether permissions hold: {summary}");
-        Finding { details: vec![self.to_string()], ..Finding::new(reason, severity, summary, fix) }
-    }
 }
 
 impl fmt::Display for ApiError {
@@ -137,7 +100,7 @@ impl fmt::Display for ApiError {
 
 #[cfg(test)]
 mod tests {
-    use tokio_rustls::rustls::{self, CertificateError};
+    use rustls::CertificateError;
 
     use super::*;
 
@@ -151,5 +114,6 @@ mod tests {
         assert_eq!(cause_of(CertificateError::UnknownIssuer.into()), TransportCause::Certificate);
         assert_eq!(cause_of(CertificateError::NotValidForName.into()), TransportCause::Certificate);
         assert_eq!(cause_of(rustls::Error::DecryptError), TransportCause::Other);
+        assert_eq!(cause_of(rustls::Error::General("certificate".into())), TransportCause::Other);
     }
 }

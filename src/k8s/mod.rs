@@ -13,5 +13,3 @@ pub mod reviews;
 pub mod stall_check;
 mod transport;
 pub mod watch;
-
-pub use self::namespace as presence;

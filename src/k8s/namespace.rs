@@ -65,7 +65,7 @@ pub fn existence_request(
 ///
 /// Unlike in [`get_phase`], a 404 counts only if its Status is about the namespace. The 404 of a proxy or of a
 /// deleted CRD must not fail a probe.
-pub async fn ask(api: &Api, _namespace: &Namespace, request: &ExistenceRequest) -> Result<NamespacePhase, ApiError> {
+pub async fn check_existence(api: &Api, request: &ExistenceRequest) -> Result<NamespacePhase, ApiError> {
     let result = match request {
         ExistenceRequest::Get(request) => fetch_phase(api, request).await,
         ExistenceRequest::DryRun(request) => {

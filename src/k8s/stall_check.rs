@@ -6,7 +6,6 @@ use http::Method;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
-pub use self::run as hold;
 use super::{
     api::{Api, ApiRequest},
     list::Collection,
@@ -83,7 +82,7 @@ impl WatchedObject {
 }
 
 /// How the operator would write its marker to an object.
-pub struct MarkWrite<'a> {
+pub struct MarkerWrite<'a> {
     pub mark: &'a ReconcileMarker,
     /// `status`, or empty for the object itself.
     pub subresource: &'a str,
@@ -97,7 +96,7 @@ pub struct MarkWrite<'a> {
 pub async fn run(
     api: &Api,
     collection: &Collection,
-    write: &MarkWrite<'_>,
+    write: &MarkerWrite<'_>,
     uid: Option<&str>,
 ) -> Result<(Generations, Option<StallCheckResult>), ApiError> {
     let mut generations = Generations::new();
@@ -123,7 +122,7 @@ async fn dry_run_marker(
     api: &Api,
     path: &str,
     mut object: Value,
-    write: &MarkWrite<'_>,
+    write: &MarkerWrite<'_>,
 ) -> Result<StallCheckResult, ApiError> {
     let name = object["metadata"]["name"].as_str().unwrap_or_default();
     let path = joined(&format!("{path}/{name}"), "/", write.subresource);

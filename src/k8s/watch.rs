@@ -18,7 +18,6 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-pub use self::Watcher as Watch;
 use super::{
     api::{Api, decode, from_error_event, status_error, throttle::Throttle, without_server_text},
     list::{Collection, ListMetadata, OBJECT_LIMIT},
@@ -67,7 +66,7 @@ pub struct WatchLimiter {
     /// How many watches there are.
     pub watches: Cell<u32>,
     /// False while access reviews fail. Watches then wait, so that only the reviews poll a server that is down.
-    pub api_answers: watch::Sender<bool>,
+    pub api_available: watch::Sender<bool>,
     starts: Throttle,
 }
 
@@ -75,7 +74,7 @@ impl Default for WatchLimiter {
     fn default() -> Self {
         Self {
             watches: Cell::new(0),
-            api_answers: watch::Sender::new(true),
+            api_available: watch::Sender::new(true),
             starts: Throttle::new(MAX_CONCURRENT_STARTS),
         }
     }
@@ -89,7 +88,7 @@ pub struct Watcher<'a> {
     /// Whether to report objects. If not, only one short page is listed, to get the resource version.
     pub wants_objects: bool,
     /// Called with each event.
-    pub signal: &'a mut dyn FnMut(WatchEvent),
+    pub on_event: &'a mut dyn FnMut(WatchEvent),
 }
 
 /// What a watcher remembers from one attempt to the next.
@@ -137,19 +136,19 @@ impl Watcher<'_> {
                 state.consecutive_failures += 1;
                 state.version_unconfirmed = true;
                 if !is_routine {
-                    (self.signal)(WatchEvent::Failed(error));
+                    (self.on_event)(WatchEvent::Failed(error));
                     failure_reported = true;
                 }
             }
             sleep(delay).await;
-            let mut api_answers = self.limiter.api_answers.subscribe();
-            if !failure_reported && !*api_answers.borrow() {
+            let mut api_available = self.limiter.api_available.subscribe();
+            if !failure_reported && !*api_available.borrow() {
                 // Even a routine end is reported during an outage, because the watch stays closed until that is over.
                 let error = ApiError::new("the watch has ended, and resumes when the API server answers again");
-                (self.signal)(WatchEvent::Failed(error));
+                (self.on_event)(WatchEvent::Failed(error));
             }
             // This cannot fail, since the limiter holds the sender.
-            let _ = api_answers.wait_for(|answers| *answers).await;
+            let _ = api_available.wait_for(|answers| *answers).await;
             let max_jitter = JITTER_PER_WATCH * self.limiter.watches.get() * state.consecutive_failures.clamp(1, 4);
             sleep(max_jitter.mul_f64(fastrand::f64())).await;
         }
@@ -160,7 +159,7 @@ impl Watcher<'_> {
         let starts = &self.limiter.starts;
         let body = starts.run(async || self.open(state).await).await.map_err(without_server_text)?;
         if state.consecutive_failures == 0 {
-            (self.signal)(WatchEvent::Alive);
+            (self.on_event)(WatchEvent::Alive);
         }
         self.read_stream(body, state).await
     }
@@ -170,11 +169,11 @@ impl Watcher<'_> {
         let version = if let Some(version) = &state.resource_version {
             version
         } else {
-            (self.signal)(WatchEvent::Listing);
+            (self.on_event)(WatchEvent::Listing);
             let listed = self.list(state.continue_token_expired).await;
             state.continue_token_expired = listed.as_ref().is_err_and(|error| error.is(410));
             let version = listed?;
-            (self.signal)(WatchEvent::Listed);
+            (self.on_event)(WatchEvent::Listed);
             state.version_unconfirmed = false;
             state.resource_version.insert(version)
         };
@@ -195,7 +194,7 @@ impl Watcher<'_> {
             return Ok(in_pages_of(1).page(self.api, "", &mut |_| ()).await?.resource_version);
         }
         let collection = in_pages_of(if in_one_page { 0 } else { self.collection.page_size });
-        collection.list(self.api, &mut |object| (self.signal)(WatchEvent::Applied(object))).await
+        collection.list(self.api, &mut |object| (self.on_event)(WatchEvent::Applied(object))).await
     }
 
     /// Reads events until the stream ends. `Ok` is a routine end, after which the watch resumes.
@@ -251,7 +250,7 @@ impl Watcher<'_> {
     /// Reports that the watch works, and resets the backoff.
     fn mark_alive(&mut self, state: &mut ResumeState) {
         state.consecutive_failures = 0;
-        (self.signal)(WatchEvent::Alive);
+        (self.on_event)(WatchEvent::Alive);
     }
 
     /// Passes one event to the caller, and returns its resource version.
@@ -260,8 +259,8 @@ impl Watcher<'_> {
         let object = event.object.get();
         match event.event_type {
             "ERROR" => return Err(without_server_text(from_error_event(object.as_bytes()))),
-            "ADDED" | "MODIFIED" if self.wants_objects => (self.signal)(WatchEvent::Applied(object)),
-            "DELETED" if self.wants_objects => (self.signal)(WatchEvent::Deleted(object)),
+            "ADDED" | "MODIFIED" if self.wants_objects => (self.on_event)(WatchEvent::Applied(object)),
+            "DELETED" if self.wants_objects => (self.on_event)(WatchEvent::Deleted(object)),
             _ => {}
         }
         Ok(decode::<VersionedObject>(object.as_bytes())?.metadata.resource_version)

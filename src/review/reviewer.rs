@@ -20,7 +20,7 @@ use crate::{
         namespace::{self, ExistenceRequest},
         reviews,
     },
-    spec::{api_resources::ApiResource, names::Target, profile::Level, probe_spec::ProbeSpec, rules::Rules},
+    spec::{api_resources::ApiResource, names::Target, probe_spec::ProbeSpec, profile::Level, rules::Rules},
     state::{
         access::{AccessDecision, NamespaceAccess, NamespacePhase, ReviewMode},
         observation::{Observation, Stale},
@@ -138,12 +138,10 @@ impl<'a> AccessReviewer<'a> {
             reviewed.has_role_binding = rules.rules.len() > self.store.read().access.cluster_rules.rules.len();
         }
         let mut existence = None;
-        if let Some(namespace) = tenant
-            && (has_changed || reviewed.existence_checked_at.is_none())
-        {
+        if tenant.is_some() && (has_changed || reviewed.existence_checked_at.is_none()) {
             existence = Some(match &request {
                 Some(get @ ExistenceRequest::Get(_)) => {
-                    Observation::ExistenceChecked(target, Some(namespace::ask(self.api, namespace, get).await?))
+                    Observation::ExistenceChecked(target, Some(namespace::check_existence(self.api, get).await?))
                 }
                 Some(ExistenceRequest::DryRun(_)) => Observation::Stale(Stale::Existence(target)),
                 None => Observation::ExistenceChecked(target, Some(NamespacePhase::Unknown)),
@@ -177,9 +175,9 @@ impl<'a> AccessReviewer<'a> {
     /// Checks that a namespace exists. A failure concerns that namespace alone, so it is no error.
     pub async fn recheck_exists(&self, target: &Target) {
         let request = self.existence_requests.borrow().get(target).cloned();
-        let phase = match (target.namespace(), request) {
-            (Some(namespace), Some(request)) => namespace::ask(self.api, namespace, &request).await.ok(),
-            _ => Some(NamespacePhase::Unknown),
+        let phase = match request {
+            Some(request) => namespace::check_existence(self.api, &request).await.ok(),
+            None => Some(NamespacePhase::Unknown),
         };
         self.store.observe(Observation::ExistenceChecked(target, phase));
     }

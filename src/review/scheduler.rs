@@ -64,7 +64,8 @@ impl ReviewScheduler {
 
         // Namespaces that cluster-wide grants cover have no reviews of their own, so the cluster may go first.
         let cluster_may_go_first = targets.len() < access.targets.len() && self.ticks.is_multiple_of(2);
-        let is_due = |known: &NamespaceAccess| known.reviewed.is_none_or(|at| at + self.interval <= now + self.tick / 2);
+        let is_due =
+            |known: &NamespaceAccess| known.reviewed.is_none_or(|at| at + self.interval <= now + self.tick / 2);
         let next = targets.into_iter().min_by_key(|(target, known)| {
             let goes_first = cluster_may_go_first && **target == Target::Cluster && is_due(known);
             (!goes_first, known.reviewed)

@@ -112,8 +112,7 @@ impl HttpState {
             ("metrics", "") => return self.page(Page::Metrics, metrics::FORMAT).await,
             _ => return not_found(),
         };
-        let checks: Vec<_> =
-            checks_of(probe).filter(|known| check.is_empty() || check == *known).collect();
+        let checks: Vec<_> = checks_of(probe).filter(|known| check.is_empty() || check == *known).collect();
         if checks.is_empty() { not_found() } else { self.probe(probe, name, &checks, uri.query().unwrap_or_default()) }
     }
 
@@ -122,7 +121,7 @@ impl HttpState {
         let excluded = query.iter().filter(|(key, _)| key == "exclude").flat_map(|(_, names)| names.split(','));
         let report = self.report.borrow().clone();
         let mut body = String::new();
-let mut failed = false;
+        let mut failed = false;
         for check in checks {
             let _ = if excluded.clone().any(|name| name == *check) {
                 writeln!(body, "[+]{check} excluded: ok")
@@ -163,7 +162,7 @@ let mut failed = false;
         let render = async {
             let (reply, rendered) = oneshot::channel();
             // With the queue full, `reply` is dropped, and the wait below fails at once.
-let _ = self.pages.try_send((page, reply));
+            let _ = self.pages.try_send((page, reply));
             rendered.await
         };
         match tokio::time::timeout(PAGE_DEADLINE, cache.get(render)).await {

@@ -8,7 +8,10 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{logging, status::{OperatorRole, SidecarStatus}};
+use super::{
+    logging,
+    status::{OperatorRole, SidecarStatus},
+};
 use crate::state::watches::WatchPhase;
 
 pub const FORMAT: &str = prometheus_text::CONTENT_TYPE;
@@ -65,7 +68,7 @@ pub fn render(status: &SidecarStatus) -> String {
         let named = finding.namespaces.iter().map(crate::spec::names::Namespace::as_str);
         for namespace in named.chain(finding.namespaces.is_empty().then_some("")) {
             let reason = finding.reason.to_string();
-let severity = finding.severity.as_str().into();
+            let severity = finding.severity.as_str().into();
             findings.insert(vec![scrape.namespace(namespace), ("reason", reason), ("severity", severity)]);
         }
     }

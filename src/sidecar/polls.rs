@@ -49,7 +49,8 @@ fn repeat(sidecar: &Rc<Sidecar>, name: &'static str, period: Duration, step: imp
 /// Reads the files whole each time: the kubelet swaps a symlink, which no look at one file's metadata would show.
 fn read_config(sidecar: &Sidecar) {
     let Some(read) = &sidecar.options.read_config else { return };
-    let parsed = read().map(|parsed| sidecar.options.probe_spec.settle(parsed)).map_err(|error| format!("{error:#}"));
+    let parsed =
+        read().map(|parsed| sidecar.options.probe_spec.effective_config(parsed)).map_err(|error| format!("{error:#}"));
     let has_changed = sidecar.store.observe(Observation::ConfigRead(parsed));
     if has_changed {
         info!("the operator's config has changed");

@@ -93,7 +93,7 @@ async fn keep_open(sidecar: Rc<Sidecar>, kind: &'static str, plural: &str) {
         limiter: &sidecar.watch_limiter,
         collection: &Collection { metadata_only: !is_binding(kind), page_size: PAGE_SIZE, ..everything },
         wants_objects: true,
-        signal: &mut on_event,
+        on_event: &mut on_event,
     };
     watcher.run().await;
 }

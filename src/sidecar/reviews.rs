@@ -127,13 +127,13 @@ impl ReviewLoop<'_> {
                 Ok(()) => {
                     let outage_has_ended = store.observe(Observation::ApiAnswered);
                     if outage_has_ended {
-                        watch_limiter.api_answers.send_replace(true);
+                        watch_limiter.api_available.send_replace(true);
                     }
                 }
                 Err(RoundError::BadInput(error)) => return Err(error),
                 Err(RoundError::Api(error)) => {
                     let delay = backoff.delay(0, error.retry_after);
-                    watch_limiter.api_answers.send_replace(false);
+                    watch_limiter.api_available.send_replace(false);
                     store.observe(Observation::ApiFailed(error));
                     beat();
                     sleep(delay).await;
@@ -169,8 +169,8 @@ impl ReviewLoop<'_> {
         self.plan()?;
         let state = self.sidecar.store.read();
         if let (Some(identity), Some(plan)) = (&state.identity, &state.access.plan) {
-            info!(identity = identity.user, "checking {}", plan.extent());
-            for role in &plan.unseen_roles {
+            info!(identity = identity.user, "checking {}", plan.describe_scope());
+            for role in &plan.undefined_roles {
                 warn!("not checked: the manifests bind {role} but do not hold its rules");
             }
         }

@@ -100,7 +100,7 @@ async fn serve_connection(stream: TcpStream, http: Arc<HttpState>) {
         return;
     }
     // A failure here only makes the answer slower.
-let _ = stream.set_nodelay(true);
+    let _ = stream.set_nodelay(true);
     let http = &http;
     let service = service_fn(|request: http::Request<_>| async move {
         Ok::<_, Infallible>(http.answer(request.method(), request.uri()).await)
@@ -108,5 +108,5 @@ let _ = stream.set_nodelay(true);
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(BUFFER_SIZE).half_close(true);
     // An error means that the client went away or sent nonsense, and neither is worth a log line.
-let _ = Box::pin(builder.serve_connection(TokioIo::new(stream), service)).await;
+    let _ = Box::pin(builder.serve_connection(TokioIo::new(stream), service)).await;
 }

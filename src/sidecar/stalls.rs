@@ -8,7 +8,7 @@ use super::{Sidecar, task, watches};
 use crate::{
     k8s::{
         list::Collection,
-        stall_check::{self, MarkWrite},
+        stall_check::{self, MarkerWrite},
     },
     spec::{names::Target, profile::ReconcileMarker, rules::Permission},
     state::{
@@ -35,7 +35,7 @@ async fn run_check(sidecar: &Sidecar, check: &StallCheck) -> Option<(Generations
     let StallCheck { id, object } = check;
     let need = sidecar.store.read().watches.get(&id.watch)?.need.clone();
     let kind = need.kind.as_ref()?;
-    let mark = need.follow()?.mark.as_ref()?;
+    let mark = need.watch_spec()?.mark.as_ref()?;
     let subresource = if *mark == ReconcileMarker::Status && kind.verbs_of("status").is_some() { "status" } else { "" };
 
     let watched = watches::collection(&sidecar.store.read(), &id.watch, &need)?;
@@ -48,5 +48,5 @@ async fn run_check(sidecar: &Sidecar, check: &StallCheck) -> Option<(Generations
         }
     }
     let uid = object.as_ref().map(|(_, uid)| uid.as_str());
-    stall_check::run(&sidecar.api, &collection, &MarkWrite { mark, subresource, verbs }, uid).await.ok()
+    stall_check::run(&sidecar.api, &collection, &MarkerWrite { mark, subresource, verbs }, uid).await.ok()
 }

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::Sidecar;
 use crate::health::probes::Probe;
 use crate::state::State;
-use std::time::Instant;
 use crate::{
     health::{
         finding::Finding,
@@ -23,6 +22,7 @@ use crate::{
     text::timestamp,
     workloads::{Verdict, Workload},
 };
+use std::time::Instant;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -27,9 +27,9 @@ impl Watchdog {
 
     /// From now on a panic in this thread, in any of its tasks, fails the check for good. The port stays open to say so.
     pub fn guard_this_thread(&self, name: &'static str) {
-let watchdog = self.clone();
-let guarded = std::thread::current().id();
-let report = std::panic::take_hook();
+        let watchdog = self.clone();
+        let guarded = std::thread::current().id();
+        let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             let is_guarded = std::thread::current().id() == guarded;
             // The check fails first, because reporting may have to wait for standard error.

@@ -80,8 +80,8 @@ fn request(sidecar: &Sidecar, id: &WatchId, need: &RequiredPermission) -> Option
     let state = sidecar.store.read();
     let mut request = WatchRequest {
         collection: collection(&state, id, need)?,
-        mark: need.follow()?.mark.clone(),
-        has_workloads: state.workloads.as_ref().is_some_and(|workloads| workloads.follows(&id.resource)),
+        mark: need.watch_spec()?.mark.clone(),
+        has_workloads: state.workloads.as_ref().is_some_and(|workloads| workloads.watches_resource(&id.resource)),
         reconciled: Selector::default(),
         read_at_start: Selector::default(),
     };
@@ -99,7 +99,7 @@ fn request(sidecar: &Sidecar, id: &WatchId, need: &RequiredPermission) -> Option
 
 /// The objects that a watch is about. A kind with a marker is one that the operator reconciles, so its selector applies.
 pub(super) fn collection(state: &State, id: &WatchId, need: &RequiredPermission) -> Option<Collection> {
-    let spec = need.follow()?;
+    let spec = need.watch_spec()?;
     let mut selectors: Vec<_> = spec.selector.iter().map(String::as_str).collect();
     if spec.mark.is_some() {
         selectors.extend(state.config.selectors().map(String::as_str));
@@ -128,7 +128,7 @@ async fn keep_open(sidecar: Rc<Sidecar>, id: WatchId, request: WatchRequest) {
         limiter: &sidecar.watch_limiter,
         collection: &request.collection,
         wants_objects: request.mark.is_some() || request.has_workloads || check.is_some(),
-        signal: &mut on_event,
+        on_event: &mut on_event,
     };
     watcher.run().await;
 }

@@ -27,12 +27,12 @@ pub struct Plan {
     /// Namespaces that the operator serves, and which must therefore exist.
     pub tenants: BTreeSet<Namespace>,
     /// Roles that `--rbac` manifests bind but do not define, so their rules are not checked.
-    pub unseen_roles: BTreeSet<String>,
+    pub undefined_roles: BTreeSet<String>,
 }
 
 impl Plan {
     /// The scope in words: `2 namespaces`, or `all namespaces`.
-    pub fn extent(&self) -> String {
+    pub fn describe_scope(&self) -> String {
         if self.scope == WatchedNamespaces::All {
             "all namespaces".into()
         } else {
@@ -75,12 +75,12 @@ impl RequiredPermission {
 
     /// Whether the resource is needed but not served, as with a missing CRD. A manifest's rule does not count, because
     /// manifests may grant resources that no cluster serves.
-    pub fn lacks_its_kind(&self) -> bool {
+    pub fn is_resource_missing(&self) -> bool {
         !self.is_served() && !self.is_from_manifest()
     }
 
     /// The watch's settings, if the permission is needed for a watch.
-    pub fn follow(&self) -> Option<&WatchSpec> {
+    pub fn watch_spec(&self) -> Option<&WatchSpec> {
         if let Origin::Watch(spec) = &self.source.origin { Some(spec) } else { None }
     }
 
@@ -157,7 +157,7 @@ impl Planner<'_> {
             scope: self.scope,
             operator_namespace: self.operator_namespace,
             tenants,
-            unseen_roles: BTreeSet::new(),
+            undefined_roles: BTreeSet::new(),
         })
     }
 

@@ -44,7 +44,7 @@ impl ProbeSpec {
     /// For each setting, a flag overrides the configuration, which overrides the profile. The `leader-election` switch
     /// defaults to whether there is a Lease. If `-n` leaves out namespaces that the configuration has, the result is
     /// marked `partly_unchecked`.
-    pub fn settle(&self, parsed: ParsedConfig) -> ParsedConfig {
+    pub fn effective_config(&self, parsed: ParsedConfig) -> ParsedConfig {
         let configured = parsed.settings;
         let profile = &self.profile;
         let listed = (!profile.namespaces.is_empty()).then(|| WatchedNamespaces::Named(profile.namespaces.clone()));
@@ -66,7 +66,7 @@ impl ProbeSpec {
         ParsedConfig { settings, ..parsed }
     }
 
-    /// Makes the plan for `identity`. `settings` must come from [`Self::settle`].
+    /// Makes the plan for `identity`. `settings` must come from [`Self::effective_config`].
     ///
     /// It first works out the operator's namespace and the watched ones. Those come from the settings, else from the
     /// manifests, else they are the current namespace. It then collects the profile's requirements whose switches are
@@ -93,7 +93,7 @@ impl ProbeSpec {
         let entries = entries.map(|entry| Requirement { startup: entry.is_needed_to_start(), ..entry });
         let plan = Planner { api_resources, settings, versions: self.candidate_versions(), scope, operator_namespace }
             .plan(entries)?;
-        Ok(Plan { unseen_roles: granted.undefined_roles, ..plan })
+        Ok(Plan { undefined_roles: granted.undefined_roles, ..plan })
     }
 
     /// The versions that may be running; empty for a profile that has none.

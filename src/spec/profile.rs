@@ -5,11 +5,11 @@ use std::{
     str::FromStr,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::names::{Namespace, ResourceName, Verb, Version, object_name};
-use crate::{http_client, input::Source, text::one_line};
+use crate::{input::Source, text::one_line};
 
 /// A switch that is on whenever the operator elects a leader.
 pub const LEADER_ELECTION: &str = "leader-election";
@@ -163,7 +163,7 @@ pub struct WatchSpec {
     /// What the operator writes on a new object. `None` turns off stall detection.
     pub mark: Option<ReconcileMarker>,
     /// Switches that must be on for the operator to write `mark`.
-    pub marked_when: Vec<String>,
+    pub reconciled_when: Vec<String>,
 }
 
 /// The first thing that the operator writes on a new object, which shows that it has seen it.
@@ -207,7 +207,7 @@ impl From<WatchEntry> for Requirement {
         let WatchEntry { scope, level, since, until, when, provided, why, without, .. } = watch;
         let mark =
             watch.finalizer.map(ReconcileMarker::Finalizer).or(watch.writes_status.then_some(ReconcileMarker::Status));
-        let watch_spec = WatchSpec { selector: watch.label_selector, mark, marked_when: watch.reconciled_when };
+        let watch_spec = WatchSpec { selector: watch.label_selector, mark, reconciled_when: watch.reconciled_when };
         let origin = Origin::Watch(watch_spec);
         Self {
             scope,
@@ -314,14 +314,13 @@ impl Profile {
     /// Checks names, selectors and references between entries. A mistake in those would silently leave an entry
     /// unchecked.
     pub fn validate(&self) -> Result<()> {
-        self.operator.health.as_deref().map(http_client::url).transpose().context("operator.health")?;
         for name in [&self.operator.lease, &self.operator.service_account].into_iter().flatten() {
             object_name(name).map_err(anyhow::Error::msg)?;
         }
         for entry in &self.requirements {
             let mut switches: Vec<_> = entry.when.iter().collect();
             if let Origin::Watch(watch_spec) = &entry.origin {
-                switches.extend(&watch_spec.marked_when);
+                switches.extend(&watch_spec.reconciled_when);
                 entry.resources.iter().try_for_each(ensure_watchable)?;
                 let selector = watch_spec.selector.as_deref().unwrap_or_default();
                 ensure!(super::selector::is_valid(selector), "{selector:?} is not a label selector");

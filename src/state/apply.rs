@@ -167,7 +167,7 @@ impl State {
         if checks_objects {
             self.objects.begin_list(id);
         }
-        if let Some(workloads) = self.workloads.as_mut().filter(|workloads| workloads.follows(&id.resource)) {
+        if let Some(workloads) = self.workloads.as_mut().filter(|workloads| workloads.watches_resource(&id.resource)) {
             workloads.begin_list(id);
         }
     }
@@ -176,7 +176,7 @@ impl State {
         let was_interrupted = self.watches.get_mut(id).is_some_and(|watch| std::mem::take(&mut watch.was_interrupted));
         self.stalls.end_list(id, was_interrupted);
         self.objects.end_list(id);
-        if let Some(workloads) = self.workloads.as_mut().filter(|workloads| workloads.follows(&id.resource)) {
+        if let Some(workloads) = self.workloads.as_mut().filter(|workloads| workloads.watches_resource(&id.resource)) {
             workloads.end_list(id);
         }
     }
@@ -184,7 +184,7 @@ impl State {
     fn record_object(&mut self, id: &WatchId, object: SeenObject, now: Instant) {
         self.objects.record(id, object.namespace, object.name, object.unreadable_field);
         if let (Some(workloads), Some(json)) = (&mut self.workloads, object.workload_json) {
-            workloads.see(id, json, object.is_gone);
+            workloads.record(id, json, object.is_gone);
         }
         if let Some(event) = object.reconcile {
             self.stalls.record_object(id, event, now);

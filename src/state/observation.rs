@@ -39,7 +39,12 @@ pub enum Observation<'a> {
     /// The result of a rules review and of the access reviews that it called for.
     Reviewed(&'a Target, NamespaceAccess),
     /// One access review, which repeated the check with this index.
-    Confirmed { target: &'a Target, check: usize, decision: AccessDecision, message: String },
+    Confirmed {
+        target: &'a Target,
+        check: usize,
+        decision: AccessDecision,
+        message: String,
+    },
     /// Whether a namespace exists. `None` if the request got no answer.
     ExistenceChecked(&'a Target, Option<NamespacePhase>),
     /// Answers that may be out of date, and are to be asked for again at once.
@@ -48,7 +53,11 @@ pub enum Observation<'a> {
     /// The operator's config, or why it cannot be read.
     ConfigRead(Result<ParsedConfig, String>),
     /// The answer of the operator's health port. The URL is the running operator's, or else the one on disk.
-    PortChecked { url: String, is_running_url: bool, result: HealthResult },
+    PortChecked {
+        url: String,
+        is_running_url: bool,
+        result: HealthResult,
+    },
     /// The operator has no health port to check.
     NoPort,
     LeaseRead(Result<Lease, ApiError>),
@@ -81,7 +90,9 @@ pub enum WatchUpdate<'a> {
     Alive,
     Failed(ApiError),
     /// A list begins. `checks_objects` says that it looks for objects that the operator cannot read.
-    Listing { checks_objects: bool },
+    Listing {
+        checks_objects: bool,
+    },
     Listed,
     Object(SeenObject<'a>),
 }

@@ -29,7 +29,7 @@ impl State {
     /// Whether the operator lacks a required permission there, or the one with which it may write its marker.
     fn lacks_permission_for(&self, id: &PendingId) -> bool {
         let Some(namespace_access) = self.access.targets.get(&id.watch.target) else { return false };
-        let spec = self.watches.get(&id.watch).and_then(|watch| watch.need.follow());
+        let spec = self.watches.get(&id.watch).and_then(|watch| watch.need.watch_spec());
         let marker_is_status = spec.is_some_and(|spec| spec.mark == Some(ReconcileMarker::Status));
         self.access.features().denied(namespace_access).iter().any(|(need, level)| {
             let writes_marker =
@@ -41,13 +41,13 @@ impl State {
     /// Whether our view of these objects is fresh, and the operator surely has a controller that covers them.
     fn should_reconcile(&self, id: &PendingId, now: Instant) -> bool {
         let Some(watch) = self.watches.get(&id.watch) else { return false };
-        let Some(spec) = watch.need.follow() else { return false };
+        let Some(spec) = watch.need.watch_spec() else { return false };
         let has_controller =
             watch.need.in_all_versions || self.stalls.kinds_with_controller.contains(&id.watch.resource);
         watch.phase == WatchPhase::Open
             && has_controller
-            && self.config.disk.has(&spec.marked_when)
-            && self.config.running.has(&spec.marked_when)
+            && self.config.disk.has(&spec.reconciled_when)
+            && self.config.running.has(&spec.reconciled_when)
             && self.config.surely_covers(&id.namespace, now)
     }
 }

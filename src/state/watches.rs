@@ -106,7 +106,7 @@ pub fn wanted(access: &AccessState) -> BTreeMap<WatchId, WantedWatch> {
     let mut wanted = BTreeMap::<_, WantedWatch>::new();
     for (target, namespace_access) in &access.targets {
         for (check, need) in &namespace_access.check_set.needs {
-            if need.follow().is_none() || need.permission.verb != "watch" {
+            if need.watch_spec().is_none() || need.permission.verb != "watch" {
                 continue;
             }
             let list = Permission { verb: "list".into(), ..need.permission.clone() };

@@ -56,12 +56,12 @@ pub trait WorkloadResource: Send {
 /// Keeps the resources that the sidecar's watches deliver. No probe depends on their verdicts.
 pub trait WorkloadStore: Send {
     /// Whether it wants the objects of `resource`, which is `PLURAL.GROUP`.
-    fn follows(&self, resource: &str) -> bool;
+    fn watches_resource(&self, resource: &str) -> bool;
     fn begin_list(&mut self, watch: &WatchId);
     /// Drops the resources that the list did not bring.
     fn end_list(&mut self, watch: &WatchId);
     /// Records one object of a list or of a watch event.
-    fn see(&mut self, watch: &WatchId, json: &str, deleted: bool);
+    fn record(&mut self, watch: &WatchId, json: &str, deleted: bool);
     /// Drops the resources of every watch for which `keep` is false.
     fn retain(&mut self, keep: &dyn Fn(&WatchId) -> bool);
     /// Judges every resource now. The messages hold no text from the objects.

@@ -30,7 +30,7 @@ impl WatchedWorkloads {
 }
 
 impl WorkloadStore for WatchedWorkloads {
-    fn follows(&self, resource: &str) -> bool {
+    fn watches_resource(&self, resource: &str) -> bool {
         self.rules.kinds().iter().any(|kind| kind.resource() == resource)
     }
 
@@ -42,7 +42,7 @@ impl WorkloadStore for WatchedWorkloads {
         self.watches.entry(watch.clone()).or_default().end_list();
     }
 
-    fn see(&mut self, watch: &WatchId, json: &str, deleted: bool) {
+    fn record(&mut self, watch: &WatchId, json: &str, deleted: bool) {
         let Some(resources) = self.watches.get_mut(watch) else { return };
         let Some(mut resource) = self.rules.read(&RawObject::json(json, "")) else { return };
         resource.forget_error_text();

@@ -23,6 +23,16 @@ fn denied() -> Sidecar {
 }
 
 #[test]
+fn the_log_names_each_task_and_follows_the_log_level() {
+    let (account, team) = crate::tenant();
+    let serve =
+        |level: &str| account.probe(&format!("serve -n {team} --require get:pods --log-level {level}")).sidecar();
+    serve("debug").until_logged("DEBUG task{name=reviews}: observed: a rules review");
+    let logs = serve("error").until_logged("ERROR task{name=reports}: ");
+    assert_eq!(logs.lines().count(), 1, "{logs}");
+}
+
+#[test]
 fn a_pass_is_200_and_ok() {
     let sidecar = healthy();
     for path in ["/livez", "/readyz", "/startupz", "/livez/self", "/readyz/rbac", "/readyz/watches"] {

@@ -18,8 +18,9 @@ use super::{
 };
 use crate::{
     health::{
+        self,
         finding::{ExitStatus, Finding, Reason},
-        report::{Judge, Report, Rollup},
+        report::{Report, Rollup},
         restart::RestartSafety,
     },
     input::duration,
@@ -74,7 +75,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
         if args.output.format == Format::Json && !args.fix {
             review::once::check_objects(&api, &mut state, &args.spec.operator().object_checks()).await;
         }
-        let report = Judge::new(policy_of(&probe_spec)).assess(&mut state, Instant::now());
+        let (report, _) = health::assess(&state, Instant::now());
 
         let Some(headline) = report.errors().next().map(Finding::headline) else { break (state, report) };
         if wait.is_over() {
@@ -85,7 +86,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     if let Some(user) = &args.connection.as_user {
         state.ensure_identity(user)?;
     }
-    for role in state.access.plan.iter().flat_map(|plan| &plan.unseen_roles) {
+    for role in state.access.plan.iter().flat_map(|plan| &plan.undefined_roles) {
         print::note(format_args!("not checked: the manifests bind {role} but do not hold its rules"));
     }
     match args.output.format {
@@ -118,7 +119,7 @@ async fn review_with_progress(
         }
         bar.inc(finished);
     };
-    let state = review::once::once(api, probe_spec, parsed, mode, &progress).await;
+    let state = review::once::review_all(api, probe_spec, policy_of(probe_spec), parsed, mode, &progress).await;
     bar.finish_and_clear();
     state
 }
@@ -135,7 +136,9 @@ fn text(state: &State, report: &Report) -> TextOutput {
     }
     output.line("");
     let unconfirmed = state.access.targets.iter().filter_map(|(target, namespace_access)| {
-        target.namespace().filter(|namespace| namespace_access.is_unlocated() && !report.unhealthy.contains(namespace))
+        target
+            .namespace()
+            .filter(|namespace| namespace_access.existence_is_unknown() && !report.unhealthy.contains(namespace))
     });
     let unconfirmed = truncated_list(unconfirmed, 5);
     if !unconfirmed.is_empty() {
@@ -153,7 +156,7 @@ fn text(state: &State, report: &Report) -> TextOutput {
         .values()
         .filter(|namespace_access| namespace_access.reviewed.is_some())
         .map(|namespace_access| namespace_access.answers.len());
-    let extent = state.access.plan.as_ref().map(|plan| format!(" in {}", plan.extent())).unwrap_or_default();
+    let extent = state.access.plan.as_ref().map(|plan| format!(" in {}", plan.describe_scope())).unwrap_or_default();
     let checks = counted(checks.sum(), "check");
     let tally = print::tally(&report.findings);
     output.line(format_args!("{}: {checks}{extent}; {tally}", paint(style, verdict)));

@@ -9,7 +9,7 @@ use crate::{
     cli::{print, wait::Wait},
     health::finding::ExitStatus,
     k8s::{api::Api, error::ApiError},
-    review::once as pass,
+    review::once,
     spec::names::WatchedNamespaces,
     text::{format_duration, truncated_list},
     workloads::{
@@ -28,7 +28,7 @@ pub(super) async fn from_cluster(args: &Args) -> Result<ExitStatus> {
     let default_namespace = located.config.default_namespace.parse().map_err(anyhow::Error::msg)?;
     let scope = args.namespaces.scope()?.unwrap_or_else(|| WatchedNamespaces::Named([default_namespace].into()));
     let targets = scope.targets();
-    let api = Api::new(&args.connection, located.config, pass::REQUESTS_AT_ONCE)?;
+    let api = Api::new(&args.connection, located.config, once::REQUESTS_AT_ONCE)?;
     let operators = all_rules();
     let selector = args.selector.as_deref().unwrap_or_default();
 

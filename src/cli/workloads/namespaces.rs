@@ -3,16 +3,11 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::{join_all, try_join};
-use serde::de::IgnoredAny;
 
 use crate::{
     cli::print,
     health::finding::ExitStatus,
-    k8s::{
-        api::{Api, ApiRequest},
-        error::ApiError,
-        reviews,
-    },
+    k8s::{api::Api, namespace::get_phase, reviews},
     spec::names::{Namespace, Target},
     state::access::NamespacePhase,
     text::truncated_list,
@@ -56,14 +51,6 @@ async fn phase_of(api: &Api, namespace: &Namespace) -> NamespacePhase {
         Ok(_) => NamespacePhase::Exists,
         Err(_) if has_role_binding(api, namespace).await => NamespacePhase::Exists,
         Err(_) => NamespacePhase::Unknown,
-    }
-}
-
-async fn get_phase(api: &Api, namespace: &Namespace) -> Result<NamespacePhase, ApiError> {
-    match api.json::<IgnoredAny>(ApiRequest::get(format!("/api/v1/namespaces/{namespace}"))).await {
-        Ok(_) => Ok(NamespacePhase::Exists),
-        Err(error) if error.is(404) => Ok(NamespacePhase::Missing),
-        Err(error) => Err(error),
     }
 }
 

@@ -6,7 +6,19 @@ use std::{
 };
 
 use super::{assess_and_act, check_stalls, initial_state, review, sync_watches};
-use crate::{health::report::Report, k8s::error::ApiError, spec::names::Target, state::{Policy, State, access::NamespacePhase, observation::{Observation, SeenObject, Stale, WatchUpdate}, operator_health::HealthResult, stalls::{ObjectEvent, ReconcileState}, watches::{WatchId, WatchPhase}}};
+use crate::{
+    health::report::Report,
+    k8s::error::ApiError,
+    spec::names::Target,
+    state::{
+        Policy, State,
+        access::NamespacePhase,
+        observation::{Observation, SeenObject, Stale, WatchUpdate},
+        operator_health::HealthResult,
+        stalls::{ObjectEvent, ReconcileState},
+        watches::{WatchId, WatchPhase},
+    },
+};
 
 /// Version 2.0 cannot start without Ingresses, and 1.0 can. The sidecar is not told which one runs.
 const PROFILE: &str = "
@@ -75,7 +87,7 @@ impl Simulation {
             needs_ingresses,
             port: HealthResult::Up,
             api_answers: true,
-state: new_sidecar(),
+            state: new_sidecar(),
             report: Report::default(),
             reports: Vec::new(),
         }
@@ -151,7 +163,8 @@ state: new_sidecar(),
 
     fn see(&mut self, namespace: &str, name: &str, uid: &str, state: ReconcileState) {
         let mut object = SeenObject::named(namespace.parse().unwrap(), name.into());
-        object.reconcile = Some(ObjectEvent { namespace: object.namespace.clone(), name: name.into(), uid: uid.into(), state });
+        object.reconcile =
+            Some(ObjectEvent { namespace: object.namespace.clone(), name: name.into(), uid: uid.into(), state });
         self.observe(Observation::Watch(&jobs_in(namespace), WatchUpdate::Object(object)));
     }
 

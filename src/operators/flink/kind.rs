@@ -57,6 +57,7 @@ impl FlinkKind {
         &KINDS[self as usize]
     }
 
+    #[cfg(test)]
     pub fn name(self) -> &'static str {
         self.workload_kind().name
     }

@@ -20,7 +20,8 @@ impl EnabledFeatures<'_> {
 
     /// The level of `need`, given the other answers. It is `Extra` if its feature is off or an alternative is allowed.
     pub fn level(&self, need: &RequiredPermission, namespace_access: &NamespaceAccess) -> Level {
-        let is_allowed_alternative = |(other, decision)| decision == AccessDecision::Allowed && need.is_replaced_by(other);
+        let is_allowed_alternative =
+            |(other, decision)| decision == AccessDecision::Allowed && need.is_replaced_by(other);
         let is_replaced = need.source.either.is_some() && namespace_access.needs().any(is_allowed_alternative);
         if is_replaced || !self.applies(need) { Level::Extra } else { need.level }
     }

@@ -177,14 +177,15 @@ impl AccessState {
     }
 
     pub fn lacks_a_required_kind(&self) -> bool {
-        self.all_needs().any(|(need, _)| need.level == Level::Required && need.lacks_its_kind())
+        self.all_needs().any(|(need, _)| need.level == Level::Required && need.is_resource_missing())
     }
 
     /// Whether a permission or a CRD is lacking that every version in question needs at start.
     pub fn surely_blocks_start(&self) -> bool {
         let features = self.features();
         self.all_needs().any(|(need, decision)| {
-            let is_lacking = decision == AccessDecision::Denied || (need.lacks_its_kind() && need.down_api.is_none());
+            let is_lacking =
+                decision == AccessDecision::Denied || (need.is_resource_missing() && need.down_api.is_none());
             need.in_all_versions && need.source.startup && features.applies(need) && is_lacking
         })
     }

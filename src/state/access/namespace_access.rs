@@ -27,7 +27,7 @@ pub enum AccessDecision {
 impl AccessDecision {
     /// Whether the operator has what `need` stands for. What a manifest grants in vain is not lacking.
     pub fn satisfies(self, need: &RequiredPermission) -> bool {
-        let is_usable = self == Self::Allowed && !need.lacks_its_kind();
+        let is_usable = self == Self::Allowed && !need.is_resource_missing();
         is_usable || (need.is_from_manifest() && need.level < Level::Required)
     }
 }
@@ -204,7 +204,7 @@ impl NamespaceAccess {
     }
 
     /// Whether we looked for the namespace, and could not tell whether it exists.
-    pub fn is_unlocated(&self) -> bool {
+    pub fn existence_is_unknown(&self) -> bool {
         self.existence_checked_at.is_some() && self.presence == NamespacePhase::Unknown
     }
 

@@ -1,7 +1,6 @@
 //! The table of keys whose value can stop the operator from starting, for versions 1.8 to 1.15.
 //!
-//! `tests/operator/config_keys.rs` includes this file and checks every row against the real operator, so it imports
-//! nothing from the crate.
+//! `tests/operator/config_keys.rs` checks every row against the real operator.
 
 use Type::{Boolean, Decimal, Duration, Integer, LabelSelector, List, Map, Milliseconds, OneOf, Uri};
 

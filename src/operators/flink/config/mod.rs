@@ -1,7 +1,7 @@
 //! The operator's configuration, read exactly as the operator reads it, mistakes included.
 
 pub mod files;
-mod keys;
+pub mod keys;
 mod lease;
 mod legacy;
 mod options;
