@@ -57,7 +57,6 @@ impl FlinkKind {
         &KINDS[self as usize]
     }
 
-    #[cfg(test)]
     pub fn name(self) -> &'static str {
         self.workload_kind().name
     }
