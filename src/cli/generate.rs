@@ -78,7 +78,8 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     let account = account
         .or(probe_spec.profile.operator.service_account.as_deref())
         .context("name the --service-account to bind")?;
-    let namespace = probe_spec.own().map_or_else(|| "default".parse(), Ok).map_err(anyhow::Error::msg)?;
+    let namespace =
+        probe_spec.operator_namespace().map_or_else(|| "default".parse(), Ok).map_err(anyhow::Error::msg)?;
     if probe_spec.own_namespace.is_none() {
         print::note(format_args!(
             "binding the ServiceAccount {namespace}/{account}; --operator-namespace names another namespace"

@@ -90,8 +90,9 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     } = args;
     let mut probe_spec = spec.probe_spec(connection.as_user.as_deref())?;
     probe_spec.health_url = args.operator_health.map(|url| url.to_string());
-    let has_scope =
-        probe_spec.scope.is_some() || !probe_spec.profile.namespaces.is_empty() || probe_spec.manifests.give_scope();
+    let has_scope = probe_spec.scope.is_some()
+        || !probe_spec.profile.namespaces.is_empty()
+        || probe_spec.manifests.determine_namespaces();
     ensure!(
         has_scope || spec.operator_config.is_some(),
         "say where the operator works: --operator-config DIR, --namespace a,b or --all-namespaces"

@@ -127,7 +127,7 @@ impl SpecArgs {
     pub fn config_reader(&self, probe_spec: &ProbeSpec) -> Option<ReadConfig> {
         let directory = self.operator_config.clone()?;
         let operator = self.operator();
-        let own_namespace = probe_spec.own();
+        let own_namespace = probe_spec.operator_namespace();
         let version = probe_spec.version;
         let uses_built_in_profile = self.uses_built_in_profile();
         let profile_lists_namespaces = probe_spec.scope.is_none() && !probe_spec.profile.namespaces.is_empty();

@@ -44,7 +44,13 @@ impl Reason {
             Self::Denied | Self::RuleSplit | Self::Unauthenticated | Self::Throttled | Self::Unreachable => "rbac",
             Self::NamespaceMissing | Self::NamespaceTerminating => "namespaces",
             Self::ResourceNotServed | Self::WatchFailing => "watches",
-            _ => "operator",
+            Self::ConfigInvalid
+            | Self::ConfigDrift
+            | Self::ConfigUnreadable
+            | Self::OperatorDown
+            | Self::OperatorStalled
+            | Self::NoLeader
+            | Self::LeaderUnknown => "operator",
         }
     }
 

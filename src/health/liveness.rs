@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// What is done about each kind of fault, and why `/livez` fails if it does.
-pub(super) fn requests(
+pub(super) fn restart_requests(
     state: &State,
     groups: &[NamespaceGroup],
     findings: &[Finding],

@@ -73,7 +73,8 @@ pub fn assess(state: &State, now: Instant) -> (Report, Vec<Action>) {
         }
     }
 
-    let (restart_requests, livez_failure) = liveness::requests(state, &groups, &findings, restart.safety.safe, now);
+    let (restart_requests, livez_failure) =
+        liveness::restart_requests(state, &groups, &findings, restart.safety.safe, now);
     let startup = startup::progress(state, &findings, tolerates_lost_tenants, restart.review_now);
     let first_seen = history::date_findings(state, &mut findings, now);
     findings.sort_by_key(|finding| (finding.severity, finding.reason));

@@ -34,7 +34,7 @@ pub struct Connection {
 }
 
 /// The cluster and credentials that the flags and the environment select.
-pub struct Located {
+pub struct ResolvedConnection {
     pub config: Config,
     /// The namespace of the pod, or the one that the context names.
     pub home: Option<Namespace>,
@@ -42,7 +42,7 @@ pub struct Located {
 
 impl Connection {
     /// Loads the kubeconfig, or the pod's own settings if there is none, and applies `--as`.
-    pub async fn locate(&self) -> Result<Located> {
+    pub async fn locate(&self) -> Result<ResolvedConnection> {
         let file = kubeconfig::find(self.kubeconfig.as_deref()).context("cannot read the kubeconfig")?;
         let (mut config, home) = if let Some(file) = file {
             Box::pin(kubeconfig::select(file, self.context.as_deref())).await.context("cannot use the kubeconfig")?
@@ -63,6 +63,6 @@ impl Connection {
             .push((USER_AGENT, HeaderValue::from_static(concat!("operator-probe/", env!("CARGO_PKG_VERSION")))));
         let home =
             home.filter(|name| !name.is_empty()).map(|name| name.parse()).transpose().map_err(anyhow::Error::msg)?;
-        Ok(Located { config, home })
+        Ok(ResolvedConnection { config, home })
     }
 }

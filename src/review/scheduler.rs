@@ -107,7 +107,7 @@ impl ReviewScheduler {
         let mut failing = access
             .targets
             .iter()
-            .flat_map(|(target, known)| known.failing_and_needs_confirmation().map(move |check| (target, check)));
+            .flat_map(|(target, known)| known.unconfirmed_required_denials().map(move |check| (target, check)));
         let position = (self.confirmations / 2).checked_rem(failing.clone().count())?;
         failing.nth(position)
     }

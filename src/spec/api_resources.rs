@@ -82,7 +82,7 @@ impl ApiResources {
     }
 
     /// The APIService, such as `v1beta1.metrics.k8s.io`, that might serve `resource` if it were not down.
-    pub fn down_api_for(&self, resource: &ResourceName) -> Option<String> {
+    pub fn unavailable_api_service_for(&self, resource: &ResourceName) -> Option<String> {
         let group = resource.group.as_deref();
         let mut down = self.kinds.iter().filter(|kind| kind.api_is_down);
         let api = down.find(|api| group.is_none_or(|group| group == "*" || api.is_in_group(group)))?;

@@ -195,7 +195,8 @@ impl Planner<'_> {
         for resource in &entry.resources {
             for (kind, subresource) in self.resolve_resource(entry, resource) {
                 let mut level = level;
-                let down_api = if kind.is_none() { self.api_resources.down_api_for(resource) } else { None };
+                let down_api =
+                    if kind.is_none() { self.api_resources.unavailable_api_service_for(resource) } else { None };
                 let cluster_only = kind.as_ref().map_or(resource.name.starts_with('/'), |kind| kind.cluster_scoped);
                 if cluster_only && entry.origin == (Origin::Granted { cluster_wide: false }) {
                     // A RoleBinding cannot grant a cluster-scoped resource. Warn if the rule names it, and skip it

@@ -35,7 +35,7 @@ pub struct ProbeSpec {
 
 impl ProbeSpec {
     /// The operator's own namespace, as far as it is known without asking the cluster.
-    pub fn own(&self) -> Option<Namespace> {
+    pub fn operator_namespace(&self) -> Option<Namespace> {
         self.own_namespace.clone().or(self.home.clone())
     }
 

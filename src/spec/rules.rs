@@ -143,7 +143,7 @@ impl Rules {
 
     /// Whether a single rule has all the verbs of `asked`, and names the group and the resource without a wildcard.
     /// Older versions of the Java Operator SDK check their Lease permissions this way.
-    pub fn hold_in_one_rule(&self, asked: &[&Permission]) -> bool {
+    pub fn one_rule_grants_all(&self, asked: &[&Permission]) -> bool {
         let holds = |rule: &PolicyRule, asked: &Permission| {
             rule.api_groups.contains(&asked.group)
                 && rule.resources.contains(&asked.rule_resource())

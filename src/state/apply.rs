@@ -81,7 +81,7 @@ impl State {
         self.check_operator_start(now);
         self.hold_stall_timers(now);
         self.update_restart_history(now);
-        self.update_seen_start();
+        self.update_access_at_start();
     }
 
     fn record_port(&mut self, url: String, is_running_url: bool, result: HealthResult, now: Instant) -> bool {

@@ -103,7 +103,7 @@ impl OperatorConfig {
     }
 
     /// Whether `namespace` is watched under every configuration that the operator may be using.
-    pub(super) fn surely_covers(&self, namespace: &Namespace, now: Instant) -> bool {
+    pub(super) fn every_config_watches(&self, namespace: &Namespace, now: Instant) -> bool {
         let scopes = [self.disk.scope.as_ref(), self.running.scope.as_ref(), self.scope_before_reload(now)];
         scopes.into_iter().flatten().all(|scope| scope.contains(namespace))
     }

@@ -3,6 +3,7 @@
 //! [`State::apply`] is the only writer. Nothing here does I/O or reads the clock.
 
 pub mod access;
+pub mod access_at_start;
 mod apply;
 pub mod config;
 pub mod election;
@@ -12,7 +13,6 @@ pub mod observation;
 pub mod operator_health;
 pub mod rbac;
 pub mod restarts;
-pub mod seen_start;
 mod stall_timers;
 pub mod stalls;
 pub mod store;
@@ -22,6 +22,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use self::{
     access::AccessState,
+    access_at_start::AccessAtOperatorStart,
     config::OperatorConfig,
     election::Election,
     failure_streak::FailureStreak,
@@ -29,7 +30,6 @@ use self::{
     operator_health::OperatorHealth,
     rbac::RbacWatches,
     restarts::RestartHistory,
-    seen_start::SeenStart,
     stalls::Stalls,
     watches::{WatchId, WatchState},
 };
@@ -59,7 +59,7 @@ pub struct State {
     pub objects: UnreadableObjects,
     /// Set under `--workloads`.
     pub workloads: Option<Box<dyn WorkloadStore>>,
-    pub seen_start: SeenStart,
+    pub access_at_start: AccessAtOperatorStart,
     pub restarts: RestartHistory,
     pub history: ReportHistory,
 }

@@ -48,6 +48,6 @@ impl State {
             && has_controller
             && self.config.disk.has(&spec.reconciled_when)
             && self.config.running.has(&spec.reconciled_when)
-            && self.config.surely_covers(&id.namespace, now)
+            && self.config.every_config_watches(&id.namespace, now)
     }
 }

@@ -108,7 +108,7 @@ impl Manifests {
 
     /// Whether the manifests determine the namespaces to check. Any role does, since one with no namespace defaults to
     /// the account's.
-    pub fn give_scope(&self) -> bool {
+    pub fn determine_namespaces(&self) -> bool {
         !self.is_empty()
     }
 

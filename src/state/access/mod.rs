@@ -211,7 +211,7 @@ impl AccessState {
         let mut missing = BTreeMap::new();
         for (target, known) in self.targets.iter().filter(|(_, known)| known.presence != NamespacePhase::Missing) {
             let denied = features.denied(known).into_iter().map(|(need, _)| need);
-            let lacking = denied.chain(known.needs_lacking_one_rule().map(|(need, _)| need));
+            let lacking = denied.chain(known.permissions_split_across_rules().map(|(need, _)| need));
             missing.insert(target.clone(), lacking.map(|need| &need.permission).collect());
         }
         missing

@@ -144,21 +144,21 @@ impl NamespaceAccess {
         let mut entries = needs.chunk_by(|a, b| Arc::ptr_eq(&a.source, &b.source));
         entries.any(|entry| {
             let permissions: Vec<_> = entry.iter().map(|need| &need.permission).collect();
-            !rules.hold_in_one_rule(&permissions)
+            !rules.one_rule_grants_all(&permissions)
         })
     }
 
     /// The needs that must be in one rule and are not.
-    pub fn needs_lacking_one_rule(&self) -> impl Iterator<Item = (&RequiredPermission, AccessDecision)> {
+    pub fn permissions_split_across_rules(&self) -> impl Iterator<Item = (&RequiredPermission, AccessDecision)> {
         self.needs().filter(|(need, _)| self.has_split_rule && need.source.in_one_rule)
     }
 
     /// The same, if all of them are allowed. Otherwise there are none, because the denial is what to report.
     pub fn split_needs(&self) -> Vec<&RequiredPermission> {
-        if self.needs_lacking_one_rule().any(|(_, decision)| decision != AccessDecision::Allowed) {
+        if self.permissions_split_across_rules().any(|(_, decision)| decision != AccessDecision::Allowed) {
             return Vec::new();
         }
-        self.needs_lacking_one_rule().map(|(need, _)| need).collect()
+        self.permissions_split_across_rules().map(|(need, _)| need).collect()
     }
 
     /// The answers that `rules` imply, and the indexes of the checks that only an access review can settle.
@@ -190,7 +190,7 @@ impl NamespaceAccess {
     }
 
     /// Those of them that are required and not allowed.
-    pub fn failing_and_needs_confirmation(&self) -> impl Iterator<Item = usize> + Clone {
+    pub fn unconfirmed_required_denials(&self) -> impl Iterator<Item = usize> + Clone {
         let required = self.check_set.needs.iter().filter(|(_, need)| need.level == Level::Required);
         required
             .map(|(check, _)| *check)

@@ -113,7 +113,7 @@ impl RuleInput<'_> {
     }
 
     /// Whether the operator has refused its `flinkVersion`. It says so only in an Event, and writes no status.
-    pub fn is_too_old(&self) -> bool {
+    pub fn has_unsupported_flink_version(&self) -> bool {
         self.resource.old_flink && !self.resource.has_status && self.resource.has_finalizer
     }
 

@@ -177,7 +177,7 @@ pub const JOBS: &[VerdictRule] = &[
         |input| input.waits_for_cluster() && input.is_overdue(),
         "it was never submitted: its session cluster is missing or not ready"),
     rule("flink-too-old", Degraded, USER,
-        |input| input.is_too_old() && input.is_overdue(),
+        |input| input.has_unsupported_flink_version() && input.is_overdue(),
         "the operator does not support its flinkVersion"),
     rule("never-seen", Degraded, OPERATOR,
         |input| !input.resource.has_status && input.is_overdue(),

@@ -9,7 +9,7 @@ use super::{State, access::NamespaceAccess};
 use crate::spec::plan::RequiredPermission;
 
 #[derive(Default)]
-pub struct SeenStart {
+pub struct AccessAtOperatorStart {
     /// Reviews failed while the operator started, so we do not know what it had then.
     missed: bool,
     /// Kinds that only some versions watch, and that have been available at some time since that start.
@@ -19,10 +19,10 @@ pub struct SeenStart {
 }
 
 impl State {
-    pub(super) fn update_seen_start(&mut self) {
-        let start = &mut self.seen_start;
+    pub(super) fn update_access_at_start(&mut self) {
+        let start = &mut self.access_at_start;
         if self.port.is_closed() {
-            *start = SeenStart::default();
+            *start = AccessAtOperatorStart::default();
         }
         if self.outage.is_some() && (self.port.is_closed() || !self.access.is_reviewed()) {
             start.missed = true;
@@ -40,12 +40,12 @@ impl State {
 
     /// Whether the running operator was seen to start without `need`.
     pub fn operator_started_without(&self, need: &RequiredPermission) -> bool {
-        let saw_whole_start = self.port.saw_start && !self.seen_start.missed && self.port.up_since.is_some();
+        let saw_whole_start = self.port.saw_start && !self.access_at_start.missed && self.port.up_since.is_some();
         // A feature that was off when it started proves nothing.
         let would_have_tried = self.config.running.has(&need.source.when) && need.source.provided.is_none();
         !need.in_all_versions
             && saw_whole_start
             && would_have_tried
-            && !self.seen_start.available.contains(&need.permission.kind())
+            && !self.access_at_start.available.contains(&need.permission.kind())
     }
 }
