@@ -21,6 +21,7 @@ use crate::{
     },
     spec::{probe_spec::ProbeSpec, profile::Origin, settings::ParsedConfig},
     state::{Policy, State, config::OperatorConfig},
+    workloads::store::WorkloadStore,
 };
 
 #[derive(clap::Args)]
@@ -107,7 +108,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
         operator.display_name(),
         operator.name()
     );
-    let workloads = args.workloads.then(|| rules.new_store(args.deadline));
+    let workloads = args.workloads.then(|| WorkloadStore::new(rules, args.deadline));
     let listener = sidecar::listen(address, port)?;
     let located = connection.locate().await?;
     probe_spec.home = located.home;

@@ -36,7 +36,7 @@ use self::{
 use crate::{
     health::history::ReportHistory,
     spec::{profile::NamespacePolicy, rules::Identity},
-    workloads::WorkloadStore,
+    workloads::store::WorkloadStore,
 };
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ pub struct State {
     pub stalls: Stalls,
     pub objects: UnreadableObjects,
     /// Set under `--workloads`.
-    pub workloads: Option<Box<dyn WorkloadStore>>,
+    pub workloads: Option<WorkloadStore>,
     pub access_at_start: AccessAtOperatorStart,
     pub restarts: RestartHistory,
     pub history: ReportHistory,

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use self::time::Millis;
 pub use self::verdict::{Cause, Judgement, Verdict, Workload};
-use crate::{input::RawObject, state::watches::WatchId};
+use crate::input::RawObject;
 
 /// What one operator knows about the health of its own resources.
 pub trait WorkloadRules: Sync {
@@ -27,8 +27,6 @@ pub trait WorkloadRules: Sync {
     fn read(&self, object: &RawObject) -> Option<Box<dyn WorkloadResource>>;
     /// For an object that [`Self::read`] skipped: its kind, if it is in the operator's API group all the same.
     fn unknown_kind(&self, object: &RawObject) -> Option<String>;
-    /// An empty store for the sidecar. `deadline` is how long a resource may be in progress.
-    fn new_store(&self, deadline: Duration) -> Box<dyn WorkloadStore>;
 
     /// Whether it judges the kind of this name, which may be the kind, its plural or its short name.
     fn judges(&self, name: &str) -> bool {
@@ -51,22 +49,6 @@ pub trait WorkloadResource: Send {
     /// Drops the text of its error, which can hold credentials. The verdict and the cause stay the same.
     fn forget_error_text(&mut self);
     fn judge(&self, context: &JudgeContext) -> Judgement;
-}
-
-/// Keeps the resources that the sidecar's watches deliver. No probe depends on their verdicts.
-pub trait WorkloadStore: Send {
-    /// Whether it wants the objects of `resource`, which is `PLURAL.GROUP`.
-    fn watches_resource(&self, resource: &str) -> bool;
-    fn begin_list(&mut self, watch: &WatchId);
-    /// Drops the resources that the list did not bring.
-    fn end_list(&mut self, watch: &WatchId);
-    /// Records one object of a list or of a watch event.
-    fn record(&mut self, watch: &WatchId, json: &str, deleted: bool);
-    /// Drops the resources of every watch for which `keep` is false.
-    fn retain(&mut self, keep: &dyn Fn(&WatchId) -> bool);
-    /// Judges every resource now. The messages hold no text from the objects.
-    /// `unfiltered` says that no label selector hides any object.
-    fn verdicts(&self, is_fresh: &dyn Fn(&WatchId) -> bool, unfiltered: bool) -> Vec<Workload>;
 }
 
 /// A kind of custom resource that gets verdicts.

@@ -3,21 +3,22 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    Cause, KindRole, Verdict, Workload, WorkloadRules, WorkloadStore,
+    Cause, KindRole, Verdict, Workload, WorkloadRules,
     time::now,
     tracking::{DeploymentIndex, TrackedResource},
 };
 use crate::{index::Index, input::RawObject, state::watches::WatchId};
 
-/// The resources of one operator, as its watches have delivered them.
-pub struct WatchedWorkloads {
+/// The resources of one operator, as its watches have delivered them. No probe depends on their verdicts.
+pub struct WorkloadStore {
     rules: &'static dyn WorkloadRules,
     /// Each watch's resources, by `NAMESPACE/NAME`.
     watches: BTreeMap<WatchId, Index<Box<str>, TrackedResource>>,
     deadline: Duration,
 }
 
-impl WatchedWorkloads {
+impl WorkloadStore {
+    /// An empty store. `deadline` is how long a resource may be in progress.
     pub fn new(rules: &'static dyn WorkloadRules, deadline: Duration) -> Self {
         Self { rules, watches: BTreeMap::new(), deadline }
     }
@@ -27,22 +28,23 @@ impl WatchedWorkloads {
         let kind = self.rules.kinds().iter().find(|kind| kind.role == KindRole::Deployment)?;
         Some(WatchId { target: watch.target.clone(), resource: kind.resource() })
     }
-}
 
-impl WorkloadStore for WatchedWorkloads {
-    fn watches_resource(&self, resource: &str) -> bool {
+    /// Whether it wants the objects of `resource`, which is `PLURAL.GROUP`.
+    pub fn watches_resource(&self, resource: &str) -> bool {
         self.rules.kinds().iter().any(|kind| kind.resource() == resource)
     }
 
-    fn begin_list(&mut self, watch: &WatchId) {
+    pub fn begin_list(&mut self, watch: &WatchId) {
         self.watches.entry(watch.clone()).or_default().begin_list();
     }
 
-    fn end_list(&mut self, watch: &WatchId) {
+    /// Drops the resources that the list did not bring.
+    pub fn end_list(&mut self, watch: &WatchId) {
         self.watches.entry(watch.clone()).or_default().end_list();
     }
 
-    fn record(&mut self, watch: &WatchId, json: &str, deleted: bool) {
+    /// Records one object of a list or of a watch event.
+    pub fn record(&mut self, watch: &WatchId, json: &str, deleted: bool) {
         let Some(resources) = self.watches.get_mut(watch) else { return };
         let Some(mut resource) = self.rules.read(&RawObject::json(json, "")) else { return };
         resource.forget_error_text();
@@ -54,11 +56,14 @@ impl WorkloadStore for WatchedWorkloads {
         }
     }
 
-    fn retain(&mut self, keep: &dyn Fn(&WatchId) -> bool) {
+    /// Drops the resources of every watch for which `keep` is false.
+    pub fn retain(&mut self, keep: &dyn Fn(&WatchId) -> bool) {
         self.watches.retain(|watch, _| keep(watch));
     }
 
-    fn verdicts(&self, is_fresh: &dyn Fn(&WatchId) -> bool, unfiltered: bool) -> Vec<Workload> {
+    /// Judges every resource now. The messages hold no text from the objects.
+    /// `unfiltered` says that no label selector hides any object.
+    pub fn verdicts(&self, is_fresh: &dyn Fn(&WatchId) -> bool, unfiltered: bool) -> Vec<Workload> {
         let fresh_watches = self.watches.iter().filter(|(watch, _)| is_fresh(watch));
         let fresh_resources = fresh_watches.flat_map(|(_, resources)| resources.iter().map(|(_, tracked)| tracked));
         let deployments = DeploymentIndex::new(fresh_resources, self.deadline, now());

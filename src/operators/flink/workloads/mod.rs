@@ -10,15 +10,12 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
 use self::resource::{BlueGreenState, FlinkResource, JobState};
 use super::{FlinkKind, kind::KINDS};
 use crate::{
     input::RawObject,
     workloads::{
-        JudgeContext, Judgement, ResourceId, RunState, WorkloadKind, WorkloadResource, WorkloadRules, WorkloadStore,
-        store::WatchedWorkloads, time::Millis,
+        JudgeContext, Judgement, ResourceId, RunState, WorkloadKind, WorkloadResource, WorkloadRules, time::Millis,
     },
 };
 
@@ -40,10 +37,6 @@ impl WorkloadRules for FlinkWorkloads {
 
     fn unknown_kind(&self, object: &RawObject) -> Option<String> {
         FlinkResource::unknown_kind(object)
-    }
-
-    fn new_store(&self, deadline: Duration) -> Box<dyn WorkloadStore> {
-        Box::new(WatchedWorkloads::new(&Self, deadline))
     }
 }
 
