@@ -18,11 +18,7 @@ use serde::de::DeserializeOwned;
 use self::{checklist::Section, installation::Installation, search::Found};
 pub use self::{deployed_pod::DeployedPod, operator::OperatorResult};
 use crate::{
-    k8s::{
-        api::{Api, ApiRequest},
-        connection::Connection,
-        error::ApiError,
-    },
+    k8s::{api::Api, connection::Connection, error::ApiError},
     operators::{self, Operator},
     spec::names::{Namespace, Version},
 };
@@ -105,13 +101,5 @@ async fn get_object<T>(api: &Api, namespace: &Namespace, name: &str) -> Result<O
 where
     T: Resource<Scope = NamespaceResourceScope> + DeserializeOwned,
 {
-    get_if_exists(api, format!("/api/v1/namespaces/{namespace}/{}/{name}", T::URL_PATH_SEGMENT)).await
-}
-
-async fn get_if_exists<T: DeserializeOwned>(api: &Api, path: String) -> Result<Option<T>, ApiError> {
-    match api.json(ApiRequest::get(path)).await {
-        Ok(object) => Ok(Some(object)),
-        Err(error) if error.is(404) => Ok(None),
-        Err(error) => Err(error),
-    }
+    api.get_if_exists(format!("/api/v1/namespaces/{namespace}/{}/{name}", T::URL_PATH_SEGMENT)).await
 }

@@ -2,7 +2,7 @@
 
 use k8s_openapi::{List, api::core::v1::Service, apimachinery::pkg::util::intstr::IntOrString};
 
-use super::{Doctor, checklist::Check, get_if_exists, installation::Installation};
+use super::{Doctor, checklist::Check, installation::Installation};
 
 /// The port on which admission webhooks usually listen.
 const WEBHOOK_PORT: i32 = 9443;
@@ -13,7 +13,7 @@ impl Doctor<'_> {
         let title = "an unready pod would not take the webhook down";
         let namespace = &installation.namespace;
         let path = format!("/api/v1/namespaces/{namespace}/services");
-        let services = match get_if_exists::<List<Service>>(self.api, path).await {
+        let services = match self.api.get_if_exists::<List<Service>>(path).await {
             Ok(list) => list.map(|list| list.items).unwrap_or_default(),
             Err(error) => return Check::skipped(title, error),
         };

@@ -135,6 +135,15 @@ impl Api {
         decode(self.fetch(&request).await?.body())
     }
 
+    /// Gets what is at `path`, or `None` for a 404.
+    pub async fn get_if_exists<T: DeserializeOwned>(&self, path: String) -> Result<Option<T>, ApiError> {
+        match self.json(ApiRequest::get(path)).await {
+            Ok(object) => Ok(Some(object)),
+            Err(error) if error.is(404) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Fetches a whole response, retrying transient failures.
     pub async fn fetch(&self, request: &ApiRequest) -> Result<Response<Bytes>, ApiError> {
         let _permit = self.in_flight.acquire().await;

@@ -5,17 +5,14 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1 as coordination;
 use kube::Resource;
 
-use super::api::{Api, ApiRequest};
+use super::api::Api;
 use crate::{k8s::error::ApiError, spec::names::Namespace, state::election::Lease};
 
 /// Reads a Lease. One that does not exist is returned as a Lease with no holder.
 pub async fn read(api: &Api, namespace: &Namespace, name: &str) -> Result<Lease, ApiError> {
     let leases = coordination::Lease::url_path(&(), Some(&namespace.to_string()));
-    let spec = match api.json::<coordination::Lease>(ApiRequest::get(format!("{leases}/{name}"))).await {
-        Ok(lease) => lease.spec.unwrap_or_default(),
-        Err(error) if error.is(404) => return Ok(Lease::default()),
-        Err(error) => return Err(error),
-    };
+    let lease = api.get_if_exists::<coordination::Lease>(format!("{leases}/{name}")).await?;
+    let spec = lease.and_then(|lease| lease.spec).unwrap_or_default();
     let seconds = spec.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
     Ok(Lease {
         holder: spec.holder_identity.unwrap_or_default(),
