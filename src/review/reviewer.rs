@@ -134,8 +134,7 @@ impl<'a> AccessReviewer<'a> {
         let tenant = target.namespace().filter(|namespace| self.store.read().access.is_tenant(namespace));
         let request = tenant.and_then(|namespace| namespace::existence_request(namespace, &reviewed, &rules));
         if tenant.is_some() {
-            // Every namespace lists the cluster-wide rules too, so any further rule comes from a RoleBinding.
-            reviewed.has_role_binding = rules.rules.len() > self.store.read().access.cluster_rules.rules.len();
+            reviewed.has_role_binding = rules.show_role_binding(&self.store.read().access.cluster_rules);
         }
         let mut existence = None;
         if tenant.is_some() && (has_changed || reviewed.existence_checked_at.is_none()) {

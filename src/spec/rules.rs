@@ -141,6 +141,12 @@ impl Rules {
         self.rules.iter().any(|rule| rule.grants(asked))
     }
 
+    /// Whether a RoleBinding has added to these rules of a namespace.
+    /// Every namespace lists the `cluster_wide` rules too, so any further rule comes from one.
+    pub fn show_role_binding(&self, cluster_wide: &Self) -> bool {
+        self.rules.len() > cluster_wide.rules.len()
+    }
+
     /// Whether a single rule has all the verbs of `asked`, and names the group and the resource without a wildcard.
     /// Older versions of the Java Operator SDK check their Lease permissions this way.
     pub fn one_rule_grants_all(&self, asked: &[&Permission]) -> bool {

@@ -58,5 +58,5 @@ async fn phase_of(api: &Api, namespace: &Namespace) -> NamespacePhase {
 async fn has_role_binding(api: &Api, namespace: &Namespace) -> bool {
     let target = Target::In(namespace.clone());
     let rules = try_join(reviews::rules(api, &target), reviews::rules(api, &Target::Cluster)).await;
-    rules.is_ok_and(|(there, everywhere)| there.rules.len() > everywhere.rules.len())
+    rules.is_ok_and(|(there, everywhere)| there.show_role_binding(&everywhere))
 }
