@@ -10,7 +10,7 @@ use crate::{
         names::{Namespace, Target, WatchedNamespaces},
         profile::Level,
     },
-    state::{State, config::OperatorConfig},
+    state::{State, access::EnabledFeatures, config::OperatorConfig},
     text::truncated_list,
 };
 
@@ -45,7 +45,9 @@ fn unwatched_namespaces(state: &State, restart: &RestartSafety) -> Option<Findin
         WatchedNamespaces::Named(named) if named.is_subset(watched) => return None,
         WatchedNamespaces::Named(named) => named.difference(watched).cloned().collect(),
     };
-    let unbound = truncated_list(namespaces.iter().filter(|namespace| lacks_required_permission(state, namespace)), 5);
+    let features = state.access.features();
+    let unbound =
+        truncated_list(namespaces.iter().filter(|namespace| lacks_required_permission(state, &features, namespace)), 5);
     let fix = if unbound.is_empty() {
         restart.advice()
     } else {
@@ -57,9 +59,9 @@ fn unwatched_namespaces(state: &State, restart: &RestartSafety) -> Option<Findin
     Some(Finding { namespaces, details, ..Finding::new(Reason::ConfigDrift, Severity::Error, summary, fix) })
 }
 
-fn lacks_required_permission(state: &State, namespace: &Namespace) -> bool {
+fn lacks_required_permission(state: &State, features: &EnabledFeatures, namespace: &Namespace) -> bool {
     let Some(namespace_access) = state.access.targets.get(&Target::In(namespace.clone())) else { return false };
-    state.access.features().denied(namespace_access).iter().any(|(_, level)| *level == Level::Required)
+    features.denied(namespace_access).iter().any(|(_, level)| *level == Level::Required)
 }
 
 /// Settings that the operator reads only at start have changed on disk.

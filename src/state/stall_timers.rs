@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{State, election::Leader, stalls::PendingId, watches::WatchPhase};
+use super::{State, access::EnabledFeatures, election::Leader, stalls::PendingId, watches::WatchPhase};
 use crate::spec::profile::{Level, ReconcileMarker};
 
 impl State {
@@ -11,9 +11,10 @@ impl State {
         let can_work = self.outage.is_none() && self.operator_is_up() && self.leader(now) != Leader::Nobody;
         let leader_since = self.election.as_ref().map(|election| election.holder_since);
 
+        let features = self.access.features();
         let mut reasons = Vec::new();
         for id in self.stalls.pending.keys() {
-            reasons.push((self.lacks_permission_for(id), can_work && self.should_reconcile(id, now)));
+            reasons.push((self.lacks_permission_for(id, &features), can_work && self.should_reconcile(id, now)));
         }
         for (pending, (lacks_permission, is_expected)) in self.stalls.pending.values_mut().zip(reasons) {
             pending.lacked_permission |= lacks_permission;
@@ -27,11 +28,11 @@ impl State {
     }
 
     /// Whether the operator lacks a required permission there, or the one with which it may write its marker.
-    fn lacks_permission_for(&self, id: &PendingId) -> bool {
+    fn lacks_permission_for(&self, id: &PendingId, features: &EnabledFeatures) -> bool {
         let Some(namespace_access) = self.access.targets.get(&id.watch.target) else { return false };
         let spec = self.watches.get(&id.watch).and_then(|watch| watch.need.watch_spec());
         let marker_is_status = spec.is_some_and(|spec| spec.mark == Some(ReconcileMarker::Status));
-        self.access.features().denied(namespace_access).iter().any(|(need, level)| {
+        features.denied(namespace_access).iter().any(|(need, level)| {
             let writes_marker =
                 need.source.either.is_some() || (marker_is_status && need.permission.subresource == "status");
             *level == Level::Required || (writes_marker && need.permission.kind() == id.watch.resource)
