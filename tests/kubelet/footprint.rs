@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use test_support::helm::Helm;
+use test_support::node::Node;
 
-use crate::node::Node;
 use crate::release::{Release, find, namespace_object};
 
 const SPAN: Duration = Duration::from_mins(1);

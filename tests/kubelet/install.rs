@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use test_support::helm::{Helm, IMAGE, run};
+use test_support::node::{Node, eventually};
 use test_support::project_path;
 use test_support::require;
 
-use crate::node::{Node, eventually};
 use crate::release::{OPERATOR, Release, namespace_object};
 
 const WEBHOOK_SERVICE: &str = "service flink-operator-webhook-service";

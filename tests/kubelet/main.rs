@@ -6,7 +6,6 @@
 
 mod footprint;
 mod install;
-mod node;
 mod release;
 mod restart;
 
@@ -14,8 +13,7 @@ use std::process::ExitCode;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
 
 use libtest_mimic::{Arguments, Trial};
-
-use node::Node;
+use test_support::node::{self, Node};
 
 type Scenario = (&'static str, fn(&Node));
 

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 use test_support::helm::{Helm, IMAGE};
+use test_support::node::{Node, eventually};
 use test_support::{Outcome, documents, require, scratch};
-
-use crate::node::{Node, eventually};
 
 pub const OPERATOR: &str = "flink-kubernetes-operator";
 

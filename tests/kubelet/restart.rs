@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use test_support::helm::Helm;
+use test_support::node::{Node, eventually};
 use test_support::require;
 
-use crate::node::{Node, eventually};
 use crate::release::{OPERATOR, Release};
 
 /// Twice as many liveness probes as a restart takes.

@@ -7,6 +7,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod account;
+mod answer_log;
 mod api;
 mod audit;
 mod authorizer;
@@ -16,6 +17,7 @@ mod config_volume;
 pub mod flink;
 pub mod helm;
 pub mod http;
+pub mod node;
 mod port;
 mod probe;
 mod process;
@@ -28,6 +30,7 @@ pub mod tools;
 mod wait;
 
 pub use account::{Account, Kubeconfig};
+pub use answer_log::{Answer, AnswerLog};
 pub use api::{Api, crd, documents};
 pub use audit::AuditEvent;
 pub use authorizer::{Authorizer, Decision, Question};

@@ -8,8 +8,9 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use serde_json::Value;
-use test_support::helm::{path_with_kubectl, run};
-use test_support::{Outcome, Process, eventually_within, flink, project_path, require, scratch, tools};
+
+use crate::helm::{path_with_kubectl, run};
+use crate::{Outcome, Process, eventually_within, flink, project_path, require, scratch, tools};
 
 /// Waits for a condition without asking so often that the cluster starves.
 #[track_caller]
@@ -24,20 +25,29 @@ pub struct Node {
     /// The first process of the cluster's PID namespace ends with this one, and everything else with that.
     unshare: Process,
     api_server: Mutex<Option<Process>>,
+    api_server_flags: Vec<String>,
 }
 
 impl Node {
-    /// Builds the images and starts the node and its API server.
+    /// A node with the project's own image, and stand-ins for the operator's image and CRDs.
     pub fn start() -> Self {
-        let dir = scratch::dir();
-        let mut images = Command::new(project_path("tests/kubelet/images.sh"));
-        images.arg(&dir).arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("image"));
-        assert!(images.status().unwrap().success(), "could not build the images");
+        let images = scratch::dir();
+        let mut build = Command::new(project_path("tests/kubelet/images.sh"));
+        build.arg(&images).arg(project_path("target/tmp/image"));
+        assert!(build.status().unwrap().success(), "could not build the images");
 
+        let node = Self::start_with(&images, Vec::new());
+        node.install_crds(&flink::crds());
+        node
+    }
+
+    /// An empty cluster. The node has each image archive in `images`, among which must be the pause image.
+    pub fn start_with(images: &Path, api_server_flags: Vec<String>) -> Self {
+        let dir = scratch::dir();
         let mut unshare = Process::command("unshare");
         unshare.args(["--net", "--uts", "--pid", "--mount-proc", "--kill-child"]);
-        let unshare = Process::spawn(script(&mut unshare, &dir, "node"));
-        let mut node = Self { dir, unshare, api_server: Mutex::default() };
+        let unshare = Process::spawn(script(&mut unshare, &dir, "node").arg(images));
+        let mut node = Self { dir, unshare, api_server: Mutex::default(), api_server_flags };
         eventually("the node's network", || {
             node.unshare.assert_running();
             require(node.unshare.stdout(), |said| said.contains("ready for the API server"))
@@ -47,13 +57,17 @@ impl Node {
             node.unshare.assert_running();
             require(node.get("/api/v1/nodes/node")?, |node| node["spec"]["taints"].is_null())
         });
-        node.apply("default", &flink::crds());
-        node.kubectl("wait --for condition=Established crd --all").exits(0);
         node
     }
 
+    pub fn install_crds(&self, crds: &[Value]) {
+        self.apply("default", crds);
+        self.kubectl("wait --for condition=Established crd --all").exits(0);
+    }
+
     pub fn start_api_server(&self) {
-        let mut server = Process::spawn(script(&mut self.command("bash"), &self.dir, "api-server"));
+        let mut bash = self.command("bash");
+        let mut server = Process::spawn(script(&mut bash, &self.dir, "api-server").args(&self.api_server_flags));
         eventually("the API server", || {
             server.assert_running();
             require(self.kubectl("get --raw /readyz"), |outcome| outcome.code == Some(0))
@@ -102,6 +116,15 @@ impl Node {
     pub fn ask_kubelet(&self, path: &str) -> String {
         self.fetch(&format!("http://127.0.0.1:10255{path}")).unwrap()
     }
+
+    /// Sends a signal, such as `STOP`, to the first process of the container that this entry of a pod's
+    /// `containerStatuses` describes.
+    pub fn signal_container(&self, status: &Value, signal: &str) {
+        let id = status["containerID"].as_str().unwrap().trim_start_matches("containerd://");
+        let socket = format!("/proc/{}/root/run/containerd/containerd.sock", self.unshare.pid());
+        let mut ctr = self.command("ctr");
+        run(ctr.args(["--address", &socket, "--namespace", "k8s.io", "task", "kill", "--signal", signal, id])).exits(0);
+    }
 }
 
 fn script<'a>(command: &'a mut Command, dir: &Path, part: &str) -> &'a mut Command {
@@ -110,7 +133,7 @@ fn script<'a>(command: &'a mut Command, dir: &Path, part: &str) -> &'a mut Comma
     command
         .env("KUBECONFIG", dir.join("kubeconfig"))
         .current_dir(dir)
-        .arg(project_path("tests/kubelet/node.sh"))
+        .arg(project_path("tests/support/node/node.sh"))
         .arg(part)
 }
 

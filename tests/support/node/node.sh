@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The programs of a one-node cluster. node.rs runs this in an empty folder and in private Linux namespaces.
-# Pods reach the API server and nothing beyond the node. There is no DNS and no kube-proxy.
+# Pods reach the API server and nothing beyond the node. There is no kube-proxy: see dns.py.
+# Usage: node.sh node IMAGES, then node.sh api-server [FLAG]...
 set -euo pipefail
 
 api=10.96.0.1 # The address of the `kubernetes` Service, which the API server simply owns.
@@ -15,10 +16,11 @@ isolate() {
     cat "$tunable" >"/run/${tunable##*/}"
     mount --bind "/run/${tunable##*/}" "$tunable"
   done
+  # A bridge with no MAC address of its own borrows a pod's, and the others lose the node for 30 s when that pod ends.
   ip -batch - <<END
 link set lo up
 address add $api/32 dev lo
-link add pods up type bridge
+link add pods up address 02:00:00:00:00:01 type bridge
 address add $node/24 dev pods
 END
 }
@@ -46,7 +48,7 @@ version = 2
 root = "$PWD/containerd"
 disabled_plugins = ["io.containerd.internal.v1.opt"]
 [plugins."io.containerd.grpc.v1.cri"]
-  sandbox_image = "localhost/stand-in:test"
+  sandbox_image = "localhost/pause:test"
   # What a machine that is itself a container may lack.
   disable_apparmor = true
   disable_hugetlb_controller = true
@@ -57,7 +59,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
 END
   containerd --config containerd.toml &>containerd.log &
   until ctr version &>/dev/null; do sleep 0.2; done
-  for image in *.tar; do ctr --namespace k8s.io images import "$image"; done
+  for image in "$1"/*.tar; do ctr --namespace k8s.io images import "$image"; done
 }
 
 agents() {
@@ -66,6 +68,8 @@ apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 readOnlyPort: 10255
+clusterDNS: [$node]
+clusterDomain: cluster.local
 authentication: {x509: {clientCAFile: $PWD/cert.pem}}
 syncFrequency: 5s # How soon a changed ConfigMap is mounted.
 # Leave the machine as it is, however full its disk.
@@ -84,6 +88,7 @@ END
   kube-scheduler "${common[@]}" &>scheduler.log &
   kubelet --kubeconfig "$KUBECONFIG" --config kubelet.yaml --node-ip $node &>kubelet.log &
   kubectl proxy --port 8001 &>proxy.log &
+  python3 "$(dirname "$0")/dns.py" $node http://127.0.0.1:8001 &>dns.log &
 }
 
 case $1 in
@@ -92,7 +97,7 @@ node)
   credentials
   etcd --data-dir /run/etcd --experimental-watch-progress-notify-interval 1s &>etcd.log &
   echo "ready for the API server"
-  runtime
+  runtime "$2"
   until kubectl get --raw /readyz &>/dev/null; do sleep 0.5; done
   agents
   wait -n || tail -n 5 ./*.log >&2
@@ -104,6 +109,6 @@ api-server)
     --tls-cert-file cert.pem --tls-private-key-file key.pem --client-ca-file cert.pem \
     --kubelet-client-certificate cert.pem --kubelet-client-key key.pem --kubelet-preferred-address-types InternalIP \
     --service-account-issuer "https://$api" --service-account-key-file key.pem \
-    --service-account-signing-key-file key.pem --enable-aggregator-routing
+    --service-account-signing-key-file key.pem --enable-aggregator-routing "${@:2}"
   ;;
 esac

@@ -1,0 +1,3 @@
+#!/bin/bash
+# In native mode, the arguments are the whole command.
+exec "$@"

@@ -1,0 +1,84 @@
+//! Faults whose obvious repair does not work, and that the one we advise does.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+use test_support::Report;
+use test_support::node::eventually;
+use test_support::require;
+
+use crate::install::{Install, OTHER_TENANT, SYSTEM, TENANT};
+use crate::job::Job;
+use crate::supplied::Supplied;
+use crate::table::{Table, seconds};
+
+const RESULTS: Table = Table(&["fault", "the sidecar's finding", "shows after"]);
+
+pub fn namespace_deleted_with_a_job_in_it(supplied: &Supplied) {
+    let install = Install::ready(supplied);
+    let job = Job::application(&install, "counter").create();
+    job.until_running();
+
+    // The namespace's controller deletes kinds in no fixed order. This is the order that leaves the job stuck.
+    install.unbind_operator(TENANT);
+    install.node.kubectl(&format!("delete namespace {TENANT} --wait=false")).exits(0);
+    let deleted = Instant::now();
+    let status = install.until_status("the way out", |status| finding_with(status, "finalizer").is_some());
+    let finding = finding_with(&status, "finalizer").unwrap();
+    println!("{finding:#}");
+    RESULTS.add(&["a namespace deleted with a job in it", &reason(finding), &seconds(deleted.elapsed())]);
+    job.until("its deletion to begin", |object| object["metadata"]["deletionTimestamp"].is_string());
+    install.doctor_fails(&[TENANT, "finalizer", "watchNamespaces"]);
+
+    let no_finalizers = json!({"metadata": {"finalizers": null}});
+    install.kubectl(TENANT, &format!("patch flinkdeployment counter --type merge -p {no_finalizers}")).exits(0);
+    eventually("the namespace to go", || {
+        require(install.node.kubectl(&format!("get namespace {TENANT}")), |get| get.stderr.contains("NotFound"))
+    });
+    install.helm(&json!({"watchNamespaces": [OTHER_TENANT]}));
+    install.restart();
+    install.until_writes_work(OTHER_TENANT);
+    install.until_status("no finding", |status| status["ready"] == true && status.list("findings").is_empty());
+    eventually("doctor to pass", || require(install.probe("doctor"), |doctor| doctor.code == Some(0)));
+}
+
+pub fn snapshots_granted_late(supplied: &Supplied) {
+    let install = Install::ready(supplied);
+    let rules = install.revoke_from_operator(SYSTEM, "list", "flinkstatesnapshots");
+    install.restart();
+    install.until_ready();
+    install.until_status("the lack", |status| finding_with(status, "flinkstatesnapshots").is_some());
+
+    install.set_operator_rules(SYSTEM, &rules);
+    let granted = Instant::now();
+    let status = install.until_status("the denial to end", |status| !status.warnings().contains(&"Denied"));
+    let finding = finding_with(&status, "restart").unwrap_or_else(|| panic!("{:#}", status["findings"]));
+    println!("{finding:#}");
+    RESULTS.add(&["`list flinkstatesnapshots` granted late", &reason(finding), &seconds(granted.elapsed())]);
+
+    let snapshot = json!({
+        "apiVersion": "flink.apache.org/v1beta1",
+        "kind": "FlinkStateSnapshot",
+        "metadata": {"name": "taken"},
+        "spec": {"savepoint": {"alreadyExists": true, "path": "file:///data/savepoint"}},
+    });
+    install.node.apply(TENANT, &[snapshot]);
+    let path = format!("/apis/flink.apache.org/v1beta1/namespaces/{TENANT}/flinkstatesnapshots/taken");
+    let state = || install.node.get(&path).unwrap()["status"]["state"].clone();
+    for sample in install.samples(20) {
+        assert!(finding_with(&sample, "restart").is_some() && state().is_null(), "{:#}", sample["findings"]);
+    }
+
+    install.restart();
+    install.until_ready();
+    eventually("the snapshot", || require(state(), |state| state == "COMPLETED"));
+    install.until_status("no finding", |status| status.list("findings").is_empty());
+}
+
+fn finding_with<'a>(status: &'a Report, word: &str) -> Option<&'a Value> {
+    status.list("findings").iter().find(|finding| finding.to_string().contains(word))
+}
+
+fn reason(finding: &Value) -> String {
+    format!("`{}`", finding["reason"].as_str().unwrap())
+}

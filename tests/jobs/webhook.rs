@@ -1,0 +1,144 @@
+//! Faults of the operator's webhook, and that the sidecar never causes one.
+
+use std::time::Instant;
+
+use serde_json::json;
+use test_support::node::eventually;
+use test_support::{Report, require};
+
+use crate::certificate::Certificate;
+use crate::install::{Install, Method, OTHER_TENANT, SYSTEM, TENANT, WEBHOOK, is_ready};
+use crate::supplied::Supplied;
+use crate::table::{Table, seconds};
+
+const FAULTS: Table = Table(&["the webhook", "`/readyz` fails after", "passes again after"]);
+const RESTARTS: Table = Table(&["restart", "writes work again after", "samples", "with `WebhookFailing`"]);
+const UNREADY: Table = Table(&["the binding is lost", "writes are refused after", "and work again after"]);
+
+pub fn frozen(supplied: &Supplied) {
+    let install = Install::ready(supplied);
+    install.node.signal_container(&install.container(WEBHOOK), "STOP");
+    is_caught(&install, "frozen", "failed calling webhook", || {
+        install.node.signal_container(&install.container(WEBHOOK), "CONT");
+    });
+}
+
+pub fn dead(supplied: &Supplied) {
+    let install = Install::ready(supplied);
+    // The running webhook keeps its certificate, and the next one cannot start.
+    install.set_keystore(b"not a keystore");
+    eventually("the Secret to be mounted", || {
+        let mounted = install.kubectl(SYSTEM, &format!("exec {DEPLOYMENT} -c {WEBHOOK} -- cat /certs/keystore.p12"));
+        require(mounted, |mounted| mounted.stdout == "not a keystore")
+    });
+    install.node.signal_container(&install.container(WEBHOOK), "KILL");
+    is_caught(&install, "dead", "connection refused", || install.set_keystore(&install.certificate.keystore));
+}
+
+pub fn wrong_ca(supplied: &Supplied) {
+    let install = Install::ready(supplied);
+    install.set_ca_bundle(&Certificate::valid());
+    is_caught(&install, "has another CA than `caBundle`", "unknown authority", || {
+        install.set_ca_bundle(&install.certificate);
+    });
+}
+
+pub fn expired_certificate(supplied: &Supplied) {
+    let install = Install::ready(supplied);
+    let issue = |certificate: &Certificate| {
+        install.set_keystore(&certificate.keystore);
+        install.until_webhook_presents(certificate);
+        install.set_ca_bundle(certificate);
+    };
+    issue(&Certificate::expired());
+    is_caught(&install, "has an expired certificate", "expired", || issue(&Certificate::valid()));
+}
+
+const DEPLOYMENT: &str = "deploy/flink-kubernetes-operator";
+
+fn has_webhook_error(status: &Report) -> bool {
+    status.errors().contains(&"WebhookFailing")
+}
+
+/// Call it as the fault begins. `refusal` is in the API server's answer to a tenant.
+fn is_caught(install: &Install, fault: &str, refusal: &str, repair: impl FnOnce()) {
+    let broken = Instant::now();
+    let status = install.until_status("WebhookFailing", has_webhook_error);
+    let noticed = broken.elapsed();
+    println!("{:#}", status.finding("WebhookFailing"));
+    assert!(!install.passes("/readyz") && install.passes("/livez"));
+    let write = install.try_write(TENANT).exits(1);
+    assert!(write.stderr.contains(refusal), "{write}");
+    install.doctor_fails(&["WebhookFailing"]);
+
+    repair();
+    install.until_writes_work(TENANT);
+    let repaired = Instant::now();
+    eventually("/readyz to pass", || install.ask_sidecar("/readyz"));
+    FAULTS.add(&[fault, &seconds(noticed), &seconds(repaired.elapsed())]);
+    install.probe("doctor").exits(0);
+}
+
+pub fn ordinary_restarts_raise_nothing(supplied: &Supplied) {
+    let install = Install::ready(supplied);
+    let upgrade = || install.helm(&json!({"operatorPod": {"annotations": {"upgraded": "once"}}}));
+    let restarts: [(&str, &dyn Fn()); 2] = [("`helm upgrade`", &upgrade), ("the pod deleted", &|| install.restart())];
+    for (title, restart) in restarts {
+        let old = install.pod()["metadata"]["uid"].clone();
+        let began = Instant::now();
+        let samples = install.samples_during(|| {
+            restart();
+            eventually("a new pod", || require(install.pod()["metadata"]["uid"].clone(), |uid| *uid != old));
+            install.until_writes_work(TENANT);
+        });
+        let took = seconds(began.elapsed());
+        install.until_ready();
+        for sample in install.samples(20) {
+            assert!(sample.list("findings").is_empty(), "{:#}", sample["findings"]);
+        }
+        let failing = samples.iter().filter(|sample| has_webhook_error(sample)).count();
+        RESTARTS.add(&[title, &took, &samples.len().to_string(), &failing.to_string()]);
+    }
+}
+
+pub fn an_unready_pod_does_not_take_it_down(supplied: &Supplied) {
+    let install = installed_by_values(supplied);
+    install.unbind_operator(OTHER_TENANT);
+    readiness_is_suspended(&install, "while the pod runs");
+}
+
+pub fn a_pod_that_starts_unready_does_not_take_it_down(supplied: &Supplied) {
+    let install = installed_by_values(supplied);
+    install.unbind_operator(OTHER_TENANT);
+    install.restart();
+    readiness_is_suspended(&install, "before the pod starts");
+}
+
+fn installed_by_values(supplied: &Supplied) -> Install {
+    let install = Install::prepare(supplied);
+    install.helm_with(Method::ValuesAlone, &json!({}));
+    install.until_ready();
+    install
+}
+
+fn readiness_is_suspended(install: &Install, title: &str) {
+    let unbound = Instant::now();
+    eventually("a refusal", || require(install.try_write(TENANT), |write| write.stderr.contains("no endpoints")));
+    let (until_refused, refused) = (unbound.elapsed(), Instant::now());
+
+    let status = install.until_status("ReadinessSuspended", |status| status.warnings().contains(&"ReadinessSuspended"));
+    let finding = status.finding("ReadinessSuspended");
+    println!("{finding:#}");
+    assert!(finding["fix"].as_str().unwrap().contains("publishNotReadyAddresses"));
+    install.until_writes_work(TENANT);
+    UNREADY.add(&[title, &seconds(until_refused), &seconds(refused.elapsed())]);
+
+    // Several of the kubelet's periods, to see that it does not flap.
+    for _ in 0..12 {
+        for sample in install.samples(5) {
+            assert!(sample.errors().contains(&"Denied"), "{:#}", sample["findings"]);
+        }
+        assert!(install.passes("/readyz") && install.passes("/startupz") && is_ready(&install.pod()["status"]));
+        install.try_write(TENANT).exits(0);
+    }
+}
