@@ -47,15 +47,15 @@ pub fn job_account_without_its_role(supplied: &Supplied) {
     let check = install.doctor_fails(&["counter", "pods"]);
     assert!(install.passes("/readyz"));
 
-    install.apply_output_of(command_in(&check["fix"], "probe "));
+    install.apply_output_of(command_in(&check["fix"], "probe ").trim_end_matches("| kubectl apply -f -"));
     job.until_running();
     install.probe("doctor").exits(0);
 }
 
 /// What follows `program` in a fix, up to the end of the command.
-fn command_in<'a>(fix: &'a Value, program: &str) -> &'a str {
+pub fn command_in<'a>(fix: &'a Value, program: &str) -> &'a str {
     let (_, arguments) = fix.as_str().unwrap().split_once(program).unwrap_or_else(|| panic!("no {program}in {fix}"));
-    arguments.split(['|', '`', '\n']).next().unwrap()
+    arguments.split(['`', '\n']).next().unwrap()
 }
 
 pub fn operator_scaled_to_zero(supplied: &Supplied) {

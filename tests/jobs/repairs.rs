@@ -3,10 +3,11 @@
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use test_support::Report;
+use test_support::helm::run;
 use test_support::node::eventually;
-use test_support::require;
+use test_support::{Report, require};
 
+use crate::doctor::command_in;
 use crate::install::{Install, OTHER_TENANT, SYSTEM, TENANT};
 use crate::job::Job;
 use crate::supplied::Supplied;
@@ -19,23 +20,23 @@ pub fn namespace_deleted_with_a_job_in_it(supplied: &Supplied) {
     let job = Job::application(&install, "counter").create();
     job.until_running();
 
-    // The namespace's controller deletes kinds in no fixed order. This is the order that leaves the job stuck.
-    install.unbind_operator(TENANT);
     install.node.kubectl(&format!("delete namespace {TENANT} --wait=false")).exits(0);
     let deleted = Instant::now();
-    let status = install.until_status("the way out", |status| finding_with(status, "finalizer").is_some());
-    let finding = finding_with(&status, "finalizer").unwrap();
+    let status = install.until_status("the loss of access", |status| status.errors().contains(&"Denied"));
+    RESULTS.add(&["a namespace deleted with a job in it", "`Denied`", &seconds(deleted.elapsed())]);
+    let finding = finding_with(&status, "finalizers").unwrap_or_else(|| panic!("{:#}", status["findings"]));
     println!("{finding:#}");
-    RESULTS.add(&["a namespace deleted with a job in it", &reason(finding), &seconds(deleted.elapsed())]);
-    job.until("its deletion to begin", |object| object["metadata"]["deletionTimestamp"].is_string());
-    install.doctor_fails(&[TENANT, "finalizer", "watchNamespaces"]);
+    let check = install.doctor_fails(&[TENANT, "finalizers", "watchNamespaces"]);
+    assert!(job.read()["metadata"]["deletionTimestamp"].is_string());
 
-    let no_finalizers = json!({"metadata": {"finalizers": null}});
-    install.kubectl(TENANT, &format!("patch flinkdeployment counter --type merge -p {no_finalizers}")).exits(0);
+    install.helm(&json!({"watchNamespaces": [OTHER_TENANT]}));
+    let remove_finalizers = format!("kubectl {}", command_in(&check["fix"], "kubectl "));
+    run(install.node.command("sh").args(["-c", &remove_finalizers])).exits(0);
     eventually("the namespace to go", || {
         require(install.node.kubectl(&format!("get namespace {TENANT}")), |get| get.stderr.contains("NotFound"))
     });
-    install.helm(&json!({"watchNamespaces": [OTHER_TENANT]}));
+    install.until_status("/readyz to pass", |status| status["ready"] == true);
+
     install.restart();
     install.until_writes_work(OTHER_TENANT);
     install.until_status("no finding", |status| status["ready"] == true && status.list("findings").is_empty());

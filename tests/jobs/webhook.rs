@@ -2,12 +2,12 @@
 
 use std::time::Instant;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use test_support::node::eventually;
 use test_support::{Report, require};
 
 use crate::certificate::Certificate;
-use crate::install::{Install, Method, OTHER_TENANT, SYSTEM, TENANT, WEBHOOK, is_ready};
+use crate::install::{Install, Method, OPERATOR, OTHER_TENANT, SYSTEM, TENANT, WEBHOOK, is_ready};
 use crate::supplied::Supplied;
 use crate::table::{Table, seconds};
 
@@ -23,16 +23,19 @@ pub fn frozen(supplied: &Supplied) {
     });
 }
 
+/// A webhook that starts with a keystore that it cannot read never listens, though its container keeps running.
 pub fn dead(supplied: &Supplied) {
     let install = Install::ready(supplied);
-    // The running webhook keeps its certificate, and the next one cannot start.
-    install.set_keystore(b"not a keystore");
-    eventually("the Secret to be mounted", || {
-        let mounted = install.kubectl(SYSTEM, &format!("exec {DEPLOYMENT} -c {WEBHOOK} -- cat /certs/keystore.p12"));
-        require(mounted, |mounted| mounted.stdout == "not a keystore")
-    });
-    install.node.signal_container(&install.container(WEBHOOK), "KILL");
-    is_caught(&install, "dead", "connection refused", || install.set_keystore(&install.certificate.keystore));
+    let restart_with = |keystore: &[u8]| {
+        install.set_keystore(keystore);
+        let size = format!("exec deploy/{OPERATOR} -c {WEBHOOK} -- stat -Lc %s /certs/keystore.p12");
+        eventually("the Secret to be mounted", || {
+            require(install.kubectl(SYSTEM, &size), |size| size.stdout.trim() == keystore.len().to_string())
+        });
+        install.node.signal_container(&install.container(WEBHOOK), "KILL");
+    };
+    restart_with(b"not a keystore");
+    is_caught(&install, "does not listen", "connection refused", || restart_with(&install.certificate.keystore));
 }
 
 pub fn wrong_ca(supplied: &Supplied) {
@@ -54,8 +57,6 @@ pub fn expired_certificate(supplied: &Supplied) {
     is_caught(&install, "has an expired certificate", "expired", || issue(&Certificate::valid()));
 }
 
-const DEPLOYMENT: &str = "deploy/flink-kubernetes-operator";
-
 fn has_webhook_error(status: &Report) -> bool {
     status.errors().contains(&"WebhookFailing")
 }
@@ -76,6 +77,7 @@ fn is_caught(install: &Install, fault: &str, refusal: &str, repair: impl FnOnce(
     let repaired = Instant::now();
     eventually("/readyz to pass", || install.ask_sidecar("/readyz"));
     FAULTS.add(&[fault, &seconds(noticed), &seconds(repaired.elapsed())]);
+    install.until_ready();
     install.probe("doctor").exits(0);
 }
 
@@ -85,14 +87,15 @@ pub fn ordinary_restarts_raise_nothing(supplied: &Supplied) {
     let restarts: [(&str, &dyn Fn()); 2] = [("`helm upgrade`", &upgrade), ("the pod deleted", &|| install.restart())];
     for (title, restart) in restarts {
         let old = install.pod()["metadata"]["uid"].clone();
-        let began = Instant::now();
+        let (began, mut took) = (Instant::now(), String::new());
         let samples = install.samples_during(|| {
             restart();
-            eventually("a new pod", || require(install.pod()["metadata"]["uid"].clone(), |uid| *uid != old));
+            let is_new = |uid: &Value| uid.is_string() && *uid != old;
+            eventually("a new pod", || require(install.pod()["metadata"]["uid"].clone(), is_new));
             install.until_writes_work(TENANT);
+            took = seconds(began.elapsed());
+            install.until_ready();
         });
-        let took = seconds(began.elapsed());
-        install.until_ready();
         for sample in install.samples(20) {
             assert!(sample.list("findings").is_empty(), "{:#}", sample["findings"]);
         }
