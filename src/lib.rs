@@ -18,6 +18,7 @@ mod sidecar;
 mod spec;
 mod state;
 mod text;
+mod tls_client;
 mod workloads;
 
 /// For the suite that checks this table against the real operator.

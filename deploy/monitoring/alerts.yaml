@@ -30,6 +30,18 @@ spec:
               exec deploy/flink-kubernetes-operator -c probe -- /probe status
             runbook: docs/metrics.md#operatorprobefinding
 
+        - alert: OperatorProbeWebhookAtRisk
+          expr: |
+            max by (operator_namespace, reason) (
+              operator_probe_finding{reason=~"WebhookCertificateExpiring|ReadinessSuspended"}
+            )
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.reason }}: the webhook of the operator in {{ $labels.operator_namespace }} is at risk"
+            description: If it fails, no tenant can create, edit or delete anything. `probe status` gives the fix.
+            runbook: docs/metrics.md#operatorprobewebhookatrisk
+
         - alert: OperatorProbeCannotTell
           expr: |
             max by (operator_namespace, namespace, reason) (

@@ -30,7 +30,7 @@ use crate::{health::finding::ExitStatus, k8s::connection};
 Exit codes: 0 all is well, 1 something required is wrong, 2 bad usage or input, 3 could not determine.")]
 enum Command {
     /// Run the sidecar: serve /livez, /readyz and /startupz
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
     /// Check permissions, kinds and namespaces once
     CheckRbac(check::Args),
     /// Print the least-privilege Roles and bindings for the requirements
@@ -58,7 +58,7 @@ pub fn main() -> ExitCode {
     }
     let outcome = crate::block_on(async {
         match command {
-            Command::Serve(args) => serve::run(args).await,
+            Command::Serve(args) => serve::run(*args).await,
             Command::CheckRbac(args) => Box::pin(check::run(args)).await,
             Command::GenRbac(args) => generate::run(args).await,
             Command::Status(args) => status::run(args).await,

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use clap::builder::BoolishValueParser;
+use clap::{ArgAction, builder::BoolishValueParser};
 
 use super::spec_args::{SpecArgs, policy_of};
 use crate::{
@@ -53,6 +53,19 @@ pub struct Args {
     /// The same for /livez. Keep it above your longest savepoint
     #[arg(long, env = "PROBE_RESTART_AFTER", value_name = "DURATION", default_value = "15m", value_parser = positive_duration)]
     restart_after: Duration,
+    /// Test the operator's admission webhook with a dry-run write every 10 s
+    #[arg(
+        long,
+        env = "PROBE_CHECK_WEBHOOK",
+        value_name = "BOOL",
+        default_value = "true",
+        action = ArgAction::Set,
+        value_parser = BoolishValueParser::new()
+    )]
+    check_webhook: bool,
+    /// Where that webhook listens in this pod [default: from the profile]
+    #[arg(long, env = "PROBE_WEBHOOK_ADDRESS", value_name = "IP:PORT")]
+    webhook_address: Option<SocketAddr>,
     /// Also judge the Flink resources that the watches see. Their health never fails a probe
     #[arg(long, env = "PROBE_WORKLOADS", value_parser = BoolishValueParser::new())]
     workloads: bool,
@@ -109,6 +122,11 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
         operator.name()
     );
     let workloads = args.workloads.then(|| WorkloadStore::new(rules, args.deadline));
+    let mut webhook = if args.check_webhook { probe_spec.profile.webhook.clone() } else { None };
+    if let Some(webhook) = &mut webhook {
+        webhook.address = args.webhook_address.unwrap_or(webhook.address);
+        probe_spec.profile.requirements.push(webhook.requirement());
+    }
     let listener = sidecar::listen(address, port)?;
     let located = connection.locate().await?;
     probe_spec.home = located.home;
@@ -118,7 +136,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     let _log = logging::start(args.log_format, args.log_level);
     // The operator holds the Lease under this name, and containers of one pod share it.
     let pod = std::env::var("HOSTNAME").unwrap_or_default();
-    let policy = Policy { grace, start_timeout, stall_after, restart_after, pod, ..policy_of(&probe_spec) };
+    let policy = Policy { grace, start_timeout, stall_after, restart_after, pod, webhook, ..policy_of(&probe_spec) };
     let tick = Duration::from_secs_f64(args.review_rate.recip());
     let mut state = State::new(policy, operator_config);
     state.workloads = workloads;

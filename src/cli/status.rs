@@ -103,7 +103,8 @@ async fn ask(authority: &str, args: &Args) -> Result<ExitStatus> {
         (Format::Text, None) => overview(&status).print()?,
     }
     Ok(match ExitStatus::of(&causes) {
-        _ if passed.unwrap_or(status.ready) => ExitStatus::Success,
+        // With no probe named, the findings count even while `/readyz` passes to spare the webhook.
+        _ if passed.unwrap_or(status.ready && causes.is_empty()) => ExitStatus::Success,
         ExitStatus::Success if status.live => ExitStatus::Undetermined,
         ExitStatus::Success => ExitStatus::Failure,
         outcome => outcome,
@@ -131,7 +132,8 @@ fn event(causes: &[Finding], answer: &Response<Bytes>) -> TextOutput {
 fn overview(status: &SidecarStatus) -> TextOutput {
     let mut page = TextOutput::default();
     let readiness = match (status.ready, status.findings.iter().any(Finding::is_error)) {
-        (true, _) => paint(GOOD, "Ready"),
+        (true, false) => paint(GOOD, "Ready"),
+        (true, true) => paint(BAD, "Ready only to spare the webhook"),
         (false, true) => paint(BAD, "Not ready"),
         (false, false) => paint(BAD, "Not ready (starting or stopping)"),
     };
@@ -151,6 +153,10 @@ fn overview(status: &SidecarStatus) -> TextOutput {
         OperatorRole::NoElection => "no election",
     };
     field("Operator:", format!("health port {}; {role}", status.operator.port));
+    if let Some(webhook) = &status.webhook {
+        let expiry = webhook.certificate_expires.as_ref().map(|time| format!("; certificate valid until {time}"));
+        field("Webhook:", format!("{}: {}{}", webhook.state, webhook.detail, expiry.unwrap_or_default()));
+    }
     let judged = status.workloads.iter().flat_map(|workloads| &workloads.items);
     if let Some(workloads) = &status.workloads {
         let counts = workloads::tally(judged.clone().map(|item| item.verdict));

@@ -41,6 +41,7 @@ impl Doctor<'_> {
     /// Runs every check on one operator, in the order in which they are printed.
     pub(super) async fn check_operator(&self, installation: &Installation) -> Result<(Vec<Check>, OperatorResult)> {
         let profile = installation.operator.profile()?;
+        let webhook = profile.webhook.clone();
         let known = profile.versions.map_or(Version(0, 0)..=Version(0, 0), |known| known.oldest..=known.newest);
         let oldest = *known.start();
         let installed = installation.version(&known);
@@ -78,6 +79,9 @@ impl Doctor<'_> {
         if !restart_blockers.is_empty() {
             restart_blockers.extend(result.restart.take().unwrap_or_default().blockers);
             result.restart = Some(RestartSafety { safe: false, blockers: restart_blockers });
+        }
+        if let Some(webhook) = &webhook {
+            checks.push(self.check_admission(installation, webhook, &result).await);
         }
         checks.push(self.check_webhook(installation).await);
         Ok((checks, result))

@@ -55,7 +55,7 @@ impl Doctor<'_> {
     }
 
     /// A client that acts as `user`. A caller who is that user needs no right to impersonate.
-    async fn api_as(&self, user: &str) -> Result<Api> {
+    pub(super) async fn api_as(&self, user: &str) -> Result<Api> {
         let is_caller = reviews::identity(self.api).await.is_ok_and(|caller| caller.user == user);
         let impersonating = Connection { as_user: Some(user.into()), as_group: Vec::new(), ..self.connection.clone() };
         let connection = if is_caller { self.connection } else { &impersonating };

@@ -1,13 +1,102 @@
-//! The check that a failing probe does not take down an admission webhook in the operator's pod.
+//! The checks on an admission webhook in the operator's pod: that it works, and that no probe takes it down.
+
+use std::time::Instant;
 
 use k8s_openapi::{List, api::core::v1::Service, apimachinery::pkg::util::intstr::IntOrString};
 
-use super::{Doctor, checklist::Check, installation::Installation};
+use super::{
+    Doctor,
+    checklist::{Check, CheckStatus},
+    installation::Installation,
+    operator::OperatorResult,
+};
+use crate::{
+    health::{
+        restart::RestartSafety,
+        webhook::{describe, fix, summary},
+    },
+    k8s::{admission, api::Api},
+    spec::{
+        names::{Namespace, WatchedNamespaces},
+        rules::Identity,
+        webhook::{Webhook, WriteVerb, publish_unready_command},
+    },
+    state::{
+        State,
+        observation::Observation,
+        webhook::{DryRun, DryRunResult, WebhookSample},
+    },
+};
 
 /// The port on which admission webhooks usually listen.
 const WEBHOOK_PORT: i32 = 9443;
+/// A namespace can refuse the dry run for reasons of its own, so a few are tried.
+const MOST_DRY_RUNS: usize = 5;
+const FAILURES_TO_FAIL: u32 = 2;
 
 impl Doctor<'_> {
+    /// Sends dry-run writes through admission, as the sidecar does.
+    pub(super) async fn check_admission(
+        &self,
+        installation: &Installation,
+        webhook: &Webhook,
+        result: &OperatorResult,
+    ) -> Check {
+        let title = "its webhook does not block writes";
+        let namespaces: Vec<&Namespace> = match &result.scope {
+            Some(WatchedNamespaces::Named(names)) => names.iter().collect(),
+            Some(WatchedNamespaces::All) => vec![&installation.namespace],
+            None => return Check::skipped(title, "its config does not say where it works"),
+        };
+        let possible: Vec<_> =
+            namespaces.into_iter().map(|name| DryRun { namespace: name.clone(), verb: WriteVerb::Create }).collect();
+        let mut state = State::default();
+        for _ in 0..MOST_DRY_RUNS.min(possible.len() + 1) {
+            let Some(write) = state.webhook.choose(&possible) else { break };
+            let outcome = self.dry_run_as_anyone(installation, webhook, write).await;
+            if matches!(outcome, DryRunResult::Admitted | DryRunResult::Answered) {
+                return Check::passed(format!("{title} (a dry run in {})", write.namespace));
+            }
+            let sample =
+                WebhookSample { namespace: Some(write.namespace.clone()), result: outcome, answers_on_loopback: false };
+            state.apply(Observation::WebhookSampled(sample), Instant::now());
+            if let Some(failures) = state.webhook.failures.as_ref().filter(|run| run.count >= FAILURES_TO_FAIL) {
+                let restart = result
+                    .restart
+                    .clone()
+                    .unwrap_or_else(|| RestartSafety { safe: false, blockers: vec!["check its permissions".into()] });
+                let fix = fix(failures.fault, webhook, &installation.namespace, &restart);
+                return Check::failed(title, format!("WebhookFailing: {}", summary(failures.fault)), fix);
+            }
+        }
+        let Some(last) = &state.webhook.last else { return Check::skipped(title, "it watches no namespace") };
+        let check = Check::skipped(title, describe(last));
+        if matches!(last.result, DryRunResult::WebhookFailed(_)) {
+            Check { status: CheckStatus::Warning, ..check }.with_fix("one dry run failed so; run this again")
+        } else {
+            check
+        }
+    }
+
+    /// Creates as the caller if that is allowed, and else writes as the operator with any verb that it has.
+    async fn dry_run_as_anyone(&self, installation: &Installation, webhook: &Webhook, write: &DryRun) -> DryRunResult {
+        let send = async |api: &Api, verb| {
+            admission::dry_run(api, webhook, &installation.namespace, &DryRun { verb, ..write.clone() }).await
+        };
+        let mut result = send(self.api, WriteVerb::Create).await;
+        if result != DryRunResult::NotAllowed {
+            return result;
+        }
+        let account = Identity::of_account(&installation.namespace, installation.service_account()).user;
+        let Ok(api) = self.api_as(&account).await else { return result };
+        for verb in WriteVerb::ALL {
+            if result == DryRunResult::NotAllowed {
+                result = send(&api, verb).await;
+            }
+        }
+        result
+    }
+
     /// Fails if a webhook's Service drops the pod when the probe of another container fails.
     pub(super) async fn check_webhook(&self, installation: &Installation) -> Check {
         let title = "an unready pod would not take the webhook down";
@@ -28,8 +117,7 @@ impl Doctor<'_> {
              is refused",
             installation.operator.display_name()
         );
-        let change = r#"'{"spec":{"publishNotReadyAddresses":true}}'"#;
-        Check::failed(title, detail, format!("kubectl -n {namespace} patch service {service} -p {change}"))
+        Check::failed(title, detail, publish_unready_command(namespace, service))
     }
 }
 

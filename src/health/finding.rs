@@ -24,10 +24,13 @@ pub enum Reason {
     OperatorDown,
     OperatorStalled,
     NoLeader,
+    WebhookFailing,
     WatchFailing,
     NamespaceTerminating,
     ConfigUnreadable,
     LeaderUnknown,
+    WebhookCertificateExpiring,
+    ReadinessSuspended,
 }
 
 /// The reason's name, as in JSON, the log and the metrics' labels.
@@ -50,13 +53,19 @@ impl Reason {
             | Self::OperatorDown
             | Self::OperatorStalled
             | Self::NoLeader
-            | Self::LeaderUnknown => "operator",
+            | Self::LeaderUnknown
+            | Self::WebhookFailing
+            | Self::WebhookCertificateExpiring
+            | Self::ReadinessSuspended => "operator",
         }
     }
 
     /// Whether it fails `/startupz`, which never waits for the operator itself.
     pub fn fails_startup(self) -> bool {
-        !matches!(self, Self::OperatorDown | Self::OperatorStalled | Self::NoLeader | Self::ConfigDrift)
+        !matches!(
+            self,
+            Self::OperatorDown | Self::OperatorStalled | Self::NoLeader | Self::WebhookFailing | Self::ConfigDrift
+        )
     }
 
     /// Whether it means that we cannot tell, as opposed to knowing that something is wrong.

@@ -22,6 +22,15 @@ pub struct ReportHistory {
     pub(super) first_seen: FirstSeen,
     pub(super) restart_check: RestartCheckHistory,
     pub restart_requests: RestartRequests,
+    /// Whether a finding was an error, which fails `/readyz`.
+    pub had_errors: bool,
+}
+
+impl ReportHistory {
+    /// Whether the report said more than that the sidecar is starting.
+    pub fn has_result(&self) -> bool {
+        self.startup.full_pass_seen || self.had_errors
+    }
 }
 
 /// Fills in each finding's `identity` and `since`, and returns the times to remember.

@@ -20,6 +20,7 @@ mod startup;
 #[cfg(test)]
 mod tests;
 mod watches;
+pub mod webhook;
 
 use std::time::Instant;
 
@@ -91,9 +92,11 @@ pub fn assess(state: &State, now: Instant) -> (Report, Vec<Action>) {
         unhealthy,
         restart: restart.safety,
         livez_failure,
+        readiness_is_suspended: state.webhook.suspension.is_active(),
     };
 
-    let history = ReportHistory { startup, first_seen, restart_check: restart.history, restart_requests };
+    let had_errors = report.errors().next().is_some();
+    let history = ReportHistory { startup, first_seen, restart_check: restart.history, restart_requests, had_errors };
     let mut actions = vec![Action::Remember(history)];
     if restart.review_now {
         actions.push(Action::ReviewEverything);
@@ -110,5 +113,6 @@ fn all_findings(state: &State, groups: &[NamespaceGroup], restart: &RestartSafet
     findings.extend(election::findings(state, restart, now));
     findings.extend(operator_down::finding(state, groups, restart));
     findings.extend(stalls::finding(state, groups, restart, now));
+    findings.extend(webhook::findings(state, restart));
     findings
 }

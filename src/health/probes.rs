@@ -42,6 +42,7 @@ impl Report {
     pub fn failure(&self, probe: Probe, check: &str) -> Option<String> {
         match probe {
             Probe::Live => return self.livez_failure.clone(),
+            _ if self.readiness_is_suspended => return None,
             Probe::Startup if self.started => return None,
             Probe::Startup | Probe::Ready => {}
         }
@@ -86,6 +87,10 @@ mod tests {
             (with(Reason::Denied, Severity::Warning), [true, true, true]),
             (with(Reason::Denied, Severity::Error), [true, false, true]),
             (Report { started: false, ..with(Reason::Denied, Severity::Error) }, [true, false, false]),
+            (
+                Report { started: false, readiness_is_suspended: true, ..with(Reason::Denied, Severity::Error) },
+                [true, true, true],
+            ),
             (with(Reason::OperatorDown, Severity::Error), [true, false, true]),
             (
                 Report { livez_failure: Some("down".into()), ..with(Reason::OperatorDown, Severity::Error) },

@@ -17,6 +17,7 @@ pub enum Rollup {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts, not a state")]
 pub struct Report {
     /// Errors first.
     pub findings: Vec<Finding>,
@@ -32,6 +33,8 @@ pub struct Report {
     pub restart: RestartSafety,
     /// Why `/livez` asks for the operator's restart, if it does.
     pub livez_failure: Option<String>,
+    /// `/readyz` and `/startupz` pass whatever the findings are, because an unready pod takes the webhook down.
+    pub readiness_is_suspended: bool,
 }
 
 impl Report {

@@ -1,5 +1,6 @@
 //! Requests to the API server. Everything here returns values, and writes no shared state.
 
+pub mod admission;
 pub mod api;
 pub mod builtin;
 mod client;

@@ -1,6 +1,9 @@
 //! `/metrics`: the same picture as `/statusz`, as gauges that are built anew for each scrape.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::UNIX_EPOCH,
+};
 
 use prometheus_client::{
     encoding::prometheus_text,
@@ -94,6 +97,13 @@ pub fn render(status: &SidecarStatus) -> String {
     let phases = status.watches.iter().map(|watch| (watch.state, 1)).chain(none);
     scrape.gauge("watches", "Our own watches", phases.map(|(phase, count)| (state(phase.as_str()), count)));
 
+    if let Some(webhook) = &status.webhook {
+        scrape.gauge("webhook", "1 for the result of the last dry run", [(state(&webhook.state), 1)]);
+        if let Some(expiry) = webhook.certificate_expires.as_deref().and_then(epoch_seconds) {
+            scrape.single("webhook_certificate_expiry_timestamp_seconds", "When its certificate expires", expiry);
+        }
+    }
+
     if let Some(workloads) = &status.workloads {
         let mut counts = BTreeMap::<_, i64>::new();
         for item in &workloads.items {
@@ -122,4 +132,9 @@ pub fn render(status: &SidecarStatus) -> String {
     // Writing to a string cannot fail.
     let _ = prometheus_text::encode(&mut page, &scrape.registry);
     page
+}
+
+fn epoch_seconds(timestamp: &str) -> Option<i64> {
+    let since_epoch = humantime::parse_rfc3339(timestamp).ok()?.duration_since(UNIX_EPOCH).ok()?;
+    since_epoch.as_secs().try_into().ok()
 }

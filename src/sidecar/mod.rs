@@ -17,6 +17,7 @@ pub mod status;
 mod task;
 mod watchdog;
 mod watches;
+mod webhook;
 
 use std::{net::TcpListener, rc::Rc, sync::Arc, time::Duration};
 
@@ -113,6 +114,7 @@ async fn run_tasks(
     let store = Store::new(state);
     let sidecar = Rc::new(Sidecar { options, store, api, watch_limiter: WatchLimiter::default(), http });
     polls::start(&sidecar);
+    webhook::start(&sidecar);
     task::spawn("reports", reports::run(sidecar.clone(), reports_heartbeat, page_requests));
     reviews::run(&sidecar).await
 }

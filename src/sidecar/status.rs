@@ -1,28 +1,29 @@
 //! `/statusz`: the whole picture as JSON.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Instant};
 
 use serde::{Deserialize, Serialize};
 
 use super::Sidecar;
-use crate::health::probes::Probe;
-use crate::state::State;
 use crate::{
     health::{
+        self,
         finding::Finding,
+        probes::Probe,
         report::{Report, Rollup},
         restart::RestartSafety,
     },
     spec::names::Namespace,
     state::{
+        State,
         access::NamespacePhase,
         election::Leader,
         watches::{WatchId, WatchPhase, WatchState},
+        webhook::{DryRunResult, WebhookState},
     },
     text::timestamp,
     workloads::{Verdict, Workload},
 };
-use std::time::Instant;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +36,9 @@ pub struct SidecarStatus {
     pub rollup: Rollup,
     pub restart: RestartSafety,
     pub operator: OperatorStatus,
+    /// `None` where the profile has no webhook, or its check is off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhook: Option<WebhookStatus>,
     pub findings: Vec<Finding>,
     pub namespaces: Vec<NamespaceStatus>,
     pub watches: Vec<WatchStatus>,
@@ -73,6 +77,15 @@ pub enum OperatorRole {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WebhookStatus {
+    /// By the last dry run: `passing`, `failing` or `not checked`.
+    pub state: String,
+    pub detail: String,
+    pub certificate_expires: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub struct NamespaceStatus {
     pub name: Namespace,
     pub healthy: bool,
@@ -105,6 +118,7 @@ impl SidecarStatus {
             rollup: report.rollup,
             restart: report.restart.clone(),
             operator: operator(&state),
+            webhook: state.policy.webhook.is_some().then(|| webhook(&state.webhook)),
             findings: report.findings.clone(),
             namespaces: namespaces(&state, report),
             watches: state.watches.iter().map(|(id, watch)| watch_status(id, watch)).collect(),
@@ -130,6 +144,20 @@ fn operator(state: &State) -> OperatorStatus {
     };
     let holder = state.election.as_ref().map(|election| election.lease.holder.clone());
     OperatorStatus { port: port.into(), role, leader: holder.filter(|name| !name.is_empty()) }
+}
+
+fn webhook(known: &WebhookState) -> WebhookStatus {
+    let state = match known.last.as_ref().map(|sample| &sample.result) {
+        Some(DryRunResult::Admitted | DryRunResult::Answered) => "passing",
+        Some(DryRunResult::WebhookFailed(_)) => "failing",
+        _ => "not checked",
+    };
+    let expiry = known.certificate.map(|certificate| humantime::format_rfc3339_seconds(certificate.not_after));
+    WebhookStatus {
+        state: state.into(),
+        detail: known.last.as_ref().map_or("the first dry run is still to come".into(), health::webhook::describe),
+        certificate_expires: expiry.map(|time| time.to_string()),
+    }
 }
 
 fn namespaces(state: &State, report: &Report) -> Vec<NamespaceStatus> {

@@ -12,3 +12,4 @@ pub mod selector;
 pub mod settings;
 #[cfg(test)]
 mod tests;
+pub mod webhook;

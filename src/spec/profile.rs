@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::names::{Namespace, ResourceName, Verb, Version, object_name};
+use super::{
+    names::{Namespace, ResourceName, Verb, Version, object_name},
+    webhook::Webhook,
+};
 use crate::{input::Source, text::one_line};
 
 /// A switch that is on whenever the operator elects a leader.
@@ -30,6 +33,8 @@ pub struct Profile {
     pub switches: BTreeMap<String, bool>,
     /// The operator's ServiceAccount, health URL and Lease.
     pub operator: OperatorSection,
+    /// The admission webhook in its pod, if it has one.
+    pub webhook: Option<Webhook>,
     /// The permissions that it needs. After parsing, this includes the watches.
     pub requirements: Vec<Requirement>,
     /// The `watches` as written. [`Self::parse`] moves them into `requirements`.
@@ -300,6 +305,7 @@ impl Profile {
         self.operator.service_account = other.operator.service_account.or(self.operator.service_account.take());
         self.operator.health = other.operator.health.or(self.operator.health.take());
         self.operator.lease = other.operator.lease.or(self.operator.lease.take());
+        self.webhook = other.webhook.or(self.webhook.take());
         self.requirements.extend(other.requirements);
     }
 
@@ -314,6 +320,7 @@ impl Profile {
     /// Checks names, selectors and references between entries. A mistake in those would silently leave an entry
     /// unchecked.
     pub fn validate(&self) -> Result<()> {
+        self.webhook.iter().try_for_each(Webhook::validate)?;
         for name in [&self.operator.lease, &self.operator.service_account].into_iter().flatten() {
             object_name(name).map_err(anyhow::Error::msg)?;
         }

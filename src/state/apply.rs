@@ -23,8 +23,9 @@ impl State {
             }
             Observation::Reported(history) => {
                 self.restarts.record_requests(history.restart_requests, now);
+                let is_first_result = history.has_result() && !self.history.has_result();
                 self.history = history;
-                return false;
+                return is_first_result;
             }
 
             Observation::ApiAnswered => return self.outage.take().is_some(),
@@ -60,6 +61,9 @@ impl State {
                 self.lease_failing = None;
                 return false;
             }
+
+            Observation::WebhookSampled(sample) => self.record_webhook_sample(sample, now),
+            Observation::CertificateRead(certificate) => self.webhook.certificate = Some(certificate),
 
             Observation::WatchesPlanned(wanted) => self.set_watches(wanted),
             Observation::Watch(id, update) => return self.record_watch(id, update, now),
@@ -182,6 +186,9 @@ impl State {
     }
 
     fn record_object(&mut self, id: &WatchId, object: SeenObject, now: Instant) {
+        if !object.is_gone {
+            self.record_webhook_object(id, &object.namespace);
+        }
         self.objects.record(id, object.namespace, object.name, object.unreadable_field);
         if let (Some(workloads), Some(json)) = (&mut self.workloads, object.workload_json) {
             workloads.record(id, json, object.is_gone);

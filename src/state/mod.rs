@@ -17,6 +17,7 @@ mod stall_timers;
 pub mod stalls;
 pub mod store;
 pub mod watches;
+pub mod webhook;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -32,10 +33,11 @@ use self::{
     restarts::RestartHistory,
     stalls::Stalls,
     watches::{WatchId, WatchState},
+    webhook::WebhookState,
 };
 use crate::{
     health::history::ReportHistory,
-    spec::{profile::NamespacePolicy, rules::Identity},
+    spec::{profile::NamespacePolicy, rules::Identity, webhook::Webhook},
     workloads::store::WorkloadStore,
 };
 
@@ -57,6 +59,7 @@ pub struct State {
     pub lease_failing: Option<FailureStreak>,
     pub stalls: Stalls,
     pub objects: UnreadableObjects,
+    pub webhook: WebhookState,
     /// Set under `--workloads`.
     pub workloads: Option<WorkloadStore>,
     pub access_at_start: AccessAtOperatorStart,
@@ -96,6 +99,8 @@ pub struct Policy {
     pub restart_after: Duration,
     /// The name under which this pod's operator holds the Lease.
     pub pod: String,
+    /// The admission webhook to test, if any.
+    pub webhook: Option<Webhook>,
     /// How to grant what is missing, for a command whose own `--fix` prints it. By default, `check-rbac --fix`.
     pub grant_advice: Option<&'static str>,
 }

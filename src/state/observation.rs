@@ -9,6 +9,7 @@ use super::{
     rbac::RbacUpdate,
     stalls::{Generations, ObjectEvent, PendingId, StallCheck, StallCheckResult},
     watches::{WantedWatch, WatchId},
+    webhook::{Certificate, WebhookSample},
 };
 use crate::{
     health::history::ReportHistory,
@@ -63,6 +64,10 @@ pub enum Observation<'a> {
     LeaseRead(Result<Lease, ApiError>),
     /// There is no election, or no point in reading its Lease now.
     LeaseSkipped,
+
+    WebhookSampled(WebhookSample),
+    /// The certificate that the webhook serves on loopback.
+    CertificateRead(Certificate),
 
     /// The whole set of watches that the plan asks for.
     WatchesPlanned(&'a BTreeMap<WatchId, WantedWatch>),
@@ -137,6 +142,8 @@ impl Observation<'_> {
             Self::ConfigRead(_) => "the config",
             Self::PortChecked { .. } | Self::NoPort => "the health port",
             Self::LeaseRead(_) | Self::LeaseSkipped => "the Lease",
+            Self::WebhookSampled(_) => "a dry run through the webhook",
+            Self::CertificateRead(_) => "the webhook's certificate",
             Self::WatchesPlanned(_) => "the set of watches",
             Self::Watch(..) | Self::RbacWatch(..) => "a watch event",
             Self::StallCheckStarted(_) => "a stall check began",

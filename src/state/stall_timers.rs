@@ -8,7 +8,10 @@ use crate::spec::profile::{Level, ReconcileMarker};
 impl State {
     pub(super) fn hold_stall_timers(&mut self, now: Instant) {
         self.stalls.pending.retain(|id, _| self.watches.contains_key(&id.watch));
-        let can_work = self.outage.is_none() && self.operator_is_up() && self.leader(now) != Leader::Nobody;
+        let can_work = self.outage.is_none()
+            && self.webhook.confirmed_fault().is_none()
+            && self.operator_is_up()
+            && self.leader(now) != Leader::Nobody;
         let leader_since = self.election.as_ref().map(|election| election.holder_since);
 
         let features = self.access.features();

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use test_support::{Account, Cluster, Kubeconfig, Port, Report, documents, flink, rbac};
+use test_support::{Account, Cluster, Kubeconfig, Port, Report, documents, eventually, flink, rbac, require};
 
 use crate::NONE;
 
@@ -234,6 +234,44 @@ fn an_operator_that_cannot_run_fails() {
     operator.deploy(&[], &[]);
     cluster.delete(&[cluster.get("/api/v1/namespaces/flink/serviceaccounts/flink-operator")]);
     doctor(&admin, "", 1).only("failed", &["ServiceAccount flink-operator exists"]).safe(&[Some(false)]);
+}
+
+#[test]
+fn a_webhook_that_blocks_writes_fails_and_another_ones_trouble_does_not() {
+    let cluster = cluster_with_crds();
+    Operator::install(&cluster, "flink", &["team-a", "team-b"]);
+    let closed = Port::reserve();
+    let install_dead_webhook = |name: &str| {
+        let webhook = json!({
+            "name": name,
+            "clientConfig": {"url": format!("https://{}/", closed.address)},
+            "rules": [{"apiGroups": ["flink.apache.org"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"]}],
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+        });
+        let (api_version, kind) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+        cluster.apply(&[
+            json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "dead"}, "webhooks": [webhook]}),
+        ]);
+        let doctor = || cluster.admin().probe("doctor").run();
+        eventually("the webhook to take effect", || require(doctor(), |run| !run.stdout.contains("(a dry run in")));
+    };
+    doctor(&cluster.admin(), "", 0).says("does not block writes (a dry run in team-a)");
+
+    install_dead_webhook("check.example.com");
+    doctor(&cluster.admin(), "", 0)
+        .only("skipped", &["block writes"])
+        .says("another webhook, check.example.com, fails");
+
+    install_dead_webhook("validationwebhook.flink.apache.org");
+    eventually("a failure", || require(cluster.admin().probe("doctor").run(), |run| run.code == Some(1)));
+    doctor(&cluster.admin(), "", 1)
+        .only("failed", &["block writes"])
+        .says("WebhookFailing: the API server cannot connect");
+    // A caller who may not write tests it as the operator.
+    let caller = cluster.account();
+    caller.grant("flink", &["list:deployments.apps", "get:configmaps", "impersonate:serviceaccounts"]);
+    doctor(&caller.kubeconfig, "-n flink", 1).only("failed", &["block writes"]);
 }
 
 #[test]

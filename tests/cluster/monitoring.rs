@@ -149,7 +149,10 @@ fn live_metrics_pass_promtool_and_are_those_of_the_manual() {
         let rests = text.lines().filter_map(|line| line.strip_prefix(prefix));
         rests.map(|rest| rest.split([' ', '`']).next().unwrap().into()).collect()
     };
-    assert_eq!(names(&page, "# TYPE operator_probe_"), names(MANUAL, "| `operator_probe_"));
+    let mut served = names(&page, "# TYPE operator_probe_");
+    // This one needs a webhook, so the fault suite tests it.
+    served.insert("webhook_certificate_expiry_timestamp_seconds".into());
+    assert_eq!(served, names(MANUAL, "| `operator_probe_"));
 }
 
 #[test]

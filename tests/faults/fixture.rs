@@ -23,6 +23,8 @@ pub struct Setup {
     pub gateway: Gateway,
     pub tenants: Vec<String>,
     pub account: Account<'static>,
+    /// More flags for `serve`.
+    pub flags: String,
 }
 
 impl Setup {
@@ -32,7 +34,7 @@ impl Setup {
         let grants = tenants.iter().map(|tenant| account.manifests(Some(tenant), flink::OPERATOR_RULES));
         let own = account.manifests(Some(&account.namespace), flink::OWN_NAMESPACE_RULES);
         Cluster::shared().apply(&grants.chain([own]).flatten().collect::<Vec<_>>());
-        Self { gateway: Gateway::start(&account.kubeconfig), tenants, account }
+        Self { gateway: Gateway::start(&account.kubeconfig), tenants, account, flags: String::new() }
     }
 
     pub fn probe(&self, arguments: &str) -> Probe {
@@ -44,12 +46,14 @@ impl Setup {
         static OPERATOR: LazyLock<SocketAddr> =
             LazyLock::new(|| http::serve(|_| http::Reply { status: 200, body: "OK".into() }));
         // No operator takes up the jobs here, and that must not become a stall in a test that runs slowly.
-        let serve = self.probe(&format!("serve --workloads --stall-after 1h --operator-health http://{}/", *OPERATOR));
+        let flags = format!("--workloads --stall-after 1h --operator-health http://{}/ {}", *OPERATOR, self.flags);
+        let serve = self.probe(&format!("serve {flags}"));
         let mut fixture = Fixture {
             sidecar: serve.sidecar_with_default_timings(),
             setup: self,
             started: false,
             expected: Vec::new(),
+            expected_warnings: Vec::new(),
         };
         fixture.until_recovered();
         fixture.started = true;
@@ -66,6 +70,8 @@ pub struct Fixture {
     started: bool,
     /// The reasons for which readiness may fail.
     expected: Vec<&'static str>,
+    /// The warnings that may appear, besides those that say that we cannot tell.
+    pub expected_warnings: Vec<&'static str>,
 }
 
 impl Fixture {
@@ -95,7 +101,8 @@ impl Fixture {
         }
         let (status, log) = (self.sidecar.statusz(), self.sidecar.logs());
         assert!(status.errors().into_iter().all(is_expected), "{:#}", status["findings"]);
-        assert!(status.warnings().iter().all(|reason| CANNOT_TELL.contains(reason)), "{:#}", status["findings"]);
+        let may_warn = |reason: &str| CANNOT_TELL.contains(&reason) || self.expected_warnings.contains(&reason);
+        assert!(status.warnings().into_iter().all(may_warn), "{:#}", status["findings"]);
         assert!(log.lines().filter(|line| line.contains("ERROR")).all(is_expected), "{log}");
         assert!(log.lines().count() <= MOST_LOG_LINES, "the log is long:\n{log}");
         let said = format!("{}\n{log}", *status).to_lowercase();

@@ -14,9 +14,9 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, ReadHal
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{sleep, timeout};
-use tokio_rustls::rustls::{ServerConfig, crypto::ring, pki_types::PrivateKeyDer};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
+use crate::certificates;
 use crate::reply::{Reply, STREAM_HEAD};
 
 /// Where even an endless event stops.
@@ -151,21 +151,8 @@ impl Gateway {
 }
 
 fn new_authority() -> (String, TlsAcceptor) {
-    let mut ca = rcgen::CertificateParams::default();
-    ca.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-    ca.distinguished_name.push(rcgen::DnType::CommonName, scratch::unique("ca"));
-    let ca = rcgen::CertifiedIssuer::self_signed(ca, rcgen::KeyPair::generate().unwrap()).unwrap();
-    let key = rcgen::KeyPair::generate().unwrap();
-    let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &ca).unwrap();
-    let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
-    #[allow(deprecated, reason = "ring is the provider that the product is built with")]
-    let config = ServerConfig::builder_with_provider(ring::default_provider().into());
-    let config = config
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(vec![certificate.into()], key);
-    (ca.pem(), Arc::new(config.unwrap()).into())
+    let authority = certificates::authority();
+    (authority.pem(), certificates::acceptor(rcgen::CertificateParams::default(), &authority))
 }
 
 async fn accept(

@@ -2,14 +2,17 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod certificates;
 mod connections;
 mod crowds;
 mod fixture;
 mod gateway;
 mod lists;
+mod mock_webhook;
 mod reply;
 mod requests;
 mod watches;
+mod webhook;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -55,6 +58,16 @@ fn main() -> std::process::ExitCode {
         watches::a_5xx_inside_a_watch_is_failing,
         watches::garbage_inside_a_watch_is_failing,
         watches::an_event_with_no_end_is_cut_off,
+        webhook::a_dead_webhook_fails_readiness_and_nothing_is_stored,
+        webhook::a_frozen_webhook_fails_readiness,
+        webhook::a_crashing_webhook_fails_readiness,
+        webhook::a_wrong_ca_fails_readiness,
+        webhook::an_expired_certificate_fails_readiness,
+        webhook::an_overdue_certificate_is_a_warning_and_a_metric,
+        webhook::a_refusal_and_another_webhooks_trouble_raise_nothing_and_hide_nothing,
+        webhook::an_account_that_may_not_create_needs_an_existing_object,
+        webhook::the_probes_fail_again_if_passing_does_not_bring_the_webhook_back,
+        webhook::the_check_can_be_turned_off,
         crowds::no_crowd_keeps_the_probe_out,
     ];
     if rlimit::increase_nofile_limit(DESCRIPTORS).unwrap() < DESCRIPTORS {

@@ -9,6 +9,7 @@ mod install;
 mod node;
 mod release;
 mod restart;
+mod webhook;
 
 use std::process::ExitCode;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
@@ -33,6 +34,8 @@ const SIDE_BY_SIDE: &[Scenario] = &[
     named!(install::report_only_leaves_the_pod_ready),
     named!(install::rbac_watch_sees_a_change_between_reviews),
     named!(install::the_patch_that_opens_the_values_survives_an_upgrade),
+    named!(webhook::a_lost_binding_does_not_keep_the_webhook_down),
+    named!(webhook::nor_does_a_binding_that_is_lost_from_the_start),
     named!(restart::a_frozen_operator_is_restarted),
     named!(restart::an_operator_that_answers_and_reconciles_nothing_is_restarted_once),
     named!(restart::a_slow_start_with_no_startup_probe_is_left_alone),

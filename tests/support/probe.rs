@@ -19,8 +19,10 @@ pub struct Probe {
 impl Probe {
     /// `probe` with these space-separated arguments and no way to any cluster.
     pub fn new(arguments: &str) -> Self {
+        // The profile's address for the webhook may be somebody else's port on this machine.
+        static NO_WEBHOOK: LazyLock<Port> = LazyLock::new(Port::reserve);
         let mut command = Process::command(Self::binary());
-        command.args(arguments.split_whitespace());
+        command.args(arguments.split_whitespace()).env("PROBE_WEBHOOK_ADDRESS", NO_WEBHOOK.address.to_string());
         Self { command, stderr: None }
     }
 

@@ -8,6 +8,26 @@ switches:
   ingress: true # kubernetes.operator.ingress.manage
   resource-view: false # kubernetes.operator.cluster.resource-view.refresh-interval
 
+webhook:
+  names: [mutationwebhook.flink.apache.org, validationwebhook.flink.apache.org]
+  service: flink-operator-webhook-service
+  address: 127.0.0.1:9443
+  plural: flinkdeployments
+  object:
+    apiVersion: flink.apache.org/v1beta1
+    kind: FlinkDeployment
+    metadata:
+      generateName: operator-probe-
+      # The webhook admits a canary whatever the operator's defaults and validators are.
+      labels: {flink.apache.org/canary: "true"}
+    spec:
+      image: flink
+      flinkVersion: v1_18
+      serviceAccount: flink
+      flinkConfiguration: {}
+      jobManager: {resource: {cpu: 1, memory: 1024m}}
+      taskManager: {resource: {cpu: 1, memory: 1024m}}
+
 watches:
   - resource: flinkdeployments.flink.apache.org
     finalizer: flinkdeployments.flink.apache.org/finalizer

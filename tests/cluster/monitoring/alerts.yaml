@@ -36,10 +36,28 @@ tests:
         values: _x15 0 0 1x43
       - series: operator_probe_finding{reason="OperatorDown", severity="error", operator_namespace="flink", instance="b"}
         values: _x15 1 1 1 stale
+      - series: operator_probe_finding{reason="WebhookFailing", severity="error", operator_namespace="flink", instance="b"}
+        values: _x15 1 1 stale
     promql_expr_test:
       - expr: *fired
         eval_time: 1h
         exp_samples: []
+
+  - name: an overdue certificate raises one warning, and a trial of the probes raises none
+    interval: 1m
+    input_series:
+      - series: up{namespace="flink", operator_namespace="flink", instance="a", job="operator-probe"}
+        values: 1x60
+      - series: operator_probe_finding{reason="WebhookCertificateExpiring", severity="warning", operator_namespace="flink", instance="a"}
+        values: 1x60
+      - series: operator_probe_finding{reason="ReadinessSuspended", severity="warning", operator_namespace="flink", instance="a"}
+        values: _x10 1 1 stale
+    promql_expr_test:
+      - expr: *fired
+        eval_time: 1h
+        exp_samples:
+          - labels: '{alertname="OperatorProbeWebhookAtRisk", operator_namespace="flink", reason="WebhookCertificateExpiring"}'
+            value: 1
 
   - name: a brief outage is quiet
     interval: 1m

@@ -20,7 +20,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {name: {{ .Release.Namespace }}}
 webhooks:
-  - name: validation.flink.apache.org
+  - name: validationwebhook.flink.apache.org
     admissionReviewVersions: [v1]
     failurePolicy: Fail
     sideEffects: None
