@@ -19,8 +19,8 @@ use crate::{
         grants::{GeneratedObject, Purpose},
         names::{Target, object_name},
         plan::{Plan, RequiredPermission},
-        profile::{LEADER_ELECTION, Level},
-        rules::{Identity, account_of, phrases},
+        profile::{LEADER_ELECTION, Level, Profile},
+        rules::{Identity, Permission, account_of, phrases},
     },
     text::truncated_list,
 };
@@ -35,13 +35,14 @@ pub enum Syntax {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   probe gen-rbac -n team-a,team-b --operator-namespace flink-system --operator-version 1.15 | kubectl apply -f -
+  probe gen-rbac --profile flink-job -n team-a,team-b | kubectl apply -f -
   probe gen-rbac -A --watch deploy --require update:deploy/scale --service-account scaler --operator-namespace ops")]
 /// The flags of `probe gen-rbac`.
 pub struct Args {
-    /// The ServiceAccount to bind, in --operator-namespace [default: the one in --as, or the profile's]
+    /// The ServiceAccount to bind, in --operator-namespace, or for a job in each namespace [default: the one in --as, or the profile's]
     #[arg(long, env = "PROBE_SERVICE_ACCOUNT", value_name = "NAME", value_parser = object_name)]
     service_account: Option<String>,
-    /// Leave out what only some jobs need
+    /// Leave out what only some jobs need, and say which
     #[arg(long, env = "PROBE_REQUIRED_ONLY", value_parser = BoolishValueParser::new())]
     required_only: bool,
     /// YAML documents, or one JSON list
@@ -80,7 +81,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
         .context("name the --service-account to bind")?;
     let namespace =
         probe_spec.operator_namespace().map_or_else(|| "default".parse(), Ok).map_err(anyhow::Error::msg)?;
-    if probe_spec.own_namespace.is_none() {
+    if probe_spec.own_namespace.is_none() && args.spec.job_profile().is_none() {
         print::note(format_args!(
             "binding the ServiceAccount {namespace}/{account}; --operator-namespace names another namespace"
         ));
@@ -126,8 +127,42 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
         let needs = check_set.needs.iter().filter(|(_, need)| wanted(need) && need.may_be_granted_at(target));
         granted.entry(target.clone()).or_default().extend(needs.map(|(_, need)| &need.permission));
     }
-    print_manifests(&grants::manifests(&granted, &identity, Purpose::Whole), args.output)?;
+    let manifests = match args.spec.job_profile() {
+        Some(profile) => job_manifests(&granted, account).with_context(|| format!("--profile {profile}"))?,
+        None => grants::manifests(&granted, &identity, Purpose::Whole),
+    };
+    note_jobs_left_out(&probe_spec.profile, &planned, &granted);
+    print_manifests(&manifests, args.output)?;
     Ok(ExitStatus::Success)
+}
+
+/// Binds the ServiceAccount of this name in each namespace, since a pod can only run as an account of its own namespace.
+fn job_manifests(granted: &BTreeMap<Target, BTreeSet<&Permission>>, account: &str) -> Result<Vec<GeneratedObject>> {
+    let mut manifests = Vec::new();
+    for (target, permissions) in granted.iter().filter(|(_, permissions)| !permissions.is_empty()) {
+        let namespace =
+            target.namespace().context("a job's account gets nothing cluster-wide: name the namespaces with -n")?;
+        let here = [(target.clone(), permissions.clone())].into();
+        manifests.extend(grants::manifests(&here, &Identity::of_account(namespace, account), Purpose::Job));
+    }
+    Ok(manifests)
+}
+
+/// Says on standard error which jobs need something that is not granted, and what becomes of them.
+fn note_jobs_left_out(profile: &Profile, plan: &Plan, granted: &BTreeMap<Target, BTreeSet<&Permission>>) {
+    let mut left_out = BTreeMap::<_, Vec<_>>::new();
+    for (target, check_set) in &plan.targets {
+        let is_granted = |permission| granted.get(target).is_some_and(|granted| granted.contains(permission));
+        for (_, need) in check_set.needs.iter().filter(|(_, need)| !is_granted(&need.permission)) {
+            if let Some(jobs) = need.source.used_by.first().and_then(|feature| profile.job_features.get(feature)) {
+                left_out.entry((jobs, &need.source.without)).or_default().push(&need.permission);
+            }
+        }
+    }
+    for ((jobs, without), permissions) in left_out {
+        let consequence = if without.is_empty() { "they will not work" } else { without };
+        print::note(format_args!("{jobs} need what is left out ({}): {consequence}", phrases(permissions).join("; ")));
+    }
 }
 
 /// Every required permission of the plan, once for each target that needs it.

@@ -89,6 +89,9 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
         connection,
         ..
     } = args;
+    if let Some(name) = spec.job_profile() {
+        anyhow::bail!("serve runs beside an operator, and --profile {name} is for a job: use check-rbac or doctor");
+    }
     let mut probe_spec = spec.probe_spec(connection.as_user.as_deref())?;
     probe_spec.health_url = args.operator_health.map(|url| url.to_string());
     let has_scope = probe_spec.scope.is_some()

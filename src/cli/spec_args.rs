@@ -9,7 +9,7 @@ use crate::{
     http_client,
     input::{MANIFEST_LIMIT, PathFlag, Paths, Source},
     operators::{
-        self, Operator,
+        self, BuiltInProfile, Operator,
         pod::{ConfigSource, LocalPod},
     },
     spec::{
@@ -18,7 +18,7 @@ use crate::{
         probe_spec::ProbeSpec,
         profile::{NamespacePolicy, Profile, Requirement},
         rules::account_of,
-        settings::{ParsedConfig, ReadConfig},
+        settings::{ParsedConfig, ReadConfig, Settings},
     },
     state::Policy,
 };
@@ -73,9 +73,9 @@ pub struct SpecArgs {
     /// A YAML profile of requirements, watches and policy
     #[arg(long, env = "PROBE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
-    /// A built-in profile [default: flink, unless one of the four flags above is given]
-    #[arg(long, env = "PROBE_PROFILE", value_parser = operator_parser())]
-    profile: Option<&'static dyn Operator>,
+    /// A built-in profile, for an operator or for a job's ServiceAccount [default: flink, unless one of the four flags above is given]
+    #[arg(long, env = "PROBE_PROFILE", value_parser = profile_parser())]
+    profile: Option<BuiltInProfile>,
     /// The Flink operator's mounted configuration directory. WATCH_NAMESPACES and CONF_OVERRIDE_DIR apply as they do there
     #[arg(long, env = "PROBE_OPERATOR_CONFIG", value_name = "DIR")]
     pub operator_config: Option<PathBuf>,
@@ -93,12 +93,22 @@ pub struct SpecArgs {
 impl SpecArgs {
     /// The built-in operator that `--profile` names, or else the default one.
     pub fn operator(&self) -> &'static dyn Operator {
-        self.profile.unwrap_or(operators::DEFAULT)
+        self.built_in_profile().operator
+    }
+
+    /// The name of the profile, if it is for a job's ServiceAccount and not for an operator's.
+    pub fn job_profile(&self) -> Option<&'static str> {
+        self.profile.filter(|profile| profile.is_for_jobs).map(BuiltInProfile::name)
+    }
+
+    fn built_in_profile(&self) -> BuiltInProfile {
+        self.profile.unwrap_or(BuiltInProfile { operator: operators::DEFAULT, is_for_jobs: false })
     }
 
     /// What the flags require. Reads every file, so that bad input is refused before the cluster is asked.
     pub fn probe_spec(&self, as_user: Option<&str>) -> Result<ProbeSpec> {
-        let mut profile = if self.uses_built_in_profile() { self.operator().profile()? } else { Profile::default() };
+        let mut profile =
+            if self.uses_built_in_profile() { self.built_in_profile().load()? } else { Profile::default() };
         if let Some(path) = &self.config {
             let source = Source::read(path, MANIFEST_LIMIT)?;
             profile.merge(Profile::parse(&source)?);
@@ -116,9 +126,14 @@ impl SpecArgs {
         let mut manifests = Manifests::default();
         let wanted = "Role, ClusterRole or binding, so there is nothing to check";
         self.rbac.read_each(MANIFEST_LIMIT, wanted, |source| manifests.add(source))?;
-        let account_namespace = as_user.and_then(account_of).and_then(|(namespace, _)| namespace.parse().ok());
+        let account_namespace: Option<Namespace> =
+            as_user.and_then(account_of).and_then(|(namespace, _)| namespace.parse().ok());
+        let mut scope = self.namespaces.scope()?;
+        if self.job_profile().is_some() && scope.is_none() {
+            // A job works in the namespace of its ServiceAccount.
+            scope = account_namespace.clone().map(|namespace| WatchedNamespaces::Named([namespace].into()));
+        }
         let own_namespace = self.operator_namespace.clone().or(account_namespace);
-        let scope = self.namespaces.scope()?;
         let version = self.operator_version;
         Ok(ProbeSpec { profile, manifests, scope, version, own_namespace, ..ProbeSpec::default() })
     }
@@ -158,10 +173,14 @@ impl SpecArgs {
 
     /// The operator's configuration as it is now, with the flags and the profile applied.
     pub fn first_config(&self, probe_spec: &ProbeSpec) -> Result<ParsedConfig> {
-        let parsed = match self.config_reader(probe_spec) {
+        let mut parsed = match self.config_reader(probe_spec) {
             Some(read) => read().context("--operator-config")?,
             None => ParsedConfig::default(),
         };
+        if self.job_profile().is_some() {
+            // Jobs run in the operator's namespaces, but its Lease and its other settings are its own.
+            parsed.settings = Settings { scope: parsed.settings.scope, ..Settings::default() };
+        }
         Ok(probe_spec.effective_config(parsed))
     }
 
@@ -176,9 +195,9 @@ impl SpecArgs {
 }
 
 /// Parses `--profile`, whose values are the names in the registry.
-fn operator_parser() -> impl TypedValueParser<Value = &'static dyn Operator> {
-    let names = operators::ALL.iter().map(|operator| operator.name());
-    PossibleValuesParser::new(names).try_map(|name| operators::named(&name).ok_or("no such built-in profile"))
+fn profile_parser() -> impl TypedValueParser<Value = BuiltInProfile> {
+    let names = BuiltInProfile::all().map(BuiltInProfile::name);
+    PossibleValuesParser::new(names).try_map(|name| BuiltInProfile::named(&name).ok_or("no such built-in profile"))
 }
 
 /// The policy of a one-shot command, which has no grace period.

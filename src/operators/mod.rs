@@ -24,9 +24,29 @@ pub const ALL: &[&dyn Operator] = &[&flink::Flink];
 /// The operator that is meant when `--profile` is not given.
 pub const DEFAULT: &dyn Operator = ALL[0];
 
-/// Looks up an operator by its value of `--profile`.
-pub fn named(name: &str) -> Option<&'static dyn Operator> {
-    ALL.iter().copied().find(|operator| operator.name() == name)
+/// A value of `--profile`: what an operator needs, or what the ServiceAccounts of its jobs need.
+#[derive(Clone, Copy)]
+pub struct BuiltInProfile {
+    pub operator: &'static dyn Operator,
+    pub is_for_jobs: bool,
+}
+
+impl BuiltInProfile {
+    pub fn all() -> impl Iterator<Item = Self> {
+        ALL.iter().flat_map(|&operator| [false, true].map(|is_for_jobs| Self { operator, is_for_jobs }))
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|profile| profile.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        if self.is_for_jobs { self.operator.job_profile_name() } else { self.operator.name() }
+    }
+
+    pub fn load(self) -> Result<Profile> {
+        if self.is_for_jobs { self.operator.job_profile() } else { self.operator.profile() }
+    }
 }
 
 /// What we know about one operator.
@@ -39,6 +59,12 @@ pub trait Operator: Sync {
 
     /// The permissions and watches that it needs.
     fn profile(&self) -> Result<Profile>;
+
+    /// The value of `--profile` for [`Self::job_profile`], such as `flink-job`.
+    fn job_profile_name(&self) -> &'static str;
+
+    /// The permissions that the ServiceAccount of one of its jobs needs, in the job's namespace.
+    fn job_profile(&self) -> Result<Profile>;
 
     /// The custom resources that it reconciles.
     fn custom_resources(&self) -> CustomResources;

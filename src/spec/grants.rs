@@ -32,6 +32,9 @@ pub struct GeneratedObject {
 pub enum Purpose {
     /// The complete set, from `gen-rbac`. Its name is fixed, so applying it again replaces it.
     Whole,
+    /// The same for a job. It has a name of its own, so that it cannot replace the Role of an operator whose account a
+    /// job names.
+    Job,
     /// Only what is missing, from `--fix`. Its name has a hash of its rules, so a later fix does not overwrite it.
     Addition,
 }
@@ -64,6 +67,7 @@ pub fn manifests(
         }
         let name = match purpose {
             Purpose::Whole => format!("{name_prefix}-least-privilege"),
+            Purpose::Job => format!("{name_prefix}-job"),
             Purpose::Addition => format!("{name_prefix}-fix-{:08x}", short_hash(&json!(rules).to_string())),
         };
         let (role, metadata) = match target.namespace() {

@@ -28,6 +28,8 @@ pub struct Profile {
     pub versions: Option<Versions>,
     /// The features that `when` may name, and whether each is on by default.
     pub switches: BTreeMap<String, bool>,
+    /// The features that `usedBy` may name, each with the jobs that use it in words, such as `jobs with an Ingress`.
+    pub job_features: BTreeMap<String, String>,
     /// The operator's ServiceAccount, health URL and Lease.
     pub operator: OperatorSection,
     /// The permissions that it needs. After parsing, this includes the watches.
@@ -131,6 +133,8 @@ pub struct Requirement {
     pub decides: Option<String>,
     /// The name of a feature from `decides`. The requirement applies only while that feature would be on.
     pub provided: Option<String>,
+    /// Names from `jobFeatures`. A job that uses any of them cannot do without it, whatever its `level`.
+    pub used_by: Vec<String>,
     /// What the operator uses it for. Findings show this.
     pub why: String,
     /// What breaks without it. Findings show this.
@@ -297,6 +301,7 @@ impl Profile {
         self.namespace_policy = other.namespace_policy.or(self.namespace_policy);
         self.versions = other.versions.or(self.versions);
         self.switches.extend(other.switches);
+        self.job_features.extend(other.job_features);
         self.operator.service_account = other.operator.service_account.or(self.operator.service_account.take());
         self.operator.health = other.operator.health.or(self.operator.health.take());
         self.operator.lease = other.operator.lease.or(self.operator.lease.take());
@@ -329,6 +334,9 @@ impl Profile {
                 switches.iter().find(|name| **name != LEADER_ELECTION && !self.switches.contains_key(**name))
             {
                 bail!("the switch {name:?} is used but not listed under `switches`");
+            }
+            if let Some(name) = entry.used_by.iter().find(|name| !self.job_features.contains_key(*name)) {
+                bail!("the feature {name:?} is used but not listed under `jobFeatures`");
             }
             if let Some(name) = &entry.provided {
                 let decided = self.requirements.iter().any(|other| other.decides == entry.provided);

@@ -40,6 +40,7 @@ const PROGRESS_BAR_DELAY: Duration = Duration::from_millis(500);
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   probe check-rbac -n team-a,team-b --as system:serviceaccount:flink-system:flink-operator
+  probe check-rbac --profile flink-job --as system:serviceaccount:team-a:flink
   probe check-rbac -n default --require get,list:pods --require update:deploy/scale
   helm get manifest my-operator | probe check-rbac --rbac - --as system:serviceaccount:ops:my-operator")]
 pub struct Args {
@@ -85,6 +86,14 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     };
     if let Some(user) = &args.connection.as_user {
         state.ensure_identity(user)?;
+    }
+    if args.spec.job_profile().is_some()
+        && let Some(identity) = state.identity.as_ref().filter(|identity| identity.account().is_none())
+    {
+        print::note(format_args!(
+            "this checks {}, which no job runs as: add --as system:serviceaccount:NAMESPACE:NAME",
+            identity.user
+        ));
     }
     for role in state.access.plan.iter().flat_map(|plan| &plan.undefined_roles) {
         print::note(format_args!("not checked: the manifests bind {role} but do not hold its rules"));

@@ -37,6 +37,14 @@ impl Operator for Flink {
         Profile::parse(&Source { name: "the flink profile".into(), text: include_str!("profile.yaml").into() })
     }
 
+    fn job_profile_name(&self) -> &'static str {
+        "flink-job"
+    }
+
+    fn job_profile(&self) -> Result<Profile> {
+        Profile::parse(&Source { name: "the flink-job profile".into(), text: include_str!("job_profile.yaml").into() })
+    }
+
     fn custom_resources(&self) -> CustomResources {
         let describe = |kind: FlinkKind| CustomKind {
             plural: kind.plural(),

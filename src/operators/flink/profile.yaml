@@ -40,6 +40,16 @@ watches:
     why: the operator follows blue/green deployments, used or not
     without: *blind
 
+# What only some jobs use. `doctor` reads from each job's spec which of these it does.
+jobFeatures:
+  blue-green: blue/green deployments
+  canary: canary resources
+  ingress: jobs with an Ingress
+  kerberos: jobs with a Kerberos keytab
+  kubernetes-ha: jobs with Kubernetes HA
+  node-address: jobs with a NodePort or LoadBalancer REST Service
+  reactive: standalone jobs in reactive mode
+
 requirements:
   # Every job. The operator starts without these.
   - verbs: [patch]
@@ -189,29 +199,34 @@ requirements:
     resources: [flinkbluegreendeployments.flink.apache.org]
     since: "1.14"
     level: optional
+    usedBy: [blue-green]
     why: &bluegreen runs blue/green deployments
     without: &nobluegreen those fail
   - verbs: [update, patch]
     resources: [flinkbluegreendeployments.flink.apache.org/status]
     since: "1.14"
     level: optional
+    usedBy: [blue-green]
     why: *bluegreen
     without: *nobluegreen
   - verbs: [create, update, delete]
     resources: [flinkdeployments.flink.apache.org]
     since: "1.14"
     level: optional
+    usedBy: [blue-green]
     why: *bluegreen
     without: *nobluegreen
   - verbs: [update]
     resources: *jobs
     level: optional
+    usedBy: [canary]
     why: exercises canary resources
     without: a canary fails the operator's own health check
   - verbs: [get, create, update]
     resources: [ingresses.networking.k8s.io]
     when: [ingress]
     level: optional
+    usedBy: [ingress]
     why: &ingress manages the Ingress of a job with spec.ingress
     without: &some those jobs fail to deploy
   - verbs: [delete]
@@ -224,21 +239,30 @@ requirements:
   - verbs: [list, deletecollection]
     resources: [configmaps]
     level: optional
+    usedBy: [kubernetes-ha]
     why: reads and removes the metadata of jobs with Kubernetes HA
-    without: their upgrades fail and their deletions hang
-  - verbs: [get, create, update]
+    without: those jobs never start, and their upgrades and deletions hang
+  - verbs: [create]
     resources: [secrets]
     level: optional
-    why: stores the keytab of a job that uses Kerberos
+    usedBy: [kerberos]
+    why: &keytab stores the keytab of a job that uses Kerberos
+    without: *some
+  - verbs: [get, update] # only to replace a Secret that is left over
+    resources: [secrets]
+    level: optional
+    why: *keytab
     without: *some
   - verbs: [get]
     resources: [deployments.apps]
     level: optional
+    usedBy: [reactive]
     why: &reactive scales standalone jobs in reactive mode
     without: &noscale scaling them fails
   - verbs: [get, update]
     resources: [deployments.apps/scale]
     level: optional
+    usedBy: [reactive]
     why: *reactive
     without: *noscale
   - verbs: [patch]
@@ -274,11 +298,12 @@ requirements:
     why: *capacity
     without: *nocapacity
 
-  # Never a finding: the stock chart withholds the first, and no review can tell whether the others are enforced.
+  # Never a finding of the sidecar: the stock chart withholds the first, and no review can tell whether the others are enforced.
   - verbs: [list]
     resources: [nodes]
     scope: cluster
     level: extra
+    usedBy: [node-address]
     why: finds the address of a NodePort or LoadBalancer REST Service
     without: *some
   - verbs: [update]
