@@ -30,7 +30,7 @@ pub struct Args {
     /// Check for this version in place of the installed one, as before an upgrade
     #[arg(long, env = "PROBE_OPERATOR_VERSION", value_name = "VERSION")]
     operator_version: Option<Version>,
-    /// Print only the missing permissions, as manifests for `kubectl apply -f -`
+    /// Print only the permissions that the operator lacks, as manifests for `kubectl apply -f -`
     #[arg(long)]
     fix: bool,
     #[command(flatten)]
@@ -66,7 +66,10 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
                     check.details.first().map_or("", String::as_str)
                 ));
             }
-            print_fix(report.operators.iter().map(|operator| &operator.state), format)?;
+            if checklist::exit_status(&report.sections) == ExitStatus::Failure {
+                print::note("--fix grants only to the operator's own account; run without it to see the other fixes");
+            }
+            print_fix(report.operators.iter().map(|operator| &operator.state), &report.job_grants, format)?;
         }
         Format::Text => text(&report).print()?,
         Format::Json => {

@@ -5,7 +5,12 @@
 pub mod checklist;
 mod deployed_pod;
 mod installation;
+mod inventory;
+mod job_accounts;
+mod job_health;
+mod lack;
 mod operator;
+mod operator_needs;
 mod permissions;
 mod resources;
 mod search;
@@ -16,7 +21,7 @@ use k8s_openapi::{NamespaceResourceScope, Resource};
 use serde::de::DeserializeOwned;
 
 use self::{checklist::Section, installation::Installation, search::Found};
-pub use self::{deployed_pod::DeployedPod, operator::OperatorResult};
+pub use self::{deployed_pod::DeployedPod, operator::OperatorResult, operator_needs::JobGrants};
 use crate::{
     k8s::{api::Api, connection::Connection, error::ApiError},
     operators::{self, Operator},
@@ -45,6 +50,7 @@ pub struct Doctor<'a> {
 pub struct DoctorReport {
     pub sections: Vec<Section>,
     pub operators: Vec<OperatorResult>,
+    pub job_grants: JobGrants,
 }
 
 impl Doctor<'_> {
@@ -67,7 +73,8 @@ impl Doctor<'_> {
             report.operators.push(result);
         }
         for operator in operators::ALL {
-            report.sections.extend(self.resources_section(*operator, &found, &report.operators).await);
+            let section = self.resources_section(*operator, &found, &report.operators, &mut report.job_grants);
+            report.sections.extend(Box::pin(section).await?);
         }
         Ok(report)
     }
@@ -78,21 +85,22 @@ impl Doctor<'_> {
         operator: &dyn Operator,
         found: &Found,
         results: &[OperatorResult],
-    ) -> Option<Section> {
+        grants: &mut JobGrants,
+    ) -> Result<Option<Section>> {
         let runs_operator = |installation: &Installation| installation.operator.name() == operator.name();
         let selected = found.selected.iter().zip(results).filter(|(installation, _)| runs_operator(installation));
-        let mut scopes: Vec<_> = selected.map(|(_, result)| result.scope.clone()).collect();
+        let selected: Vec<_> = selected.collect();
+        let mut scopes: Vec<_> = selected.iter().map(|(_, result)| result.scope.clone()).collect();
         if scopes.is_empty() {
-            return None;
+            return Ok(None);
         }
-        let selected_scopes: Vec<_> = scopes.iter().flatten().cloned().collect();
         for other in found.others.iter().filter(|other| runs_operator(other)) {
             let config = self.read_config(other, None).await.ok();
             scopes.push(config.and_then(|(parsed, _)| operator::watched_namespaces(&parsed)));
         }
         let all_scopes: Option<Vec<_>> = if found.is_complete { scopes.into_iter().collect() } else { None };
-        let checks = self.check_resources(operator, &selected_scopes, all_scopes.as_deref()).await;
-        Some(Section { title: format!("{} resources", operator.display_name()), checks })
+        let checks = self.check_resources(operator, &selected, all_scopes.as_deref(), grants).await?;
+        Ok(Some(Section { title: format!("{} resources", operator.display_name()), checks }))
     }
 }
 

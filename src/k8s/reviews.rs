@@ -1,6 +1,6 @@
 //! The three self-reviews, which any authenticated user may create: identity, rules and access.
 
-use http::Method;
+use http::{HeaderName, Method};
 use k8s_openapi::api::{
     authentication::v1::{SelfSubjectReview, SelfSubjectReviewStatus},
     authorization::v1::{
@@ -26,8 +26,8 @@ use crate::{
 /// A namespace that cannot exist, because of its dot. Its rules are those that ClusterRoleBindings grant.
 const NONEXISTENT_NAMESPACE: &str = "cluster.wide";
 
-/// Creates a review, and returns the `status` of the response.
-async fn create_review<R, S>(api: &Api, review: &R) -> Result<S, ApiError>
+/// Creates a review, and returns the `status` of the response. `as_user` is impersonated for this one request.
+async fn create_review<R, S>(api: &Api, as_user: Option<&str>, review: &R) -> Result<S, ApiError>
 where
     R: Resource<DynamicType = ()> + Serialize,
     S: DeserializeOwned,
@@ -36,13 +36,21 @@ where
     struct ReviewResponse<S> {
         status: S,
     }
-    let request = ApiRequest::send(Method::POST, R::url_path(&(), None), review);
+    let mut request = ApiRequest::send(Method::POST, R::url_path(&(), None), review);
+    if let Some(user) = as_user {
+        request = request.header(HeaderName::from_static("impersonate-user"), user);
+    }
     Ok(api.json::<ReviewResponse<S>>(request).await?.status)
 }
 
 /// The user and groups that the API server authenticates us as.
 pub async fn identity(api: &Api) -> Result<Identity, ApiError> {
-    let status: SelfSubjectReviewStatus = create_review(api, &SelfSubjectReview::default()).await?;
+    identity_as(api, None).await
+}
+
+/// Like [`identity`], impersonating `as_user`.
+pub async fn identity_as(api: &Api, as_user: Option<&str>) -> Result<Identity, ApiError> {
+    let status: SelfSubjectReviewStatus = create_review(api, as_user, &SelfSubjectReview::default()).await?;
     let info = status.user_info.unwrap_or_default();
     let user = info.username.ok_or_else(|| ApiError::new("the API server does not say who we are"))?;
     Ok(Identity { user, groups: info.groups.unwrap_or_default() })
@@ -62,10 +70,15 @@ struct RulesReviewStatus {
 
 /// Our rules in a namespace or cluster-wide, sorted.
 pub async fn rules(api: &Api, target: &Target) -> Result<Rules, ApiError> {
+    rules_as(api, None, target).await
+}
+
+/// Like [`rules`], impersonating `as_user`.
+pub async fn rules_as(api: &Api, as_user: Option<&str>, target: &Target) -> Result<Rules, ApiError> {
     let namespace = if *target == Target::Cluster { NONEXISTENT_NAMESPACE } else { target.as_str() };
     let spec = SelfSubjectRulesReviewSpec { namespace: Some(namespace.to_owned()) };
     let review = SelfSubjectRulesReview { spec, ..SelfSubjectRulesReview::default() };
-    let status: RulesReviewStatus = create_review(api, &review).await?;
+    let status: RulesReviewStatus = create_review(api, as_user, &review).await?;
     let mut rules = status.resource_rules;
     rules.extend(status.non_resource_rules);
     rules.sort_unstable();
@@ -85,6 +98,16 @@ struct AccessReviewStatus {
 
 /// Asks whether we have one permission. Returns the decision, with the authorizer's reason or error.
 pub async fn access(api: &Api, target: &Target, permission: &Permission) -> Result<(AccessDecision, String), ApiError> {
+    access_as(api, None, target, permission).await
+}
+
+/// Like [`access`], impersonating `as_user`.
+pub async fn access_as(
+    api: &Api,
+    as_user: Option<&str>,
+    target: &Target,
+    permission: &Permission,
+) -> Result<(AccessDecision, String), ApiError> {
     let non_empty = |text: &str| (!text.is_empty()).then(|| text.to_owned());
     let verb = non_empty(&permission.verb);
     let resource = non_empty(&permission.resource);
@@ -103,7 +126,7 @@ pub async fn access(api: &Api, target: &Target, permission: &Permission) -> Resu
         });
     }
     let review = SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() };
-    let status: AccessReviewStatus = create_review(api, &review).await?;
+    let status: AccessReviewStatus = create_review(api, as_user, &review).await?;
     if status.allowed {
         return Ok((AccessDecision::Allowed, String::new()));
     }

@@ -3,14 +3,18 @@
 //! To add an operator, implement [`Operator`] in a new folder and list it in [`ALL`].
 
 pub mod flink;
+pub mod job;
 pub mod pod;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Container};
 
-use self::pod::ConfigSource;
+use self::{job::JobNeeds, pod::ConfigSource};
 use crate::{
     doctor::{DeployedPod, checklist::Check},
     spec::{profile::Profile, settings::ParsedConfig},
@@ -66,6 +70,10 @@ pub trait Operator: Sync {
     /// The permissions that the ServiceAccount of one of its jobs needs, in the job's namespace.
     fn job_profile(&self) -> Result<Profile>;
 
+    /// What an object of a kind that has pods needs, or `None` if its spec cannot be read. `defaults` are the
+    /// [`ParsedConfig::job_defaults`] of the installation that deploys it.
+    fn job_needs(&self, plural: &str, json: &str, defaults: &BTreeMap<String, String>) -> Option<JobNeeds>;
+
     /// The custom resources that it reconciles.
     fn custom_resources(&self) -> CustomResources;
 
@@ -104,6 +112,6 @@ pub struct CustomResources {
 /// One kind of custom resource.
 pub struct CustomKind {
     pub plural: &'static str,
-    /// The field of `spec` that names the ServiceAccount of the resource's pods, if it has one.
-    pub service_account_field: Option<&'static str>,
+    /// Whether the operator deploys pods for it.
+    pub has_pods: bool,
 }

@@ -247,6 +247,11 @@ impl Requirement {
         self.stated_startup.unwrap_or(self.level == Level::Required)
     }
 
+    /// Whether a job with these features needs it.
+    pub fn is_used_by(&self, features: &BTreeSet<&str>) -> bool {
+        self.used_by.iter().any(|feature| features.contains(feature.as_str()))
+    }
+
     /// Whether `version` is within `since` and `until`.
     pub fn applies_to(&self, version: Version) -> bool {
         self.since.is_none_or(|since| since <= version) && self.until.is_none_or(|until| version <= until)

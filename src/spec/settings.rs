@@ -41,6 +41,8 @@ impl Settings {
 pub struct ParsedConfig {
     /// The settings as the operator would read them, even where that is not what the author meant.
     pub settings: Settings,
+    /// The keys that every job inherits, as far as they decide which permissions the job needs.
+    pub job_defaults: BTreeMap<String, String>,
     /// The mistakes in the configuration.
     pub faults: Vec<ConfigError>,
     /// Whether the operator rejects the whole file. `settings` then hold nothing from it.

@@ -1,5 +1,7 @@
 //! `probe doctor`. It looks at the whole cluster, so each test has its own.
 
+mod jobs;
+
 use std::fs;
 
 use serde_json::{Value, json};
@@ -211,7 +213,7 @@ fn it_finds_what_a_sidecar_cannot() {
 
     cluster.apply(&[job("team-a", "flink")]);
     doctor(&admin, "", 1).only("failed", &["job's ServiceAccount"]).says("team-a/flink (used by orders)");
-    Account::create(&cluster, "team-a", "flink");
+    Account::create(&cluster, "team-a", "flink").grant("team-a", flink::OPERATOR_RULES);
 
     let spec = json!({"selector": {"app": "operator"}, "ports": [{"port": 443, "targetPort": 9443}]});
     let service = operator.object("v1", "Service", "admission", json!({"spec": spec}));
@@ -256,8 +258,9 @@ fn what_the_caller_may_not_see_is_skipped_and_never_passed() {
     assert!(documents(&fix.stdout).is_empty() && !fix.stderr.contains("lacks no permission"), "{fix}");
 
     caller.grant("flink", &[reads[0], reads[1], "impersonate:serviceaccounts"]);
-    let skipped = ["flink-operator exists", WEBHOOK, STRAYS, "job's ServiceAccount"];
-    run("-n flink", 0).only("skipped", &skipped).safe(&[Some(true)]).says("4 skipped");
+    let skipped =
+        ["flink-operator exists", WEBHOOK, STRAYS, "ServiceAccount exists", "job needs", "job needs", "Degraded"];
+    run("-n flink", 0).only("skipped", &skipped).safe(&[Some(true)]).says("7 skipped");
     operator.account.revoke("team-a");
     doctor(&caller.kubeconfig, "-n flink", 1).only("failed", &[PERMISSIONS]).says("or the namespace does not exist");
 }
@@ -274,7 +277,7 @@ fn with_none_one_or_two_operators() {
 
     let west = Operator::install(&cluster, "west", &["team-b"]);
     cluster.apply(&[job("team-b", "flink")]);
-    Account::create(&cluster, "team-b", "flink");
+    Account::create(&cluster, "team-b", "flink").grant("team-b", flink::OPERATOR_RULES);
     doctor(&admin, "", 0).safe(&[Some(true), Some(true)]);
 
     west.account.revoke("team-b");

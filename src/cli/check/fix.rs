@@ -10,6 +10,7 @@ use crate::{
         print,
         print::Format,
     },
+    doctor::JobGrants,
     spec::{
         grants,
         grants::Purpose,
@@ -23,10 +24,14 @@ use crate::{
 const NAMESPACES_PER_LINE: usize = 10;
 
 /// Prints the manifests, and says on standard error who gets what, and where.
-pub fn print_fix<'a>(states: impl Iterator<Item = &'a State>, format: Format) -> Result<()> {
+/// `job_grants` are added to what the accounts of `states` get. No other account gets anything.
+pub fn print_fix<'a>(states: impl Iterator<Item = &'a State>, job_grants: &JobGrants, format: Format) -> Result<()> {
     let mut manifests = Vec::new();
     for (state, identity) in states.filter_map(|state| Some((state, state.identity.as_ref()?))) {
-        let missing = grantable(&state.access);
+        let mut missing = grantable(&state.access);
+        for (target, permission) in job_grants.get(&identity.user).into_iter().flatten() {
+            missing.entry(target.clone()).or_default().insert(permission);
+        }
         if missing.is_empty() && state.outage.is_none() {
             print::note(format_args!("{} lacks no permission that a fix would grant", identity.user));
         }

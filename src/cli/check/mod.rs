@@ -17,6 +17,7 @@ use super::{
     wait::Wait,
 };
 use crate::{
+    doctor::JobGrants,
     health::{
         self,
         finding::{ExitStatus, Finding, Reason},
@@ -105,7 +106,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
             }
             // A misread config can mean every namespace, which is not what anyone wants granted.
             let grantable = state.config.faults.is_empty().then_some(&state);
-            print_fix(grantable.into_iter(), format)?;
+            print_fix(grantable.into_iter(), &JobGrants::new(), format)?;
         }
         Format::Text => text(&state, &report).print()?,
         Format::Json => json(&state, &report)?,

@@ -3,17 +3,21 @@
 mod checks;
 pub mod config;
 mod deployment;
+mod job_needs;
 mod kind;
 pub mod unreadable;
 pub mod workloads;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Container};
 
 pub use self::kind::{API_VERSION, FlinkKind};
-use super::{CustomKind, CustomResources, Operator, pod::ConfigSource};
+use super::{CustomKind, CustomResources, Operator, job::JobNeeds, pod::ConfigSource};
 use crate::{
     doctor::{DeployedPod, checklist::Check},
     input::Source,
@@ -45,10 +49,14 @@ impl Operator for Flink {
         Profile::parse(&Source { name: "the flink-job profile".into(), text: include_str!("job_profile.yaml").into() })
     }
 
+    fn job_needs(&self, plural: &str, json: &str, defaults: &BTreeMap<String, String>) -> Option<JobNeeds> {
+        job_needs::read(FlinkKind::named(plural)?, json, defaults)
+    }
+
     fn custom_resources(&self) -> CustomResources {
         let describe = |kind: FlinkKind| CustomKind {
             plural: kind.plural(),
-            service_account_field: (kind == FlinkKind::Deployment).then_some("serviceAccount"),
+            has_pods: matches!(kind, FlinkKind::Deployment | FlinkKind::BlueGreen),
         };
         CustomResources {
             api_version: API_VERSION,

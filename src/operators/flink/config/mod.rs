@@ -99,7 +99,9 @@ pub fn interpret(files: &[ConfigFile], environment: &Environment) -> Result<Pars
     }
     let texts: Vec<_> = files.iter().map(|file| &file.text).collect();
     let fingerprint = BuildHasherDefault::<DefaultHasher>::default().hash_one(texts);
-    Ok(ParsedConfig { fingerprint, ..options::interpret(merged, environment)? })
+    let job_defaults = merged.values.iter().filter(|(key, _)| super::job_needs::is_job_default(key));
+    let job_defaults = job_defaults.map(|(key, value)| (key.clone(), value.text.clone())).collect();
+    Ok(ParsedConfig { job_defaults, fingerprint, ..options::interpret(merged, environment)? })
 }
 
 /// The error for a mistake that keeps the operator from starting.
