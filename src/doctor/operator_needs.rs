@@ -19,7 +19,7 @@ use crate::{
     state::access::{AccessDecision, NamespaceAccess},
 };
 
-pub(super) const TITLE: &str = "the operator may do what each job needs";
+pub(super) const TITLE: &str = "no job uses a feature that the operator lacks a permission for";
 const FIX: &str = "add `--fix` to this command and pipe it to `kubectl apply -f -`";
 
 /// What operators lack for their jobs, by the user name of the operator's account. `--fix` grants it.

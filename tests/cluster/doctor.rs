@@ -259,7 +259,7 @@ fn what_the_caller_may_not_see_is_skipped_and_never_passed() {
 
     caller.grant("flink", &[reads[0], reads[1], "impersonate:serviceaccounts"]);
     let skipped =
-        ["flink-operator exists", WEBHOOK, STRAYS, "ServiceAccount exists", "job needs", "job needs", "Degraded"];
+        ["flink-operator exists", WEBHOOK, STRAYS, "ServiceAccount exists", "job needs", "a feature", "Degraded"];
     run("-n flink", 0).only("skipped", &skipped).safe(&[Some(true)]).says("7 skipped");
     operator.account.revoke("team-a");
     doctor(&caller.kubeconfig, "-n flink", 1).only("failed", &[PERMISSIONS]).says("or the namespace does not exist");

@@ -8,7 +8,7 @@ use crate::NONE;
 
 const EXISTS: &str = "job's ServiceAccount exists";
 const ACCOUNT: &str = "job's ServiceAccount may do";
-const OPERATOR: &str = "the operator may do";
+const OPERATOR: &str = "no job uses a feature";
 const HEALTH: &str = "Degraded or Failed";
 const NATIVE: &[&str] = &["create,list,watch,delete:pods", "get:deployments.apps"];
 
@@ -153,6 +153,7 @@ fn a_job_that_needs_what_the_operator_lacks_fails_until_the_fix_is_applied() {
     Account::create(&cluster, "team-a", "flink");
     cluster.apply_yaml(&job_role("team-a"));
     operator.account.revoke("team-a");
+    operator.account.revoke("flink");
     let flags = "-n team-a --operator-namespace flink --operator-version 1.15 --required-only";
     cluster.apply_yaml(&Probe::new(&format!("gen-rbac {flags}")).run().exits(0).stdout);
     let run = |code| doctor(&admin, "--operator-version 1.15", code);
@@ -231,10 +232,12 @@ fn requests_grow_with_the_accounts_and_not_with_the_jobs() {
     Operator::install(&cluster, "flink", &["team-a"]);
     Account::create(&cluster, "team-a", "flink");
     cluster.apply_yaml(&job_role("team-a"));
+    let caller = cluster.account();
+    caller.grant_everywhere(&["*:*.*"]);
     let requests = || {
-        let before = cluster.audit_log().len();
-        cluster.admin().probe("doctor").run().exits(0);
-        cluster.audit_log().split_off(before).iter().filter(|event| event.user_agent.contains("operator-probe")).count()
+        let before = caller.requests().len();
+        caller.probe("doctor").run().exits(0);
+        caller.requests().len() - before
     };
     let without_jobs = requests();
     cluster.apply(&(0..50).map(|number| job("team-a", &format!("job-{number}"), ha())).collect::<Vec<_>>());
