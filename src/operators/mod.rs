@@ -3,14 +3,18 @@
 //! To add an operator, implement [`Operator`] in a new folder and list it in [`ALL`].
 
 pub mod flink;
+pub mod job;
 pub mod pod;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Container};
 
-use self::pod::ConfigSource;
+use self::{job::JobNeeds, pod::ConfigSource};
 use crate::{
     doctor::{DeployedPod, checklist::Check},
     spec::{profile::Profile, settings::ParsedConfig},
@@ -24,9 +28,29 @@ pub const ALL: &[&dyn Operator] = &[&flink::Flink];
 /// The operator that is meant when `--profile` is not given.
 pub const DEFAULT: &dyn Operator = ALL[0];
 
-/// Looks up an operator by its value of `--profile`.
-pub fn named(name: &str) -> Option<&'static dyn Operator> {
-    ALL.iter().copied().find(|operator| operator.name() == name)
+/// A value of `--profile`: what an operator needs, or what the ServiceAccounts of its jobs need.
+#[derive(Clone, Copy)]
+pub struct BuiltInProfile {
+    pub operator: &'static dyn Operator,
+    pub is_for_jobs: bool,
+}
+
+impl BuiltInProfile {
+    pub fn all() -> impl Iterator<Item = Self> {
+        ALL.iter().flat_map(|&operator| [false, true].map(|is_for_jobs| Self { operator, is_for_jobs }))
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|profile| profile.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        if self.is_for_jobs { self.operator.job_profile_name() } else { self.operator.name() }
+    }
+
+    pub fn load(self) -> Result<Profile> {
+        if self.is_for_jobs { self.operator.job_profile() } else { self.operator.profile() }
+    }
 }
 
 /// What we know about one operator.
@@ -39,6 +63,16 @@ pub trait Operator: Sync {
 
     /// The permissions and watches that it needs.
     fn profile(&self) -> Result<Profile>;
+
+    /// The value of `--profile` for [`Self::job_profile`], such as `flink-job`.
+    fn job_profile_name(&self) -> &'static str;
+
+    /// The permissions that the ServiceAccount of one of its jobs needs, in the job's namespace.
+    fn job_profile(&self) -> Result<Profile>;
+
+    /// What an object of a kind that has pods needs, or `None` if its spec cannot be read. `defaults` are the
+    /// [`ParsedConfig::job_defaults`] of the installation that deploys it.
+    fn job_needs(&self, plural: &str, json: &str, defaults: &BTreeMap<String, String>) -> Option<JobNeeds>;
 
     /// The custom resources that it reconciles.
     fn custom_resources(&self) -> CustomResources;
@@ -78,6 +112,6 @@ pub struct CustomResources {
 /// One kind of custom resource.
 pub struct CustomKind {
     pub plural: &'static str,
-    /// The field of `spec` that names the ServiceAccount of the resource's pods, if it has one.
-    pub service_account_field: Option<&'static str>,
+    /// Whether the operator deploys pods for it.
+    pub has_pods: bool,
 }
