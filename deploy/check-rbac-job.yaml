@@ -35,6 +35,6 @@ spec:
         - name: config
           configMap:
             name: flink-operator-config
-            # The chart writes both files and mounts one. Name config.yaml here if your operator reads that.
-            items:
-              - {key: flink-conf.yaml, path: flink-conf.yaml}
+            # As in the operator, flink-conf.yaml is read if it is there, and else config.yaml. Charts 1.12 to 1.15
+            # write both even if your values set flink-conf.yaml to null. In that case, add:
+            # items: [{key: config.yaml, path: config.yaml}]

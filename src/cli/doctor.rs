@@ -15,6 +15,9 @@ use crate::{
     spec::names::{Namespace, Version, object_name},
 };
 
+const WRITES_REFUSED: &str =
+    " A restart takes its webhook down, so writes to its resources are refused for about half a minute.";
+
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   probe doctor
@@ -70,10 +73,13 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
         }
         Format::Text => text(&report).print()?,
         Format::Json => {
-            let operators = report
-                .operators
-                .iter()
-                .map(|operator| json!({"deployment": operator.deployment, "restart": operator.restart}));
+            let operators = report.operators.iter().map(|operator| {
+                json!({
+                    "deployment": operator.deployment,
+                    "restart": operator.restart,
+                    "restartRefusesWrites": operator.restart_refuses_writes,
+                })
+            });
             print::json(&json!({"sections": report.sections, "operators": operators.collect::<Vec<_>>()}))?;
         }
     }
@@ -116,7 +122,9 @@ fn text(report: &DoctorReport) -> TextOutput {
             None => (WARN, "not known to be safe: its permissions were not checked".into()),
         };
         let version = operator.checked_as.map(|version| format!(" as version {version}")).unwrap_or_default();
-        output.line(format_args!("A restart of {}{version} is {}.", operator.deployment, paint(style, safe(&verdict))));
+        let verdict = paint(style, safe(&verdict));
+        let cost = if operator.restart_refuses_writes { WRITES_REFUSED } else { "" };
+        output.line(format_args!("A restart of {}{version} is {verdict}.{cost}", operator.deployment));
     }
     output
 }

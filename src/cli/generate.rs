@@ -59,6 +59,9 @@ pub struct Args {
 /// the user's own requirements have a wildcard or a name that is not built in.
 pub async fn run(args: Args) -> Result<ExitStatus> {
     let mut probe_spec = args.spec.probe_spec(args.connection.as_user.as_deref())?;
+    if let Some(caveat) = probe_spec.version_caveat() {
+        print::note(caveat);
+    }
     let cluster = match args.connection.locate().await {
         Err(error) if args.connection.kubeconfig.is_some() || args.connection.context.is_some() => return Err(error),
         located => located.ok(),

@@ -116,6 +116,9 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     let read_config = spec.config_reader(&probe_spec);
 
     let _log = logging::start(args.log_format, args.log_level);
+    if let Some(caveat) = probe_spec.version_caveat() {
+        tracing::warn!("{caveat}");
+    }
     // The operator holds the Lease under this name, and containers of one pod share it.
     let pod = std::env::var("HOSTNAME").unwrap_or_default();
     let policy = Policy { grace, start_timeout, stall_after, restart_after, pod, ..policy_of(&probe_spec) };

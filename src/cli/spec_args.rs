@@ -120,7 +120,9 @@ impl SpecArgs {
         let own_namespace = self.operator_namespace.clone().or(account_namespace);
         let scope = self.namespaces.scope()?;
         let version = self.operator_version;
-        Ok(ProbeSpec { profile, manifests, scope, version, own_namespace, ..ProbeSpec::default() })
+        let namespaces_setting =
+            self.uses_built_in_profile().then(|| self.operator().custom_resources().namespaces_setting);
+        Ok(ProbeSpec { profile, manifests, scope, version, own_namespace, namespaces_setting, ..ProbeSpec::default() })
     }
 
     /// A function that reads the operator's configuration from disk, if `--operator-config` is given.
@@ -183,7 +185,8 @@ fn operator_parser() -> impl TypedValueParser<Value = &'static dyn Operator> {
 
 /// The policy of a one-shot command, which has no grace period.
 pub fn policy_of(probe_spec: &ProbeSpec) -> Policy {
-    Policy { namespaces: probe_spec.profile.namespace_policy.unwrap_or_default(), ..Policy::default() }
+    let namespaces = probe_spec.profile.namespace_policy.unwrap_or_default();
+    Policy { namespaces, namespaces_setting: probe_spec.namespaces_setting, ..Policy::default() }
 }
 
 /// Refuses a profile that has a mistake, a health URL that we could not request among them.

@@ -7,6 +7,7 @@ use k8s_openapi::api::{
     core::v1::{Container, PodSpec, ServiceSpec},
 };
 
+use super::image;
 use crate::{
     operators::{self, Operator},
     spec::names::{Namespace, Version},
@@ -30,7 +31,8 @@ pub struct Installation {
 /// How many pods a Deployment should have, and how many it has.
 pub struct Replicas {
     pub desired: i32,
-    pub available: i32,
+    /// `None` before the Deployment controller has written a status.
+    pub available: Option<i32>,
 }
 
 impl Installation {
@@ -68,24 +70,23 @@ impl Installation {
         self.pod.service_account_name.as_deref().unwrap_or("default")
     }
 
-    /// The installed version.
-    ///
-    /// The image's tag comes first if it is a release that we know, since the label only gives the chart's version.
-    /// Any other tag is the last resort, and must have the newest known major version.
+    /// The installed version, from the image's tag and the chart's label.
     pub fn version(&self, known: &RangeInclusive<Version>) -> Option<Version> {
-        let image = self.container.image.as_deref().unwrap_or_default();
-        let without_digest = image.split('@').next().unwrap_or_default();
-        let tag: Option<Version> = without_digest.rsplit_once(':').and_then(|(_, tag)| tag.parse().ok());
-        let label = self.labels.get("app.kubernetes.io/version").and_then(|label| label.parse().ok());
-        let known_tag = tag.filter(|tag| known.contains(tag));
-        let plausible_tag = tag.filter(|tag| tag.0 == known.end().0);
-        known_tag.or(label).or(plausible_tag)
+        let chart = self.labels.get("app.kubernetes.io/version").and_then(|label| label.parse().ok());
+        image::version(self.container.image.as_deref()?, chart, known)
     }
 
-    /// The pod counts, or `None` before the Deployment controller has written a status.
-    pub fn replicas(&self) -> Option<Replicas> {
-        self.status.observed_generation?;
-        Some(Replicas { desired: self.desired_replicas, available: self.status.available_replicas.unwrap_or(0) })
+    pub fn replicas(&self) -> Replicas {
+        let available = self.status.observed_generation.map(|_| self.status.available_replicas.unwrap_or(0));
+        Replicas { desired: self.desired_replicas, available }
+    }
+
+    /// Whether a container of the pod is an admission webhook, by its name or its command.
+    pub fn runs_webhook(&self) -> bool {
+        self.pod.containers.iter().any(|container| {
+            let mut arguments = container.command.iter().chain(&container.args).flatten();
+            container.name.contains("webhook") || arguments.any(|argument| argument == "webhook")
+        })
     }
 
     /// Whether the Service sends traffic to the operator's pods.

@@ -3,7 +3,9 @@
 //! The checks here hold for any operator. What is particular to one comes through [`Operator`].
 
 pub mod checklist;
+pub mod crds;
 mod deployed_pod;
+mod image;
 mod installation;
 mod operator;
 mod permissions;

@@ -1,5 +1,7 @@
 //! The checks on one installed operator: its version, its pods, its ServiceAccount and its configuration.
 
+use std::ops::RangeInclusive;
+
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ServiceAccount;
 
@@ -33,6 +35,8 @@ pub struct OperatorResult {
     pub scope: Option<WatchedNamespaces>,
     /// `None` where its permissions could not be checked.
     pub restart: Option<RestartSafety>,
+    /// Its pod runs a webhook, which refuses writes while it restarts.
+    pub restart_refuses_writes: bool,
     /// The access reviews of its ServiceAccount, from which `--fix` makes grants.
     pub state: State,
 }
@@ -42,14 +46,14 @@ impl Doctor<'_> {
     pub(super) async fn check_operator(&self, installation: &Installation) -> Result<(Vec<Check>, OperatorResult)> {
         let profile = installation.operator.profile()?;
         let known = profile.versions.map_or(Version(0, 0)..=Version(0, 0), |known| known.oldest..=known.newest);
-        let oldest = *known.start();
         let installed = installation.version(&known);
-        let version = self.version.or(installed).map(|version| version.max(oldest));
+        let version = self.version.or(installed).map(|version| version.clamp(*known.start(), *known.end()));
         let mut result = OperatorResult {
             deployment: installation.qualified_name(),
             checked_as: self.version.filter(|requested| Some(*requested) != installed),
             scope: None,
             restart: None,
+            restart_refuses_writes: installation.runs_webhook(),
             state: State::default(),
         };
 
@@ -57,7 +61,8 @@ impl Doctor<'_> {
         // What keeps a new pod from starting, whatever its permissions are.
         let mut restart_blockers = Vec::from_iter(account_check.fix.clone());
         let mut checks =
-            vec![check_version(installed, self.version, oldest), check_replicas(installation), account_check];
+            vec![check_version(installed, self.version, &known), check_replicas(installation), account_check];
+        checks.extend(self.check_crds(installation.operator, version).await);
 
         match self.read_config(installation, version).await {
             Err(check) => {
@@ -69,7 +74,9 @@ impl Doctor<'_> {
             Ok((parsed, pod)) => {
                 result.scope = watched_namespaces(&parsed);
                 let own_namespace = Some(installation.namespace.clone());
-                let probe_spec = ProbeSpec { profile, version, own_namespace, ..ProbeSpec::default() };
+                let namespaces_setting = Some(installation.operator.custom_resources().namespaces_setting);
+                let probe_spec =
+                    ProbeSpec { profile, version, own_namespace, namespaces_setting, ..ProbeSpec::default() };
                 result.state = self.review_as_operator(installation, &probe_spec, parsed).await?;
                 checks.extend(permissions::checks(installation.operator, &mut result));
                 checks.extend(installation.operator.extra_checks(&pod));
@@ -113,14 +120,16 @@ impl Doctor<'_> {
                 check
             }
         })?;
-        let parsed = installation.operator.read_config(&pod.config_source(version)).map_err(|error| {
-            match error.downcast_ref::<MissingConfigMap>() {
-                Some(missing) => {
-                    let fix = format!("restore the ConfigMap {namespace}/{}", missing.name);
-                    Check::failed(CONFIG_TITLE, missing.to_string(), fix)
-                }
-                None => Check::skipped(CONFIG_TITLE, error.root_cause()),
+        let parsed = match version.filter(|_| self.version.is_some()) {
+            Some(planned) => installation.operator.config_after_upgrade(&pod, planned),
+            None => installation.operator.read_config(&pod.config_source(version)),
+        };
+        let parsed = parsed.map_err(|error| match error.downcast_ref::<MissingConfigMap>() {
+            Some(missing) => {
+                let fix = format!("restore the ConfigMap {namespace}/{}", missing.name);
+                Check::failed(CONFIG_TITLE, missing.to_string(), fix)
             }
+            None => Check::skipped(CONFIG_TITLE, error.root_cause()),
         })?;
         Ok((parsed, pod))
     }
@@ -131,35 +140,38 @@ pub(super) fn watched_namespaces(parsed: &ParsedConfig) -> Option<WatchedNamespa
     if parsed.faults.is_empty() { parsed.settings.scope.clone() } else { None }
 }
 
-fn check_version(installed: Option<Version>, requested: Option<Version>, oldest: Version) -> Check {
-    match (installed, requested) {
-        (Some(installed), Some(requested)) if installed != requested => {
-            Check::passed(format!("it is version {installed}, checked here as {requested}"))
-        }
-        (_, Some(version)) | (Some(version), _) if version >= oldest => {
-            Check::passed(format!("it is version {version}"))
-        }
-        (Some(version), _) => {
-            Check::warning("its version is one that we know", format!("{version} is checked as {oldest}"), "upgrade it")
-        }
-        _ => Check::warning(
+fn check_version(installed: Option<Version>, requested: Option<Version>, known: &RangeInclusive<Version>) -> Check {
+    const KNOWN_TITLE: &str = "its version is one that we know";
+    let Some(version) = requested.or(installed) else {
+        return Check::warning(
             "its version is known",
-            "neither the image tag nor a label gives it, so what only some versions need is a warning",
+            "its image has no release tag, nor a commit hash beside the chart's label, so what only some versions \
+             need is a warning",
             "pass --operator-version",
-        ),
+        );
+    };
+    if version < *known.start() {
+        return Check::warning(KNOWN_TITLE, format!("{version} is checked as {}", known.start()), "upgrade it");
     }
+    if let Some(caveat) = version.caveat_if_newer_than(*known.end()) {
+        return Check::warning(KNOWN_TITLE, caveat, "use a newer probe, or read the operator's release notes");
+    }
+    Check::passed(match installed {
+        Some(installed) if installed == version => format!("it is version {version}"),
+        Some(installed) => format!("it is version {installed}, checked here as {version}"),
+        None => format!("it is checked as version {version}"),
+    })
 }
 
 fn check_replicas(installation: &Installation) -> Check {
     let title = "its pods are available";
     let Installation { namespace, name, .. } = installation;
-    let Some(Replicas { desired, available }) = installation.replicas() else {
-        return Check::skipped(title, "the Deployment has no status yet");
-    };
+    let Replicas { desired, available } = installation.replicas();
     if desired == 0 {
         let fix = format!("kubectl -n {namespace} scale deploy/{name} --replicas 1");
-        return Check::warning(title, "it is scaled to zero", fix);
+        return Check::failed(title, "it is scaled to zero, so nothing is reconciled", fix);
     }
+    let Some(available) = available else { return Check::skipped(title, "the Deployment has no status yet") };
     if available >= desired {
         return Check::passed(title);
     }

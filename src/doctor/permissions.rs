@@ -3,7 +3,6 @@
 use std::{collections::BTreeSet, time::Instant};
 
 use anyhow::Result;
-use futures_util::future::join_all;
 
 use super::{
     Doctor,
@@ -18,14 +17,13 @@ use crate::{
         report::Report,
         restart::RestartSafety,
     },
-    k8s::{api::Api, connection::Connection, namespace::get_phase, reviews},
+    k8s::{api::Api, connection::Connection, reviews},
     operators::Operator,
     review,
     spec::{names::WatchedNamespaces, probe_spec::ProbeSpec, rules::Identity, settings::ParsedConfig},
     state::{
         Policy, State,
         access::{NamespaceAccess, ReviewMode},
-        observation::Observation,
     },
     text::truncated_list,
 };
@@ -45,7 +43,11 @@ impl Doctor<'_> {
         let account = Identity::of_account(&installation.namespace, installation.service_account()).user;
         let api = self.api_as(&account).await?;
         let parsed = probe_spec.effective_config(parsed);
-        let policy = Policy { grant_advice: Some(GRANT), ..Policy::default() };
+        let policy = Policy {
+            grant_advice: Some(GRANT),
+            namespaces_setting: probe_spec.namespaces_setting,
+            ..Policy::default()
+        };
         let mut state =
             review::once::review_all(&api, probe_spec, policy, parsed, ReviewMode::IfComplete, &|_, _| ()).await?;
         state.ensure_identity(&account)?;
@@ -62,16 +64,12 @@ impl Doctor<'_> {
         Api::new(connection, connection.locate().await?.config, review::once::REQUESTS_AT_ONCE)
     }
 
-    /// Asks as the caller whether each namespace exists, where the ServiceAccount could not find out.
+    /// Asks as the caller about each namespace that the ServiceAccount could not look at, or that a fix would write to.
     async fn look_up_namespaces(&self, state: &mut State) {
         let unknown = state.access.targets.iter().filter(|(_, access)| access.existence_is_unknown());
-        let lookups = unknown.map(async |(target, _)| {
-            let phase = get_phase(self.api, target.namespace()?).await.ok()?;
-            Some((target.clone(), phase))
-        });
-        for (target, phase) in join_all(lookups).await.into_iter().flatten() {
-            state.apply(Observation::ExistenceChecked(&target, Some(phase)), Instant::now());
-        }
+        let mut namespaces = state.access.namespaces_to_grant_in();
+        namespaces.extend(unknown.filter_map(|(target, _)| target.namespace().cloned()));
+        review::once::look_up_namespaces(self.api, state, namespaces).await;
     }
 }
 

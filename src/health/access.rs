@@ -2,12 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::finding::{Finding, Reason, Severity, location};
+use super::{
+    finding::{Finding, Reason, Severity, location},
+    restart::restart_caveat,
+    terminating,
+};
 use crate::{
     spec::{
-        names::{Namespace, Target, WatchedNamespaces},
+        names::{Target, WatchedNamespaces},
         plan::RequiredPermission,
-        profile::Level,
+        profile::{Level, RequirementScope},
         rules::phrases,
     },
     state::{
@@ -63,7 +67,14 @@ fn denied(state: &State, group: &NamespaceGroup) -> Option<Finding> {
     let user = state.identity.as_ref().map_or("", |identity| &identity.user);
     let may_not = |most| format!("{user} may not, {}: {}", location(namespaces), describe(&lacking, most));
     let mut details = explanations(&lacking);
-    let (summary, fix) = if fix_would_not_grant {
+    let (summary, mut fix) = if namespace_access.presence == NamespacePhase::Terminating {
+        details.truncate(1);
+        let mut fix = terminating::way_out(state, namespaces);
+        if namespace_access.presence_is_remembered {
+            fix.push_str(". This account can no longer look: if the namespace has been created anew, bind it there");
+        }
+        (format!("{}. The namespace is being deleted, so nothing can be granted there", may_not(1)), fix)
+    } else if fix_would_not_grant {
         let fix = "nothing, if the operator does not use it; else bind it with a ClusterRoleBinding in the manifests";
         (may_not(3), fix.into())
     } else if worst < Level::Required || has_binding {
@@ -74,11 +85,22 @@ fn denied(state: &State, group: &NamespaceGroup) -> Option<Finding> {
         let summary = format!("{}. It has no {binding} for them", may_not(1));
         let fix = format!("add or restore the {binding}, or {}", grant_advice(state));
         if !is_cluster_wide && namespace_access.presence == NamespacePhase::Unknown {
-            (format!("{summary}, or the namespace does not exist"), format!("check the namespace's name, then {fix}"))
+            // With no RoleBinding, every request that would tell is refused before the namespace is looked at.
+            let way_out = terminating::way_out(state, namespaces);
+            (
+                format!("{summary}, or the namespace does not exist or is being deleted"),
+                format!(
+                    "check the namespace's name and status. If it is Active, {fix}. If it is Terminating, {way_out}"
+                ),
+            )
         } else {
             (summary, fix)
         }
     };
+    let tried_only_here = denied.iter().filter(|(need, _)| need.source.scope != RequirementScope::Watched);
+    if let Some(caveat) = restart_caveat(&state.access, tried_only_here.map(|(need, _)| &need.permission)) {
+        fix = format!("{fix}; {caveat}");
+    }
     if !namespace_access.denial_reason.is_empty() {
         details.push(escaped(format!("the authorizer says: {}", namespace_access.denial_reason)));
     }
@@ -177,7 +199,7 @@ fn not_served(state: &State, groups: &[NamespaceGroup]) -> Vec<Finding> {
         let (unknown, missing): (Vec<_>, Vec<_>) = kinds.partition(|(_, need)| need.down_api.is_some());
         let severity = Severity::error_if(level == Level::Required);
         if !missing.is_empty() {
-            findings.push(missing_kinds(&missing, severity));
+            findings.push(missing_kinds(state, &missing, severity));
         }
         if !unknown.is_empty() {
             findings.push(kinds_of_down_apis(&unknown, severity));
@@ -186,13 +208,20 @@ fn not_served(state: &State, groups: &[NamespaceGroup]) -> Vec<Finding> {
     findings
 }
 
-fn missing_kinds(kinds: &[(&String, &RequiredPermission)], severity: Severity) -> Finding {
+fn missing_kinds(state: &State, kinds: &[(&String, &RequiredPermission)], severity: Severity) -> Finding {
     let summary = format!("the cluster does not serve {}", truncated_list(kinds.iter().map(|(name, _)| name), 4));
     let fix = if kinds.iter().all(|(_, need)| need.is_from_manifest()) {
         "nothing, if the operator does not use it; else install its CRD"
     } else {
         "install the CRD (`helm upgrade` never does), or correct the name"
     };
+    let tried = state.access.tried_at_start().map(|(need, _)| &need.permission);
+    let fix =
+        match restart_caveat(&state.access, tried.filter(|tried| kinds.iter().any(|(name, _)| **name == tried.kind())))
+        {
+            Some(caveat) => format!("{fix}; {caveat}"),
+            None => fix.into(),
+        };
     Finding { details: purposes(kinds), ..Finding::new(Reason::ResourceNotServed, severity, summary, fix) }
 }
 
@@ -211,24 +240,26 @@ fn purposes(kinds: &[(&String, &RequiredPermission)]) -> Vec<String> {
     kinds.iter().filter_map(|(name, need)| Some(format!("{name}: {}", purpose(need)?))).collect()
 }
 
-/// The namespaces in this phase, unless there are none.
-fn namespaces_in(state: &State, phase: NamespacePhase) -> Option<Vec<Namespace>> {
-    let targets = state.access.targets.iter().filter(|(_, known)| known.presence == phase);
-    let namespaces: Vec<_> = targets.filter_map(|(target, _)| target.namespace().cloned()).collect();
-    (!namespaces.is_empty()).then_some(namespaces)
-}
-
 fn namespaces_missing(state: &State) -> Option<Finding> {
-    let namespaces = namespaces_in(state, NamespacePhase::Missing)?;
+    let namespaces = state.access.namespaces_in(NamespacePhase::Missing);
+    if namespaces.is_empty() {
+        return None;
+    }
     let summary = format!("no such namespace: {}", truncated_list(&namespaces, 5));
     let fix = "correct the name in the operator's list of namespaces, or create the namespace";
     Some(Finding { namespaces, ..Finding::new(Reason::NamespaceMissing, Severity::Error, summary, fix) })
 }
 
 fn namespaces_terminating(state: &State) -> Option<Finding> {
-    let namespaces = namespaces_in(state, NamespacePhase::Terminating)?;
+    let namespaces = state.access.namespaces_in(NamespacePhase::Terminating);
+    if namespaces.is_empty() {
+        return None;
+    }
     let summary = format!("being deleted: {}", truncated_list(&namespaces, 5));
-    let fix = "take it off the operator's list of namespaces once its resources are gone";
+    let fix = format!(
+        "once its resources are gone, or the operator has lost its access there, {}",
+        terminating::way_out(state, &namespaces)
+    );
     Some(Finding { namespaces, ..Finding::new(Reason::NamespaceTerminating, Severity::Warning, summary, fix) })
 }
 

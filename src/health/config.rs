@@ -9,8 +9,13 @@ use crate::{
     spec::{
         names::{Namespace, Target, WatchedNamespaces},
         profile::Level,
+        rules::phrases,
     },
-    state::{State, access::EnabledFeatures, config::OperatorConfig},
+    state::{
+        State,
+        access::{EnabledFeatures, NamespacePhase},
+        config::OperatorConfig,
+    },
     text::truncated_list,
 };
 
@@ -20,6 +25,7 @@ pub(super) fn findings(state: &State, restart: &RestartSafety) -> Vec<Finding> {
     if state.config.faults.is_empty() {
         findings.extend(unwatched_namespaces(state, restart).or_else(|| other_drift(&state.config, restart)));
     }
+    findings.extend(features_left_off(state, restart));
     findings
 }
 
@@ -46,8 +52,7 @@ fn unwatched_namespaces(state: &State, restart: &RestartSafety) -> Option<Findin
         WatchedNamespaces::Named(named) => named.difference(watched).cloned().collect(),
     };
     let features = state.access.features();
-    let unbound =
-        truncated_list(namespaces.iter().filter(|namespace| lacks_required_permission(state, &features, namespace)), 5);
+    let unbound = truncated_list(namespaces.iter().filter(|namespace| needs_binding(state, &features, namespace)), 5);
     let fix = if unbound.is_empty() {
         restart.advice()
     } else {
@@ -59,9 +64,24 @@ fn unwatched_namespaces(state: &State, restart: &RestartSafety) -> Option<Findin
     Some(Finding { namespaces, details, ..Finding::new(Reason::ConfigDrift, Severity::Error, summary, fix) })
 }
 
-fn lacks_required_permission(state: &State, features: &EnabledFeatures, namespace: &Namespace) -> bool {
+/// Whether the operator lacks a required permission there, which a binding could give it.
+fn needs_binding(state: &State, features: &EnabledFeatures, namespace: &Namespace) -> bool {
     let Some(namespace_access) = state.access.targets.get(&Target::In(namespace.clone())) else { return false };
-    features.denied(namespace_access).iter().any(|(_, level)| *level == Level::Required)
+    namespace_access.presence != NamespacePhase::Terminating
+        && features.denied(namespace_access).iter().any(|(_, level)| *level == Level::Required)
+}
+
+/// A permission or a CRD that the operator looks for only at start has come since.
+fn features_left_off(state: &State, restart: &RestartSafety) -> Option<Finding> {
+    let needs = state.available_since_start();
+    if needs.is_empty() {
+        return None;
+    }
+    let tried = truncated_list(phrases(needs.iter().map(|need| &need.permission)), 2);
+    let summary = format!("`{tried}` works now, but did not when the operator started, and it does not try again");
+    let effects = needs.iter().map(|need| &need.source.without).filter(|without| !without.is_empty());
+    let details = effects.map(|without| format!("until it restarts, {without}")).collect();
+    Some(Finding { details, ..Finding::new(Reason::ConfigDrift, Severity::Warning, summary, restart.advice()) })
 }
 
 /// Settings that the operator reads only at start have changed on disk.

@@ -17,6 +17,7 @@ pub mod restart;
 mod rollup;
 mod stalls;
 mod startup;
+mod terminating;
 #[cfg(test)]
 mod tests;
 mod watches;

@@ -12,12 +12,16 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{finding::location, stalls};
+use super::{finding::location, stalls, terminating};
 use crate::{
-    spec::{plan::RequiredPermission, profile::RequirementScope, rules::phrases},
+    spec::{
+        plan::RequiredPermission,
+        profile::RequirementScope,
+        rules::{Permission, phrases},
+    },
     state::{
         State,
-        access::{AccessDecision, NamespaceGroup, NamespacePhase},
+        access::{AccessDecision, AccessState, NamespaceGroup, NamespacePhase},
         watches::{WatchPhase, WatchState},
     },
     text::{truncated_join, truncated_list},
@@ -38,6 +42,18 @@ impl RestartSafety {
         }
         format!("first {}; until then the operator may not start again", truncated_join(&self.blockers, 2, ", and "))
     }
+}
+
+/// What to add to a fix that makes `permissions` work, if the operator tries one of them only at start.
+pub fn restart_caveat<'a>(access: &AccessState, permissions: impl Iterator<Item = &'a Permission>) -> Option<String> {
+    let tried: BTreeSet<_> = permissions.filter(|permission| access.is_wanted_at_start(permission)).collect();
+    let tried = truncated_list(phrases(tried), 2);
+    (!tried.is_empty()).then(|| {
+        format!(
+            "the operator tries `{tried}` only when it starts, so if that failed then, it also needs a restart, \
+             once that is safe"
+        )
+    })
 }
 
 pub(super) struct RestartCheck {
@@ -61,6 +77,7 @@ enum RestartReason {
     LongStall,
     Stall,
     ConfigDrift,
+    FeatureLeftOff,
     NoLeader,
 }
 
@@ -99,6 +116,7 @@ fn restart_reasons(state: &State, now: Instant) -> BTreeSet<RestartReason> {
         (RestartReason::LongStall, stalls::is_long(state, now)),
         (RestartReason::Stall, state.stalls.stalled().next().is_some()),
         (RestartReason::ConfigDrift, state.config.has_drifted()),
+        (RestartReason::FeatureLeftOff, !state.available_since_start().is_empty()),
         (RestartReason::NoLeader, state.leaderless_for().is_some()),
     ];
     reasons.into_iter().filter(|(_, holds)| *holds).map(|(reason, _)| reason).collect()
@@ -207,6 +225,8 @@ fn steps_to_start(state: &State, groups: &[&NamespaceGroup]) -> Vec<String> {
         let Some(surest) = denied.iter().max_by_key(|need| need.in_all_versions) else { continue };
         let step = if group.namespace_access.presence == NamespacePhase::Missing {
             format!("correct or create the namespace {}", truncated_list(&group.namespaces, 3))
+        } else if group.namespace_access.presence == NamespacePhase::Terminating {
+            terminating::stop_watching(state, &group.namespaces)
         } else {
             let permissions = truncated_list(phrases(denied.iter().map(|need| &need.permission)), 1);
             format!("add a binding {} for {permissions}", location(&group.namespaces))

@@ -12,8 +12,8 @@ use k8s_openapi::api::{apps::v1::Deployment, core::v1::Container};
 
 use self::pod::ConfigSource;
 use crate::{
-    doctor::{DeployedPod, checklist::Check},
-    spec::{profile::Profile, settings::ParsedConfig},
+    doctor::{DeployedPod, checklist::Check, crds::SchemaAddition},
+    spec::{names::Version, profile::Profile, settings::ParsedConfig},
     state::objects::ObjectChecks,
     workloads::WorkloadRules,
 };
@@ -57,6 +57,16 @@ pub trait Operator: Sync {
 
     /// Reads its settings as it would itself. A mistake in them is part of the result, and not an error.
     fn read_config(&self, source: &ConfigSource) -> Result<ParsedConfig>;
+
+    /// Its settings after an upgrade to `version`, whose chart may build its files in another way.
+    fn config_after_upgrade(&self, pod: &DeployedPod, version: Version) -> Result<ParsedConfig> {
+        self.read_config(&pod.config_source(Some(version)))
+    }
+
+    /// What its releases added to its CRDs, by which `doctor` tells that those are too old.
+    fn schema_additions(&self) -> &'static [SchemaAddition] {
+        &[]
+    }
 
     /// Fails unless `directory`, which is on our own disk, holds the configuration of this operator and not of another.
     fn ensure_own_config(&self, directory: &Path, source: &ConfigSource) -> Result<()>;

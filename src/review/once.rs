@@ -1,14 +1,18 @@
 //! One full pass, for the commands that then exit.
 
-use std::{cell::RefCell, time::Instant};
+use std::{cell::RefCell, collections::BTreeSet, time::Instant};
 
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
 
 use super::reviewer::{AccessReviewer, TARGETS_AT_ONCE};
 use crate::{
-    k8s::{api::Api, list::Collection, stall_check::WatchedObject},
-    spec::{probe_spec::ProbeSpec, settings::ParsedConfig},
+    k8s::{api::Api, list::Collection, namespace::get_phase, stall_check::WatchedObject},
+    spec::{
+        names::{Namespace, Target},
+        probe_spec::ProbeSpec,
+        settings::ParsedConfig,
+    },
     state::{
         Policy, State,
         access::ReviewMode,
@@ -56,6 +60,17 @@ pub async fn review_all(
         stream::iter(&unchecked).for_each_concurrent(TARGETS_AT_ONCE, |target| reviewer.recheck_exists(target)).await;
     }
     Ok(store.into_state())
+}
+
+/// Records the phase of each namespace that `api` may get. It can be another client than the one under review.
+pub async fn look_up_namespaces(api: &Api, state: &mut State, namespaces: BTreeSet<Namespace>) {
+    let look_up = async |namespace| (get_phase(api, &namespace).await, Target::In(namespace));
+    let mut lookups = stream::iter(namespaces).map(look_up).buffer_unordered(REQUESTS_AT_ONCE);
+    while let Some((result, target)) = lookups.next().await {
+        if let Ok(phase) = result {
+            state.apply(Observation::ExistenceChecked(&target, Some(phase)), Instant::now());
+        }
+    }
 }
 
 /// Lists the objects that the operator reads when it starts, and records those that it cannot read.

@@ -185,6 +185,15 @@ impl FromStr for ResourceName {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u32, pub u32);
 
+impl Version {
+    /// What to tell the user if this version is newer than the newest that a profile knows.
+    pub fn caveat_if_newer_than(self, newest: Self) -> Option<String> {
+        (self > newest).then(|| {
+            format!("operator {self} is newer than we know, so it counts as {newest}, and what it adds is not checked")
+        })
+    }
+}
+
 impl FromStr for Version {
     type Err = String;
 

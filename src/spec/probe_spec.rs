@@ -31,12 +31,19 @@ pub struct ProbeSpec {
     pub home: Option<Namespace>,
     /// The URL from `--operator-health`.
     pub health_url: Option<String>,
+    /// Where the user of a built-in operator lists its namespaces, for messages.
+    pub namespaces_setting: Option<&'static str>,
 }
 
 impl ProbeSpec {
     /// The operator's own namespace, as far as it is known without asking the cluster.
     pub fn operator_namespace(&self) -> Option<Namespace> {
         self.own_namespace.clone().or(self.home.clone())
+    }
+
+    /// What to tell the user if the operator's version is newer than the profile.
+    pub fn version_caveat(&self) -> Option<String> {
+        self.version?.caveat_if_newer_than(self.profile.versions?.newest)
     }
 
     /// Combines the operator's configuration with the flags and the profile into the effective settings.

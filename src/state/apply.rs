@@ -82,6 +82,7 @@ impl State {
         self.hold_stall_timers(now);
         self.update_restart_history(now);
         self.update_access_at_start();
+        self.update_features_at_start();
     }
 
     fn record_port(&mut self, url: String, is_running_url: bool, result: HealthResult, now: Instant) -> bool {
@@ -92,6 +93,9 @@ impl State {
         }
         // A port that the running operator does not have can only open after a restart.
         let has_restarted = if is_running_url { self.port.record(result, now) } else { result == HealthResult::Up };
+        if has_restarted {
+            self.reset_features_at_start();
+        }
         let has_new_settings = has_restarted && self.config.record_restart();
         if has_new_settings {
             self.election = None;

@@ -8,6 +8,7 @@ mod apply;
 pub mod config;
 pub mod election;
 pub mod failure_streak;
+pub mod features_at_start;
 pub mod objects;
 pub mod observation;
 pub mod operator_health;
@@ -26,6 +27,7 @@ use self::{
     config::OperatorConfig,
     election::Election,
     failure_streak::FailureStreak,
+    features_at_start::FeaturesAtStart,
     objects::UnreadableObjects,
     operator_health::OperatorHealth,
     rbac::RbacWatches,
@@ -60,6 +62,7 @@ pub struct State {
     /// Set under `--workloads`.
     pub workloads: Option<WorkloadStore>,
     pub access_at_start: AccessAtOperatorStart,
+    pub features_at_start: FeaturesAtStart,
     pub restarts: RestartHistory,
     pub history: ReportHistory,
 }
@@ -98,4 +101,6 @@ pub struct Policy {
     pub pod: String,
     /// How to grant what is missing, for a command whose own `--fix` prints it. By default, `check-rbac --fix`.
     pub grant_advice: Option<&'static str>,
+    /// Where the user lists the operator's namespaces, if we know.
+    pub namespaces_setting: Option<&'static str>,
 }

@@ -10,13 +10,18 @@ use crate::{
         print,
         print::Format,
     },
+    health::restart::restart_caveat,
     spec::{
         grants,
         grants::Purpose,
         names::Target,
         rules::{Permission, phrases},
     },
-    state::{State, access::AccessState},
+    state::{
+        State,
+        access::{AccessState, NamespacePhase},
+    },
+    text::truncated_list,
 };
 
 /// How many namespaces one line names. Ten of the longest names fit within the length limit of [`print::note`].
@@ -31,6 +36,7 @@ pub fn print_fix<'a>(states: impl Iterator<Item = &'a State>, format: Format) ->
             print::note(format_args!("{} lacks no permission that a fix would grant", identity.user));
         }
         describe_grants(&missing, &identity.user);
+        describe_limits(&state.access, &missing);
         manifests.extend(grants::manifests(&missing, identity, Purpose::Addition));
     }
     print_manifests(&manifests, if format == Format::Json { Syntax::Json } else { Syntax::Yaml })
@@ -62,6 +68,19 @@ fn describe_grants(grants: &BTreeMap<Target, BTreeSet<&Permission>>, user: &str)
         for chunk in namespaces.chunks(NAMESPACES_PER_LINE) {
             describe_grant(user, &format!("in {}", chunk.join(", ")), permissions);
         }
+    }
+}
+
+/// Says on standard error where the grants are not the whole fix.
+fn describe_limits(access: &AccessState, grants: &BTreeMap<Target, BTreeSet<&Permission>>) {
+    if let Some(caveat) = restart_caveat(access, grants.values().flatten().copied()) {
+        print::note(caveat);
+    }
+    let terminating = truncated_list(access.namespaces_in(NamespacePhase::Terminating), NAMESPACES_PER_LINE);
+    if !terminating.is_empty() {
+        print::note(format_args!(
+            "being deleted, so nothing can be granted there: {terminating}. Run this without --fix for the way out"
+        ));
     }
 }
 

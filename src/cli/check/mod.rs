@@ -64,6 +64,9 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<ExitStatus> {
     let mut wait = Wait::up_to(args.wait);
     let mut probe_spec = args.spec.probe_spec(args.connection.as_user.as_deref())?;
+    if let Some(caveat) = probe_spec.version_caveat() {
+        print::note(caveat);
+    }
     let located = args.connection.locate().await?;
     probe_spec.home = located.home;
     let api = Api::new(&args.connection, located.config, review::once::REQUESTS_AT_ONCE)?;
@@ -71,6 +74,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
 
     let (state, report) = loop {
         let mut state = review_with_progress(&api, &probe_spec, args.spec.first_config(&probe_spec)?, mode).await?;
+        look_up_namespaces_as_caller(&args.connection, &mut state).await?;
         // Only the JSON says whether a restart is safe, and that takes a list of each kind in each namespace.
         if args.output.format == Format::Json && !args.fix {
             review::once::check_objects(&api, &mut state, &args.spec.operator().object_checks()).await;
@@ -122,6 +126,18 @@ async fn review_with_progress(
     let state = review::once::review_all(api, probe_spec, policy_of(probe_spec), parsed, mode, &progress).await;
     bar.finish_and_clear();
     state
+}
+
+/// With `--as`, asks as the caller about the namespaces where something is denied. An account that has lost its
+/// RoleBinding cannot tell that the namespace is being deleted.
+async fn look_up_namespaces_as_caller(connection: &Connection, state: &mut State) -> Result<()> {
+    let namespaces = state.access.namespaces_to_grant_in();
+    if connection.as_user.is_some() && !namespaces.is_empty() {
+        let caller = Connection { as_user: None, as_group: Vec::new(), ..connection.clone() };
+        let api = Api::new(&caller, caller.locate().await?.config, review::once::REQUESTS_AT_ONCE)?;
+        review::once::look_up_namespaces(&api, state, namespaces).await;
+    }
+    Ok(())
 }
 
 /// The report for a person: the identity, the matrix, the findings and a summary line.

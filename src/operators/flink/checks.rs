@@ -1,39 +1,68 @@
-//! The checks that `doctor` makes only of the Flink operator.
+//! What `doctor` works out from the Flink operator's ConfigMap, which can hold a file that is not mounted.
 
-use super::config::{self, ConfigFile, Environment, LEGACY_FILE, STANDARD_FILE, files};
+use anyhow::Result;
+
+use super::config::{
+    LEGACY_FILE, STANDARD_FILE,
+    chart::{self, FIRST_WITHOUT_LEGACY_FILE},
+    files,
+};
 use crate::{
     doctor::{DeployedPod, checklist::Check},
-    spec::settings::Settings,
+    spec::{names::Version, settings::ParsedConfig},
+    text::truncated_list,
 };
 
-/// Warns of settings that are only in a file that the operator never opens.
-///
-/// The chart renders both files and mounts the legacy one, so what is set only in the other does nothing.
+/// Fails if a setting is only in a file that the operator never opens.
 pub fn ignored_config_file(pod: &DeployedPod) -> Option<Check> {
-    let directories = files::directories(&pod.config_source(None)).ok()?;
-    let mounted = pod.mounted_file(directories.first()?, &[LEGACY_FILE])?;
-    let standard_text = pod.config_map_value(mounted.config_map, STANDARD_FILE)?;
-
-    let used = settings_of(&[ConfigFile { name: LEGACY_FILE, text: mounted.text.into() }])?;
-    let ignored = settings_of(&[ConfigFile { name: STANDARD_FILE, text: standard_text.into() }])?;
-    let defaults = settings_of(&[])?;
-    let loses_namespaces = ignored.scope != used.scope && ignored.scope != defaults.scope;
-    let loses_selector = ignored.selector.is_some() && ignored.selector != used.selector;
-    let loses_lease = ignored.lease.is_some() && ignored.lease != used.lease;
-    if !(loses_namespaces || loses_selector || loses_lease) {
+    let (config_map, standard_text) = unmounted_standard_file(pod)?;
+    let lost = chart::lost_settings(standard_text, &files::read_files(&pod.config_source(None)).ok()?);
+    if lost.is_empty() {
         return None;
     }
-    Some(Check::warning(
+    let mut check = Check::failed(
         "no setting is in a file that it ignores",
         format!(
-            "{STANDARD_FILE} in the ConfigMap {} sets namespaces, a selector or a Lease, but only {LEGACY_FILE} is read",
-            mounted.config_map
+            "only {LEGACY_FILE} is read, but {STANDARD_FILE} in the ConfigMap {config_map} has {}",
+            truncated_list(lost, 10)
         ),
-        format!("move them, or set defaultConfiguration.{LEGACY_FILE} to null in the chart's values"),
-    ))
+        format!(
+            "in the chart's defaultConfiguration, move them to {LEGACY_FILE} as flat `key: value` lines, or move \
+             everything to {STANDARD_FILE} and set {LEGACY_FILE} to null. What the operator reads only at start \
+             then takes a restart, once that is safe"
+        ),
+    );
+    check.details.push(format!(
+        "from chart {FIRST_WITHOUT_LEGACY_FILE} it is the other way round: where both are set, {LEGACY_FILE} is ignored"
+    ));
+    Some(check)
 }
 
-/// What these files alone would set.
-fn settings_of(files: &[ConfigFile]) -> Option<Settings> {
-    config::interpret(files, &Environment::default()).ok().map(|parsed| parsed.settings)
+/// The settings that the operator would have after `helm upgrade` to `version`, with today's values.
+pub fn config_after_upgrade(pod: &DeployedPod, version: Version) -> Result<ParsedConfig> {
+    let source = pod.config_source(Some(version));
+    let mut config_files = files::read_files(&source)?;
+    let mut copies_legacy_file = false;
+    if let Some(main) = config_files.first_mut().filter(|_| version >= FIRST_WITHOUT_LEGACY_FILE) {
+        let standard_text = unmounted_standard_file(pod).map(|(_, text)| text);
+        let preferred = standard_text.filter(|text| chart::has_own_lines(text, &main.text));
+        copies_legacy_file = main.name == LEGACY_FILE && preferred.is_none();
+        *main = chart::as_rendered_by_1_16(preferred.unwrap_or(&main.text));
+    }
+    let mut parsed = files::settings_of(&config_files, &source)?;
+    if let Some(first) = parsed.faults.first_mut().filter(|_| copies_legacy_file) {
+        first.summary = format!(
+            "from {FIRST_WITHOUT_LEGACY_FILE} the chart copies {LEGACY_FILE} into {STANDARD_FILE}, which is read as \
+             strict YAML. With today's line numbers, {}",
+            first.summary
+        );
+    }
+    Ok(parsed)
+}
+
+/// The name of the ConfigMap that supplies `flink-conf.yaml`, and the text of the `config.yaml` beside it.
+fn unmounted_standard_file<'a>(pod: &'a DeployedPod) -> Option<(&'a str, &'a str)> {
+    let directories = files::directories(&pod.config_source(None)).ok()?;
+    let mounted = pod.mounted_file(directories.first()?, &[LEGACY_FILE])?;
+    Some((mounted.config_map, pod.config_map_value(mounted.config_map, STANDARD_FILE)?))
 }

@@ -2,6 +2,7 @@
 
 mod checks;
 pub mod config;
+mod crds;
 mod deployment;
 mod kind;
 pub mod unreadable;
@@ -15,9 +16,9 @@ use k8s_openapi::api::{apps::v1::Deployment, core::v1::Container};
 pub use self::kind::{API_VERSION, FlinkKind};
 use super::{CustomKind, CustomResources, Operator, pod::ConfigSource};
 use crate::{
-    doctor::{DeployedPod, checklist::Check},
+    doctor::{DeployedPod, checklist::Check, crds::SchemaAddition},
     input::Source,
-    spec::{profile::Profile, settings::ParsedConfig},
+    spec::{names::Version, profile::Profile, settings::ParsedConfig},
     state::objects::{ObjectCheck, ObjectChecks},
 };
 
@@ -72,6 +73,14 @@ impl Operator for Flink {
 
     fn read_config(&self, source: &ConfigSource) -> Result<ParsedConfig> {
         config::files::read(source)
+    }
+
+    fn config_after_upgrade(&self, pod: &DeployedPod, version: Version) -> Result<ParsedConfig> {
+        checks::config_after_upgrade(pod, version)
+    }
+
+    fn schema_additions(&self) -> &'static [SchemaAddition] {
+        &crds::SCHEMA_ADDITIONS
     }
 
     fn ensure_own_config(&self, directory: &Path, source: &ConfigSource) -> Result<()> {

@@ -1,5 +1,5 @@
 # What the Flink Kubernetes Operator needs, by version and configuration. Any --config file has this form.
-versions: {oldest: "1.8", newest: "1.15"}
+versions: {oldest: "1.8", newest: "1.16"}
 operator: {serviceAccount: flink-operator}
 
 # The defaults; --operator-config sets them from the operator's own keys.

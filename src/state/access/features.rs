@@ -13,9 +13,13 @@ pub struct EnabledFeatures<'a> {
 }
 
 impl EnabledFeatures<'_> {
+    pub fn is_on(&self, feature: &str) -> bool {
+        self.names.contains(feature)
+    }
+
     /// False for a need of a feature that is off.
     pub fn applies(&self, need: &RequiredPermission) -> bool {
-        need.source.provided.as_deref().is_none_or(|feature| self.names.contains(feature))
+        need.source.provided.as_deref().is_none_or(|feature| self.is_on(feature))
     }
 
     /// The level of `need`, given the other answers. It is `Extra` if its feature is off or an alternative is allowed.

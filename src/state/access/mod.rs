@@ -88,6 +88,7 @@ impl AccessState {
             stale: if marked_stale_meanwhile { known.stale } else { None },
             stale_epoch: known.stale_epoch,
             presence: known.presence,
+            presence_is_remembered: known.presence_is_remembered,
             existence_checked_at: known.existence_checked_at,
             existence_is_stale: known.existence_is_stale,
             ..reviewed
@@ -209,12 +210,23 @@ impl AccessState {
         }
 
         let mut missing = BTreeMap::new();
-        for (target, known) in self.targets.iter().filter(|(_, known)| known.presence != NamespacePhase::Missing) {
+        for (target, known) in self.targets.iter().filter(|(_, known)| known.presence.allows_new_objects()) {
             let denied = features.denied(known).into_iter().map(|(need, _)| need);
             let lacking = denied.chain(known.permissions_split_across_rules().map(|(need, _)| need));
             missing.insert(target.clone(), lacking.map(|need| &need.permission).collect());
         }
         missing
+    }
+
+    /// The namespaces in which [`Self::missing`] has something to grant.
+    pub fn namespaces_to_grant_in(&self) -> BTreeSet<Namespace> {
+        let lacking = self.missing().into_iter().filter(|(_, permissions)| !permissions.is_empty());
+        lacking.filter_map(|(target, _)| target.namespace().cloned()).collect()
+    }
+
+    pub fn namespaces_in(&self, phase: NamespacePhase) -> Vec<Namespace> {
+        let targets = self.targets.iter().filter(|(_, known)| known.presence == phase);
+        targets.filter_map(|(target, _)| target.namespace().cloned()).collect()
     }
 
     fn in_operator_namespace(&self) -> Option<&NamespaceAccess> {
@@ -264,13 +276,25 @@ impl AccessState {
 
     /// The features that the operator would turn on at start, given these answers.
     pub fn features(&self) -> EnabledFeatures<'_> {
-        let tried_at_start = self.in_operator_namespace().into_iter().chain(self.targets.get(&Target::Cluster));
-        let mut names = BTreeSet::new();
-        for (need, decision) in tried_at_start.flat_map(NamespaceAccess::needs) {
-            if decision == AccessDecision::Allowed && need.is_served() {
-                names.extend(need.source.decides.as_deref());
-            }
-        }
-        EnabledFeatures { names }
+        let working =
+            self.tried_at_start().filter(|(need, decision)| *decision == AccessDecision::Allowed && need.is_served());
+        EnabledFeatures { names: working.filter_map(|(need, _)| need.source.decides.as_deref()).collect() }
+    }
+
+    /// The requests by which the operator decides at start whether to turn a feature on.
+    pub fn tried_at_start(&self) -> impl Iterator<Item = (&RequiredPermission, AccessDecision)> {
+        self.operator_needs().filter(|(need, _)| need.source.decides.is_some())
+    }
+
+    /// Whether the operator tries `permission` at start, for a feature whose lack is worth a finding.
+    pub fn is_wanted_at_start(&self, permission: &Permission) -> bool {
+        self.tried_at_start().any(|(need, _)| need.permission == *permission)
+            && self.operator_needs().any(|(need, _)| need.permission == *permission && need.level > Level::Extra)
+    }
+
+    /// The needs in the operator's own namespace, and those that are cluster-wide.
+    fn operator_needs(&self) -> impl Iterator<Item = (&RequiredPermission, AccessDecision)> {
+        let targets = self.in_operator_namespace().into_iter().chain(self.targets.get(&Target::Cluster));
+        targets.flat_map(NamespaceAccess::needs)
     }
 }

@@ -42,6 +42,13 @@ pub enum NamespacePhase {
     Unknown,
 }
 
+impl NamespacePhase {
+    /// False where we know that no Role or RoleBinding can be created.
+    pub fn allows_new_objects(self) -> bool {
+        !matches!(self, Self::Terminating | Self::Missing)
+    }
+}
+
 /// How much of a rules review is believed without an access review, most first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ReviewMode {
@@ -80,6 +87,8 @@ pub struct NamespaceAccess {
     /// What the authorizer added to a denial, such as a binding whose Role is gone.
     pub denial_reason: String,
     pub presence: NamespacePhase,
+    /// It was last seen Terminating, and the account can no longer look.
+    pub presence_is_remembered: bool,
     pub existence_checked_at: Option<Instant>,
     /// Whether the namespace exists is to be checked at once.
     pub existence_is_stale: bool,
@@ -103,6 +112,7 @@ impl NamespaceAccess {
                 authorizer_error: None,
                 denial_reason: String::new(),
                 presence: NamespacePhase::Unknown,
+                presence_is_remembered: false,
                 existence_checked_at: None,
                 existence_is_stale: false,
                 has_role_binding: false,
@@ -210,7 +220,14 @@ impl NamespaceAccess {
 
     /// With no `answer`, what was known stands: one namespace's slow webhook is no outage.
     pub(super) fn record_existence(&mut self, answer: Option<NamespacePhase>, now: Instant) {
+        // A deletion takes our RoleBinding, and with it every way to look. A new RoleBinding shows a new namespace.
+        let is_bound_again = self.presence_is_remembered && self.has_role_binding;
+        if let Some(phase) = answer {
+            self.presence_is_remembered =
+                phase == NamespacePhase::Unknown && self.presence == NamespacePhase::Terminating && !is_bound_again;
+        }
         self.presence = match (answer, self.presence) {
+            _ if self.presence_is_remembered => NamespacePhase::Terminating,
             // A RoleBinding can only live in a namespace that exists.
             (Some(NamespacePhase::Unknown), _) | (None, NamespacePhase::Unknown | NamespacePhase::Missing)
                 if self.has_role_binding =>

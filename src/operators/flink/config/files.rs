@@ -20,8 +20,13 @@ const FILE_NAMES: [&str; 2] = [LEGACY_FILE, STANDARD_FILE];
 
 /// The operator's settings, from its files and its environment.
 pub fn read(source: &ConfigSource) -> Result<ParsedConfig> {
+    settings_of(&read_files(source)?, source)
+}
+
+/// The settings that these files give in the operator's environment.
+pub fn settings_of(files: &[ConfigFile], source: &ConfigSource) -> Result<ParsedConfig> {
     let watch_namespaces = variable(source, "WATCH_NAMESPACES")?;
-    read_with(source, watch_namespaces)
+    interpret(files, &Environment { watch_namespaces, ..environment(source) })
 }
 
 /// The main directory and then the override directory, as far as each is set.
@@ -38,8 +43,9 @@ pub fn ensure_flink_config(directory: &Path, source: &ConfigSource) -> Result<()
         _ => false,
     };
     // Other operators read WATCH_NAMESPACES too, so it proves nothing and is left out.
+    let from_files_alone = || interpret(&read_files(source)?, &environment(source));
     ensure!(
-        FILE_NAMES.into_iter().any(has_operator_key) || read_with(source, None).is_ok_and(names_namespaces),
+        FILE_NAMES.into_iter().any(has_operator_key) || from_files_alone().is_ok_and(names_namespaces),
         "{} sets no kubernetes.operator key, and only a Flink operator's config can be read: \
          leave this flag out, and name the namespaces with -n",
         directory.display()
@@ -47,8 +53,8 @@ pub fn ensure_flink_config(directory: &Path, source: &ConfigSource) -> Result<()
     Ok(())
 }
 
-/// Reads the files, with this value in place of the variable `WATCH_NAMESPACES`.
-fn read_with(source: &ConfigSource, watch_namespaces: Option<String>) -> Result<ParsedConfig> {
+/// The file of the main directory and then that of the override directory, as far as each is set.
+pub fn read_files(source: &ConfigSource) -> Result<Vec<ConfigFile>> {
     let mut files = Vec::new();
     if let Some(directory) = main_directory(source)? {
         files.push(read_file(source, &directory)?);
@@ -56,8 +62,12 @@ fn read_with(source: &ConfigSource, watch_namespaces: Option<String>) -> Result<
     if let Some(directory) = override_directory(source)? {
         files.push(read_file(source, &directory).context(OVERRIDE_DIR_VARIABLE)?);
     }
-    let own_namespace = source.own_namespace.clone();
-    interpret(&files, &Environment { watch_namespaces, own_namespace, version: source.version })
+    Ok(files)
+}
+
+/// The operator's environment, without `WATCH_NAMESPACES`.
+fn environment(source: &ConfigSource) -> Environment {
+    Environment { watch_namespaces: None, own_namespace: source.own_namespace.clone(), version: source.version }
 }
 
 fn main_directory(source: &ConfigSource) -> Result<Option<PathBuf>> {

@@ -1,4 +1,4 @@
-//! The table of keys whose value can stop the operator from starting, for versions 1.8 to 1.15.
+//! The table of keys whose value can stop the operator from starting, for versions 1.8 to 1.16.
 //!
 //! `tests/operator/config_keys.rs` checks every row against the real operator.
 

@@ -1,5 +1,6 @@
 //! The operator's configuration, read exactly as the operator reads it, mistakes included.
 
+pub mod chart;
 pub mod files;
 pub mod keys;
 mod lease;
@@ -79,12 +80,19 @@ struct RawConfig {
     is_yaml: bool,
 }
 
-/// Works out the settings from these files. Later files override earlier ones, key by key.
+/// Works out the settings from these files.
 pub fn interpret(files: &[ConfigFile], environment: &Environment) -> Result<ParsedConfig> {
+    let texts: Vec<_> = files.iter().map(|file| &file.text).collect();
+    let fingerprint = BuildHasherDefault::<DefaultHasher>::default().hash_one(texts);
+    Ok(ParsedConfig { fingerprint, ..options::interpret(merge(files, environment.version), environment)? })
+}
+
+/// Parses the files as this version does. Later files override earlier ones, key by key.
+fn merge(files: &[ConfigFile], version: Option<Version>) -> RawConfig {
     let is_yaml = files.first().is_some_and(|file| file.name == STANDARD_FILE);
     let mut merged = RawConfig { is_yaml, ..RawConfig::default() };
     for file in files {
-        let RawConfig { values, faults, ignored, .. } = match (file.name, environment.version) {
+        let RawConfig { values, faults, ignored, .. } = match (file.name, version) {
             (LEGACY_FILE, _) => legacy::parse(&file.text),
             (_, Some(version)) if version < FIRST_WITH_STANDARD_FILE => rejected_file(
                 format!("operator {version} does not read {STANDARD_FILE}"),
@@ -97,9 +105,7 @@ pub fn interpret(files: &[ConfigFile], environment: &Environment) -> Result<Pars
         merged.values.extend(values);
         merged.faults.extend(faults);
     }
-    let texts: Vec<_> = files.iter().map(|file| &file.text).collect();
-    let fingerprint = BuildHasherDefault::<DefaultHasher>::default().hash_one(texts);
-    Ok(ParsedConfig { fingerprint, ..options::interpret(merged, environment)? })
+    merged
 }
 
 /// The error for a mistake that keeps the operator from starting.

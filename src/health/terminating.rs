@@ -1,0 +1,52 @@
+//! The way out of a watched namespace that is being deleted.
+//!
+//! Kubernetes deletes the operator's RoleBinding along with everything else, and lets nobody create another. The
+//! operator then cannot remove its finalizers, so the namespace stays for ever, and the operator cannot start again.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    spec::{
+        names::{Namespace, Target},
+        plan::RequiredPermission,
+        profile::ReconcileMarker,
+    },
+    state::State,
+    text::truncated_list,
+};
+
+/// The step that lets the operator start again.
+pub(super) fn stop_watching(state: &State, namespaces: &[Namespace]) -> String {
+    let setting = state.policy.namespaces_setting.unwrap_or("the operator's list of namespaces");
+    let leaves_none = state.access.plan.iter().flat_map(|plan| &plan.tenants).all(|tenant| namespaces.contains(tenant));
+    let caution = if leaves_none { " (name another: an empty list may mean every namespace)" } else { "" };
+    format!("take {} off {setting}{caution}", truncated_list(namespaces, 3))
+}
+
+/// Every step, with what it does.
+pub(super) fn way_out(state: &State, namespaces: &[Namespace]) -> String {
+    let first = format!("{}, so that the operator can start without it", stop_watching(state, namespaces));
+    let Some(namespace) = namespaces.first() else { return first };
+    let kinds = kinds_with_finalizers(state, namespace);
+    if kinds.is_empty() {
+        return first;
+    }
+    let kubectl = format!("kubectl -n {namespace}");
+    let patch = r#"'{"metadata":{"finalizers":null}}'"#;
+    let others = if namespaces.len() > 1 { ", and the same in the others" } else { "" };
+    format!(
+        "{first}. Then remove the finalizers, which lets the deletion end without the operator's clean-up: \
+         `{kubectl} get {} -o name | xargs -r {kubectl} patch --type merge -p {patch}`{others}",
+        Vec::from_iter(kinds).join(",")
+    )
+}
+
+fn kinds_with_finalizers(state: &State, namespace: &Namespace) -> BTreeSet<String> {
+    let has_finalizer = |need: &&RequiredPermission| {
+        need.is_served()
+            && need.watch_spec().is_some_and(|watch| matches!(watch.mark, Some(ReconcileMarker::Finalizer(_))))
+    };
+    let known = state.access.targets.get(&Target::In(namespace.clone()));
+    let needs = known.into_iter().flat_map(|known| known.needs().map(|(need, _)| need));
+    needs.filter(has_finalizer).map(|need| need.permission.kind()).collect()
+}
