@@ -80,3 +80,9 @@ fn chart_1_12() {
 fn chart_1_15() {
     stock_chart_passes_until_its_binding_goes("1.15.0");
 }
+
+#[test]
+#[ignore = "needs FLINK_CHARTS"]
+fn chart_1_16() {
+    stock_chart_passes_until_its_binding_goes("1.16-snapshot");
+}

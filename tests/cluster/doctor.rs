@@ -1,5 +1,9 @@
 //! `probe doctor`. It looks at the whole cluster, so each test has its own.
 
+mod deleted_namespace;
+mod deployment;
+mod upgrades;
+
 use std::fs;
 
 use serde_json::{Value, json};
@@ -256,8 +260,8 @@ fn what_the_caller_may_not_see_is_skipped_and_never_passed() {
     assert!(documents(&fix.stdout).is_empty() && !fix.stderr.contains("lacks no permission"), "{fix}");
 
     caller.grant("flink", &[reads[0], reads[1], "impersonate:serviceaccounts"]);
-    let skipped = ["flink-operator exists", WEBHOOK, STRAYS, "job's ServiceAccount"];
-    run("-n flink", 0).only("skipped", &skipped).safe(&[Some(true)]).says("4 skipped");
+    let skipped = ["flink-operator exists", "CRDs are as new", WEBHOOK, STRAYS, "job's ServiceAccount"];
+    run("-n flink", 0).only("skipped", &skipped).safe(&[Some(true)]).says("5 skipped");
     operator.account.revoke("team-a");
     doctor(&caller.kubeconfig, "-n flink", 1).only("failed", &[PERMISSIONS]).says("or the namespace does not exist");
 }
@@ -378,8 +382,9 @@ fn stock_chart(version: &str, exit_as_1_15: i32) {
         cluster.apply(&objects);
         report_available(&cluster, objects.iter().find(|object| object["kind"] == "Deployment").unwrap(), 1);
         let stock = doctor(&admin, "", 0).only("skipped", &NONE).safe(&[Some(true)]);
-        stock.says(&format!("it is version {}", version.rsplit_once('.').unwrap().0));
+        stock.says(&format!("it is version {}", &version[.."1.15".len()])).says("half a minute");
         doctor(&admin, "--operator-version 1.15", exit_as_1_15);
+        doctor(&admin, "--operator-version 1.16", exit_as_1_15).omits("ConfigInvalid").omits("that it ignores");
 
         let (binding, rest): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| {
             let in_team_b = object["metadata"]["namespace"] == "team-b";
@@ -410,4 +415,10 @@ fn chart_1_12() {
 #[ignore = "needs FLINK_CHARTS"]
 fn chart_1_15() {
     stock_chart("1.15.0", 0);
+}
+
+#[test]
+#[ignore = "needs FLINK_CHARTS"]
+fn chart_1_16() {
+    stock_chart("1.16-snapshot", 0);
 }

@@ -56,6 +56,7 @@ pub fn config_after_upgrade(pod: &DeployedPod, version: Version) -> Result<Parse
              strict YAML. With today's line numbers, {}",
             first.summary
         );
+        first.fix.push_str(". Today, the last value of a key counts, and a line that is not `key: value` is skipped");
     }
     Ok(parsed)
 }
