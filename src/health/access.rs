@@ -86,11 +86,12 @@ fn denied(state: &State, group: &NamespaceGroup) -> Option<Finding> {
         let fix = format!("add or restore the {binding}, or {}", grant_advice(state));
         if !is_cluster_wide && namespace_access.presence == NamespacePhase::Unknown {
             // With no RoleBinding, every request that would tell is refused before the namespace is looked at.
-            let way_out = terminating::way_out(state, namespaces);
+            let stop_watching = terminating::stop_watching(state, namespaces);
             (
                 format!("{summary}, or the namespace does not exist or is being deleted"),
                 format!(
-                    "check the namespace's name and status. If it is Active, {fix}. If it is Terminating, {way_out}"
+                    "check the namespace's name and status. If it is Active, {fix}. If it is Terminating, \
+                     {stop_watching}, and remove the finalizers of the operator's resources there"
                 ),
             )
         } else {
