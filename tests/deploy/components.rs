@@ -39,7 +39,7 @@ fn the_sidecar_changes_nothing_else_in_the_stand_in_chart() {
 #[test]
 #[ignore = "needs FLINK_CHARTS"]
 fn the_components_fit_the_upstream_charts() {
-    for version in ["1.10.0", "1.12.1", "1.15.0"] {
+    for version in ["1.10.0", "1.12.1", "1.15.0", "1.16-snapshot"] {
         let folder = flink::chart(version);
         for file in ["cluster-wide.yaml", "namespaced.yaml"] {
             let manifests = fs::read_to_string(folder.join(file)).unwrap();
