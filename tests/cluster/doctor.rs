@@ -1,6 +1,9 @@
 //! `probe doctor`. It looks at the whole cluster, so each test has its own.
 
+mod deleted_namespace;
+mod deployment;
 mod jobs;
+mod upgrades;
 
 use std::fs;
 
@@ -296,9 +299,9 @@ fn what_the_caller_may_not_see_is_skipped_and_never_passed() {
     assert!(documents(&fix.stdout).is_empty() && !fix.stderr.contains("lacks no permission"), "{fix}");
 
     caller.grant("flink", &[reads[0], reads[1], "impersonate:serviceaccounts"]);
-    let skipped =
-        ["flink-operator exists", WEBHOOK, STRAYS, "ServiceAccount exists", "job needs", "a feature", "Degraded"];
-    run("-n flink", 0).only("skipped", &skipped).safe(&[Some(true)]).says("7 skipped");
+    let skipped = ["flink-operator exists", "CRDs are as new", WEBHOOK, STRAYS];
+    let skipped_for_jobs = ["ServiceAccount exists", "job needs", "a feature", "Degraded"];
+    run("-n flink", 0).only("skipped", &[skipped, skipped_for_jobs].concat()).safe(&[Some(true)]).says("8 skipped");
     operator.account.revoke("team-a");
     doctor(&caller.kubeconfig, "-n flink", 1).only("failed", &[PERMISSIONS]).says("or the namespace does not exist");
 }
@@ -419,8 +422,9 @@ fn stock_chart(version: &str, exit_as_1_15: i32) {
         cluster.apply(&objects);
         report_available(&cluster, objects.iter().find(|object| object["kind"] == "Deployment").unwrap(), 1);
         let stock = doctor(&admin, "", 0).only("skipped", &NONE).safe(&[Some(true)]);
-        stock.says(&format!("it is version {}", version.rsplit_once('.').unwrap().0));
+        stock.says(&format!("it is version {}", &version[.."1.15".len()])).says("half a minute");
         doctor(&admin, "--operator-version 1.15", exit_as_1_15);
+        doctor(&admin, "--operator-version 1.16", exit_as_1_15).omits("ConfigInvalid").omits("that it ignores");
 
         let (binding, rest): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| {
             let in_team_b = object["metadata"]["namespace"] == "team-b";
@@ -451,4 +455,10 @@ fn chart_1_12() {
 #[ignore = "needs FLINK_CHARTS"]
 fn chart_1_15() {
     stock_chart("1.15.0", 0);
+}
+
+#[test]
+#[ignore = "needs FLINK_CHARTS"]
+fn chart_1_16() {
+    stock_chart("1.16-snapshot", 0);
 }

@@ -2,6 +2,7 @@
 
 mod checks;
 pub mod config;
+mod crds;
 mod deployment;
 mod job_needs;
 mod kind;
@@ -19,9 +20,9 @@ use k8s_openapi::api::{apps::v1::Deployment, core::v1::Container};
 pub use self::kind::{API_VERSION, FlinkKind};
 use super::{CustomKind, CustomResources, Operator, job::JobNeeds, pod::ConfigSource};
 use crate::{
-    doctor::{DeployedPod, checklist::Check},
+    doctor::{DeployedPod, checklist::Check, crds::SchemaAddition},
     input::Source,
-    spec::{profile::Profile, settings::ParsedConfig},
+    spec::{names::Version, profile::Profile, settings::ParsedConfig},
     state::objects::{ObjectCheck, ObjectChecks},
 };
 
@@ -88,6 +89,14 @@ impl Operator for Flink {
 
     fn read_config(&self, source: &ConfigSource) -> Result<ParsedConfig> {
         config::files::read(source)
+    }
+
+    fn config_after_upgrade(&self, pod: &DeployedPod, version: Version) -> Result<ParsedConfig> {
+        checks::config_after_upgrade(pod, version)
+    }
+
+    fn schema_additions(&self) -> &'static [SchemaAddition] {
+        &crds::SCHEMA_ADDITIONS
     }
 
     fn ensure_own_config(&self, directory: &Path, source: &ConfigSource) -> Result<()> {
