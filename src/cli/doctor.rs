@@ -15,6 +15,9 @@ use crate::{
     spec::names::{Namespace, Version, object_name},
 };
 
+const WRITES_REFUSED: &str =
+    " A restart takes its webhook down, so writes to its resources are refused for about half a minute.";
+
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   probe doctor
@@ -30,7 +33,7 @@ pub struct Args {
     /// Check for this version in place of the installed one, as before an upgrade
     #[arg(long, env = "PROBE_OPERATOR_VERSION", value_name = "VERSION")]
     operator_version: Option<Version>,
-    /// Print only the missing permissions, as manifests for `kubectl apply -f -`
+    /// Print only the permissions that the operator lacks, as manifests for `kubectl apply -f -`
     #[arg(long)]
     fix: bool,
     #[command(flatten)]
@@ -66,14 +69,20 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
                     check.details.first().map_or("", String::as_str)
                 ));
             }
-            print_fix(report.operators.iter().map(|operator| &operator.state), format)?;
+            if checklist::exit_status(&report.sections) == ExitStatus::Failure {
+                print::note("--fix grants only to the operator's own account; run without it to see the other fixes");
+            }
+            print_fix(report.operators.iter().map(|operator| &operator.state), &report.job_grants, format)?;
         }
         Format::Text => text(&report).print()?,
         Format::Json => {
-            let operators = report
-                .operators
-                .iter()
-                .map(|operator| json!({"deployment": operator.deployment, "restart": operator.restart}));
+            let operators = report.operators.iter().map(|operator| {
+                json!({
+                    "deployment": operator.deployment,
+                    "restart": operator.restart,
+                    "restartRefusesWrites": operator.restart_refuses_writes,
+                })
+            });
             print::json(&json!({"sections": report.sections, "operators": operators.collect::<Vec<_>>()}))?;
         }
     }
@@ -116,7 +125,9 @@ fn text(report: &DoctorReport) -> TextOutput {
             None => (WARN, "not known to be safe: its permissions were not checked".into()),
         };
         let version = operator.checked_as.map(|version| format!(" as version {version}")).unwrap_or_default();
-        output.line(format_args!("A restart of {}{version} is {}.", operator.deployment, paint(style, safe(&verdict))));
+        let verdict = paint(style, safe(&verdict));
+        let cost = if operator.restart_refuses_writes { WRITES_REFUSED } else { "" };
+        output.line(format_args!("A restart of {}{version} is {verdict}.{cost}", operator.deployment));
     }
     output
 }

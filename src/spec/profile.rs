@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::names::{Namespace, ResourceName, Verb, Version, object_name};
+use super::{
+    names::{Namespace, ResourceName, Verb, Version, object_name},
+    webhook::Webhook,
+};
 use crate::{input::Source, text::one_line};
 
 /// A switch that is on whenever the operator elects a leader.
@@ -28,8 +31,12 @@ pub struct Profile {
     pub versions: Option<Versions>,
     /// The features that `when` may name, and whether each is on by default.
     pub switches: BTreeMap<String, bool>,
+    /// The features that `usedBy` may name, each with the jobs that use it in words, such as `jobs with an Ingress`.
+    pub job_features: BTreeMap<String, String>,
     /// The operator's ServiceAccount, health URL and Lease.
     pub operator: OperatorSection,
+    /// The admission webhook in its pod, if it has one.
+    pub webhook: Option<Webhook>,
     /// The permissions that it needs. After parsing, this includes the watches.
     pub requirements: Vec<Requirement>,
     /// The `watches` as written. [`Self::parse`] moves them into `requirements`.
@@ -131,6 +138,8 @@ pub struct Requirement {
     pub decides: Option<String>,
     /// The name of a feature from `decides`. The requirement applies only while that feature would be on.
     pub provided: Option<String>,
+    /// Names from `jobFeatures`. A job that uses any of them cannot do without it, whatever its `level`.
+    pub used_by: Vec<String>,
     /// What the operator uses it for. Findings show this.
     pub why: String,
     /// What breaks without it. Findings show this.
@@ -243,6 +252,11 @@ impl Requirement {
         self.stated_startup.unwrap_or(self.level == Level::Required)
     }
 
+    /// Whether a job with these features needs it.
+    pub fn is_used_by(&self, features: &BTreeSet<&str>) -> bool {
+        self.used_by.iter().any(|feature| features.contains(feature.as_str()))
+    }
+
     /// Whether `version` is within `since` and `until`.
     pub fn applies_to(&self, version: Version) -> bool {
         self.since.is_none_or(|since| since <= version) && self.until.is_none_or(|until| version <= until)
@@ -297,9 +311,11 @@ impl Profile {
         self.namespace_policy = other.namespace_policy.or(self.namespace_policy);
         self.versions = other.versions.or(self.versions);
         self.switches.extend(other.switches);
+        self.job_features.extend(other.job_features);
         self.operator.service_account = other.operator.service_account.or(self.operator.service_account.take());
         self.operator.health = other.operator.health.or(self.operator.health.take());
         self.operator.lease = other.operator.lease.or(self.operator.lease.take());
+        self.webhook = other.webhook.or(self.webhook.take());
         self.requirements.extend(other.requirements);
     }
 
@@ -314,6 +330,7 @@ impl Profile {
     /// Checks names, selectors and references between entries. A mistake in those would silently leave an entry
     /// unchecked.
     pub fn validate(&self) -> Result<()> {
+        self.webhook.iter().try_for_each(Webhook::validate)?;
         for name in [&self.operator.lease, &self.operator.service_account].into_iter().flatten() {
             object_name(name).map_err(anyhow::Error::msg)?;
         }
@@ -329,6 +346,9 @@ impl Profile {
                 switches.iter().find(|name| **name != LEADER_ELECTION && !self.switches.contains_key(**name))
             {
                 bail!("the switch {name:?} is used but not listed under `switches`");
+            }
+            if let Some(name) = entry.used_by.iter().find(|name| !self.job_features.contains_key(*name)) {
+                bail!("the feature {name:?} is used but not listed under `jobFeatures`");
             }
             if let Some(name) = &entry.provided {
                 let decided = self.requirements.iter().any(|other| other.decides == entry.provided);

@@ -23,8 +23,9 @@ impl State {
             }
             Observation::Reported(history) => {
                 self.restarts.record_requests(history.restart_requests, now);
+                let is_first_result = history.has_result() && !self.history.has_result();
                 self.history = history;
-                return false;
+                return is_first_result;
             }
 
             Observation::ApiAnswered => return self.outage.take().is_some(),
@@ -61,6 +62,9 @@ impl State {
                 return false;
             }
 
+            Observation::WebhookSampled(sample) => self.record_webhook_sample(sample, now),
+            Observation::CertificateRead(certificate) => self.webhook.certificate = Some(certificate),
+
             Observation::WatchesPlanned(wanted) => self.set_watches(wanted),
             Observation::Watch(id, update) => return self.record_watch(id, update, now),
             Observation::RbacWatch(kind, update) => {
@@ -82,6 +86,7 @@ impl State {
         self.hold_stall_timers(now);
         self.update_restart_history(now);
         self.update_access_at_start();
+        self.update_features_at_start();
     }
 
     fn record_port(&mut self, url: String, is_running_url: bool, result: HealthResult, now: Instant) -> bool {
@@ -92,6 +97,9 @@ impl State {
         }
         // A port that the running operator does not have can only open after a restart.
         let has_restarted = if is_running_url { self.port.record(result, now) } else { result == HealthResult::Up };
+        if has_restarted {
+            self.reset_features_at_start();
+        }
         let has_new_settings = has_restarted && self.config.record_restart();
         if has_new_settings {
             self.election = None;
@@ -182,6 +190,9 @@ impl State {
     }
 
     fn record_object(&mut self, id: &WatchId, object: SeenObject, now: Instant) {
+        if !object.is_gone {
+            self.record_webhook_object(id, &object.namespace);
+        }
         self.objects.record(id, object.namespace, object.name, object.unreadable_field);
         if let (Some(workloads), Some(json)) = (&mut self.workloads, object.workload_json) {
             workloads.record(id, json, object.is_gone);

@@ -8,6 +8,7 @@ mod apply;
 pub mod config;
 pub mod election;
 pub mod failure_streak;
+pub mod features_at_start;
 pub mod objects;
 pub mod observation;
 pub mod operator_health;
@@ -17,6 +18,7 @@ mod stall_timers;
 pub mod stalls;
 pub mod store;
 pub mod watches;
+pub mod webhook;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -26,16 +28,18 @@ use self::{
     config::OperatorConfig,
     election::Election,
     failure_streak::FailureStreak,
+    features_at_start::FeaturesAtStart,
     objects::UnreadableObjects,
     operator_health::OperatorHealth,
     rbac::RbacWatches,
     restarts::RestartHistory,
     stalls::Stalls,
     watches::{WatchId, WatchState},
+    webhook::WebhookState,
 };
 use crate::{
     health::history::ReportHistory,
-    spec::{profile::NamespacePolicy, rules::Identity},
+    spec::{profile::NamespacePolicy, rules::Identity, webhook::Webhook},
     workloads::store::WorkloadStore,
 };
 
@@ -57,9 +61,11 @@ pub struct State {
     pub lease_failing: Option<FailureStreak>,
     pub stalls: Stalls,
     pub objects: UnreadableObjects,
+    pub webhook: WebhookState,
     /// Set under `--workloads`.
     pub workloads: Option<WorkloadStore>,
     pub access_at_start: AccessAtOperatorStart,
+    pub features_at_start: FeaturesAtStart,
     pub restarts: RestartHistory,
     pub history: ReportHistory,
 }
@@ -96,6 +102,10 @@ pub struct Policy {
     pub restart_after: Duration,
     /// The name under which this pod's operator holds the Lease.
     pub pod: String,
+    /// The admission webhook to test, if any.
+    pub webhook: Option<Webhook>,
     /// How to grant what is missing, for a command whose own `--fix` prints it. By default, `check-rbac --fix`.
     pub grant_advice: Option<&'static str>,
+    /// Where the user lists the operator's namespaces, if we know.
+    pub namespaces_setting: Option<&'static str>,
 }

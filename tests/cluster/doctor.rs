@@ -1,9 +1,14 @@
 //! `probe doctor`. It looks at the whole cluster, so each test has its own.
 
+mod deleted_namespace;
+mod deployment;
+mod jobs;
+mod upgrades;
+
 use std::fs;
 
 use serde_json::{Value, json};
-use test_support::{Account, Cluster, Kubeconfig, Port, Report, documents, flink, rbac};
+use test_support::{Account, Cluster, Kubeconfig, Port, Report, documents, eventually, flink, rbac, require};
 
 use crate::NONE;
 
@@ -211,7 +216,7 @@ fn it_finds_what_a_sidecar_cannot() {
 
     cluster.apply(&[job("team-a", "flink")]);
     doctor(&admin, "", 1).only("failed", &["job's ServiceAccount"]).says("team-a/flink (used by orders)");
-    Account::create(&cluster, "team-a", "flink");
+    Account::create(&cluster, "team-a", "flink").grant("team-a", flink::OPERATOR_RULES);
 
     let spec = json!({"selector": {"app": "operator"}, "ports": [{"port": 443, "targetPort": 9443}]});
     let service = operator.object("v1", "Service", "admission", json!({"spec": spec}));
@@ -237,6 +242,44 @@ fn an_operator_that_cannot_run_fails() {
 }
 
 #[test]
+fn a_webhook_that_blocks_writes_fails_and_another_ones_trouble_does_not() {
+    let cluster = cluster_with_crds();
+    Operator::install(&cluster, "flink", &["team-a", "team-b"]);
+    let closed = Port::reserve();
+    let install_dead_webhook = |name: &str| {
+        let webhook = json!({
+            "name": name,
+            "clientConfig": {"url": format!("https://{}/", closed.address)},
+            "rules": [{"apiGroups": ["flink.apache.org"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"]}],
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+        });
+        let (api_version, kind) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+        cluster.apply(&[
+            json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "dead"}, "webhooks": [webhook]}),
+        ]);
+        let doctor = || cluster.admin().probe("doctor").run();
+        eventually("the webhook to take effect", || require(doctor(), |run| !run.stdout.contains("(a dry run in")));
+    };
+    doctor(&cluster.admin(), "", 0).says("does not block writes (a dry run in team-a)");
+
+    install_dead_webhook("check.example.com");
+    doctor(&cluster.admin(), "", 0)
+        .only("skipped", &["block writes"])
+        .says("another webhook, check.example.com, fails");
+
+    install_dead_webhook("validationwebhook.flink.apache.org");
+    eventually("a failure", || require(cluster.admin().probe("doctor").run(), |run| run.code == Some(1)));
+    doctor(&cluster.admin(), "", 1)
+        .only("failed", &["block writes"])
+        .says("WebhookFailing: the API server cannot connect");
+    // A caller who may not write tests it as the operator.
+    let caller = cluster.account();
+    caller.grant("flink", &["list:deployments.apps", "get:configmaps", "impersonate:serviceaccounts"]);
+    doctor(&caller.kubeconfig, "-n flink", 1).only("failed", &["block writes"]);
+}
+
+#[test]
 fn what_the_caller_may_not_see_is_skipped_and_never_passed() {
     let cluster = cluster_with_crds();
     let operator = Operator::install(&cluster, "flink", &["team-a"]);
@@ -256,8 +299,9 @@ fn what_the_caller_may_not_see_is_skipped_and_never_passed() {
     assert!(documents(&fix.stdout).is_empty() && !fix.stderr.contains("lacks no permission"), "{fix}");
 
     caller.grant("flink", &[reads[0], reads[1], "impersonate:serviceaccounts"]);
-    let skipped = ["flink-operator exists", WEBHOOK, STRAYS, "job's ServiceAccount"];
-    run("-n flink", 0).only("skipped", &skipped).safe(&[Some(true)]).says("4 skipped");
+    let skipped = ["flink-operator exists", "CRDs are as new", WEBHOOK, STRAYS];
+    let skipped_for_jobs = ["ServiceAccount exists", "job needs", "a feature", "Degraded"];
+    run("-n flink", 0).only("skipped", &[skipped, skipped_for_jobs].concat()).safe(&[Some(true)]).says("8 skipped");
     operator.account.revoke("team-a");
     doctor(&caller.kubeconfig, "-n flink", 1).only("failed", &[PERMISSIONS]).says("or the namespace does not exist");
 }
@@ -274,7 +318,7 @@ fn with_none_one_or_two_operators() {
 
     let west = Operator::install(&cluster, "west", &["team-b"]);
     cluster.apply(&[job("team-b", "flink")]);
-    Account::create(&cluster, "team-b", "flink");
+    Account::create(&cluster, "team-b", "flink").grant("team-b", flink::OPERATOR_RULES);
     doctor(&admin, "", 0).safe(&[Some(true), Some(true)]);
 
     west.account.revoke("team-b");
@@ -378,8 +422,9 @@ fn stock_chart(version: &str, exit_as_1_15: i32) {
         cluster.apply(&objects);
         report_available(&cluster, objects.iter().find(|object| object["kind"] == "Deployment").unwrap(), 1);
         let stock = doctor(&admin, "", 0).only("skipped", &NONE).safe(&[Some(true)]);
-        stock.says(&format!("it is version {}", version.rsplit_once('.').unwrap().0));
+        stock.says(&format!("it is version {}", &version[.."1.15".len()])).says("half a minute");
         doctor(&admin, "--operator-version 1.15", exit_as_1_15);
+        doctor(&admin, "--operator-version 1.16", exit_as_1_15).omits("ConfigInvalid").omits("that it ignores");
 
         let (binding, rest): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| {
             let in_team_b = object["metadata"]["namespace"] == "team-b";
@@ -410,4 +455,10 @@ fn chart_1_12() {
 #[ignore = "needs FLINK_CHARTS"]
 fn chart_1_15() {
     stock_chart("1.15.0", 0);
+}
+
+#[test]
+#[ignore = "needs FLINK_CHARTS"]
+fn chart_1_16() {
+    stock_chart("1.16-snapshot", 0);
 }

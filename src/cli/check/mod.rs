@@ -17,6 +17,7 @@ use super::{
     wait::Wait,
 };
 use crate::{
+    doctor::JobGrants,
     health::{
         self,
         finding::{ExitStatus, Finding, Reason},
@@ -40,6 +41,7 @@ const PROGRESS_BAR_DELAY: Duration = Duration::from_millis(500);
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   probe check-rbac -n team-a,team-b --as system:serviceaccount:flink-system:flink-operator
+  probe check-rbac --profile flink-job --as system:serviceaccount:team-a:flink
   probe check-rbac -n default --require get,list:pods --require update:deploy/scale
   helm get manifest my-operator | probe check-rbac --rbac - --as system:serviceaccount:ops:my-operator")]
 pub struct Args {
@@ -64,6 +66,9 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<ExitStatus> {
     let mut wait = Wait::up_to(args.wait);
     let mut probe_spec = args.spec.probe_spec(args.connection.as_user.as_deref())?;
+    if let Some(caveat) = probe_spec.version_caveat() {
+        print::note(caveat);
+    }
     let located = args.connection.locate().await?;
     probe_spec.home = located.home;
     let api = Api::new(&args.connection, located.config, review::once::REQUESTS_AT_ONCE)?;
@@ -71,6 +76,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
 
     let (state, report) = loop {
         let mut state = review_with_progress(&api, &probe_spec, args.spec.first_config(&probe_spec)?, mode).await?;
+        look_up_namespaces_as_caller(&args.connection, &mut state).await?;
         // Only the JSON says whether a restart is safe, and that takes a list of each kind in each namespace.
         if args.output.format == Format::Json && !args.fix {
             review::once::check_objects(&api, &mut state, &args.spec.operator().object_checks()).await;
@@ -86,6 +92,14 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     if let Some(user) = &args.connection.as_user {
         state.ensure_identity(user)?;
     }
+    if args.spec.job_profile().is_some()
+        && let Some(identity) = state.identity.as_ref().filter(|identity| identity.account().is_none())
+    {
+        print::note(format_args!(
+            "this checks {}, which no job runs as: add --as system:serviceaccount:NAMESPACE:NAME",
+            identity.user
+        ));
+    }
     for role in state.access.plan.iter().flat_map(|plan| &plan.undefined_roles) {
         print::note(format_args!("not checked: the manifests bind {role} but do not hold its rules"));
     }
@@ -96,7 +110,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
             }
             // A misread config can mean every namespace, which is not what anyone wants granted.
             let grantable = state.config.faults.is_empty().then_some(&state);
-            print_fix(grantable.into_iter(), format)?;
+            print_fix(grantable.into_iter(), &JobGrants::new(), format)?;
         }
         Format::Text => text(&state, &report).print()?,
         Format::Json => json(&state, &report)?,
@@ -122,6 +136,18 @@ async fn review_with_progress(
     let state = review::once::review_all(api, probe_spec, policy_of(probe_spec), parsed, mode, &progress).await;
     bar.finish_and_clear();
     state
+}
+
+/// With `--as`, asks as the caller about the namespaces where something is denied. An account that has lost its
+/// RoleBinding cannot tell that the namespace is being deleted.
+async fn look_up_namespaces_as_caller(connection: &Connection, state: &mut State) -> Result<()> {
+    let namespaces = state.access.namespaces_to_grant_in();
+    if connection.as_user.is_some() && !namespaces.is_empty() {
+        let caller = Connection { as_user: None, as_group: Vec::new(), ..connection.clone() };
+        let api = Api::new(&caller, caller.locate().await?.config, review::once::REQUESTS_AT_ONCE)?;
+        review::once::look_up_namespaces(&api, state, namespaces).await;
+    }
+    Ok(())
 }
 
 /// The report for a person: the identity, the matrix, the findings and a summary line.
