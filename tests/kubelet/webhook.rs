@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use test_support::helm::{Helm, IMAGE};
+use test_support::node::{Node, eventually};
 use test_support::require;
 
-use crate::node::{Node, eventually};
 use crate::release::{OPERATOR, Release, namespace_object};
 
 /// Installs with a second tenant, which has no binding unless `watchNamespaces` is the chart value that names it.
