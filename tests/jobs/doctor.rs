@@ -85,7 +85,7 @@ pub fn settings_that_are_never_mounted(supplied: &Supplied) {
     install.helm(&json!({"defaultConfiguration": {"config.yaml": format!("{KEY}: 7")}}));
     install.until_ready();
 
-    let mounted = install.kubectl(SYSTEM, &format!("exec deploy/{OPERATOR} -- grep -r {KEY} /opt/flink/conf"));
+    let mounted = install.kubectl(SYSTEM, &format!("exec deploy/{OPERATOR} -- grep -r ^{KEY} /opt/flink/conf"));
     assert_eq!(mounted.exits(1).stdout, "");
     install.doctor_fails(&["config.yaml", KEY]);
 }

@@ -20,7 +20,8 @@ java_options+=' -Dsun.net.inetaddr.ttl=1 -Dsun.net.inetaddr.negative.ttl=0'
 
 # copy_libraries ROOT PROGRAM...: the shared libraries of this machine that the programs need.
 copy_libraries() {
-  { ldd "${@:2}" 2>/dev/null || true; } | awk -v root="$1" '/\(0x/ && $(NF - 1) ~ /^\// && !index($0, root) {print $(NF - 1)}' |
+  { ldd "${@:2}" 2>/dev/null || true; } |
+    awk -v root="$1" '/\(0x/ && $(NF - 1) ~ /^\// && !index($0, root) {print $(NF - 1)}' |
     sort -u | xargs --no-run-if-empty cp --dereference --parents --target-directory "$1"
 }
 

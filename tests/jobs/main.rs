@@ -15,6 +15,7 @@ mod repairs;
 mod sidecar;
 mod supplied;
 mod table;
+mod unready_pod;
 mod webhook;
 
 use std::process::ExitCode;
@@ -43,9 +44,11 @@ const SCENARIOS: &[Scenario] = scenarios! {
         dead,
         wrong_ca,
         expired_certificate,
-        ordinary_restarts_raise_nothing,
-        an_unready_pod_does_not_take_it_down,
-        a_pod_that_starts_unready_does_not_take_it_down;
+        ordinary_restarts_raise_nothing;
+    unready_pod:
+        the_webhook_comes_back,
+        open_connections_do_not_hide_the_harm,
+        a_pod_that_starts_unbound_needs_the_patch;
     doctor:
         job_account_without_its_role,
         operator_scaled_to_zero,

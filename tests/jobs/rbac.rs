@@ -40,7 +40,9 @@ impl Install {
             for name in rule["resources"].as_array().unwrap() {
                 let verbs = rule["verbs"].as_array().unwrap().iter();
                 let kept: Vec<_> = verbs.filter(|granted| !(*granted == verb && name == resource)).collect();
-                rules.push(json!({"apiGroups": rule["apiGroups"], "resources": [name], "verbs": kept}));
+                if !kept.is_empty() {
+                    rules.push(json!({"apiGroups": rule["apiGroups"], "resources": [name], "verbs": kept}));
+                }
             }
         }
         self.set_operator_rules(namespace, &rules.into());

@@ -1,4 +1,4 @@
-//! Faults of the operator's webhook, and that the sidecar never causes one.
+//! Faults of the operator's webhook.
 
 use std::time::Instant;
 
@@ -7,13 +7,12 @@ use test_support::node::eventually;
 use test_support::{Report, require};
 
 use crate::certificate::Certificate;
-use crate::install::{Install, Method, OPERATOR, OTHER_TENANT, SYSTEM, TENANT, WEBHOOK, is_ready};
+use crate::install::{Install, OPERATOR, SYSTEM, TENANT, WEBHOOK};
 use crate::supplied::Supplied;
 use crate::table::{Table, seconds};
 
 const FAULTS: Table = Table(&["the webhook", "`/readyz` fails after", "passes again after"]);
 const RESTARTS: Table = Table(&["restart", "writes work again after", "samples", "with `WebhookFailing`"]);
-const UNREADY: Table = Table(&["the binding is lost", "writes are refused after", "and work again after"]);
 
 pub fn frozen(supplied: &Supplied) {
     let install = Install::ready(supplied);
@@ -83,7 +82,9 @@ fn is_caught(install: &Install, fault: &str, refusal: &str, repair: impl FnOnce(
 
 pub fn ordinary_restarts_raise_nothing(supplied: &Supplied) {
     let install = Install::ready(supplied);
-    let upgrade = || install.helm(&json!({"operatorPod": {"annotations": {"upgraded": "once"}}}));
+    // The suite's JVMs start in seconds. With little CPU, the webhook takes long enough for dry runs to fail.
+    let slow_webhook = json!({"operatorPod": {"webhook": {"resources": {"limits": {"cpu": "150m"}}}}});
+    let upgrade = || install.helm(&slow_webhook);
     let restarts: [(&str, &dyn Fn()); 2] = [("`helm upgrade`", &upgrade), ("the pod deleted", &|| install.restart())];
     for (title, restart) in restarts {
         let old = install.pod()["metadata"]["uid"].clone();
@@ -101,47 +102,5 @@ pub fn ordinary_restarts_raise_nothing(supplied: &Supplied) {
         }
         let failing = samples.iter().filter(|sample| has_webhook_error(sample)).count();
         RESTARTS.add(&[title, &took, &samples.len().to_string(), &failing.to_string()]);
-    }
-}
-
-pub fn an_unready_pod_does_not_take_it_down(supplied: &Supplied) {
-    let install = installed_by_values(supplied);
-    install.unbind_operator(OTHER_TENANT);
-    readiness_is_suspended(&install, "while the pod runs");
-}
-
-pub fn a_pod_that_starts_unready_does_not_take_it_down(supplied: &Supplied) {
-    let install = installed_by_values(supplied);
-    install.unbind_operator(OTHER_TENANT);
-    install.restart();
-    readiness_is_suspended(&install, "before the pod starts");
-}
-
-fn installed_by_values(supplied: &Supplied) -> Install {
-    let install = Install::prepare(supplied);
-    install.helm_with(Method::ValuesAlone, &json!({}));
-    install.until_ready();
-    install
-}
-
-fn readiness_is_suspended(install: &Install, title: &str) {
-    let unbound = Instant::now();
-    eventually("a refusal", || require(install.try_write(TENANT), |write| write.stderr.contains("no endpoints")));
-    let (until_refused, refused) = (unbound.elapsed(), Instant::now());
-
-    let status = install.until_status("ReadinessSuspended", |status| status.warnings().contains(&"ReadinessSuspended"));
-    let finding = status.finding("ReadinessSuspended");
-    println!("{finding:#}");
-    assert!(finding["fix"].as_str().unwrap().contains("publishNotReadyAddresses"));
-    install.until_writes_work(TENANT);
-    UNREADY.add(&[title, &seconds(until_refused), &seconds(refused.elapsed())]);
-
-    // Several of the kubelet's periods, to see that it does not flap.
-    for _ in 0..12 {
-        for sample in install.samples(5) {
-            assert!(sample.errors().contains(&"Denied"), "{:#}", sample["findings"]);
-        }
-        assert!(install.passes("/readyz") && install.passes("/startupz") && is_ready(&install.pod()["status"]));
-        install.try_write(TENANT).exits(0);
     }
 }

@@ -62,7 +62,10 @@ impl Node {
 
     pub fn install_crds(&self, crds: &[Value]) {
         self.apply("default", crds);
-        self.kubectl("wait --for condition=Established crd --all").exits(0);
+        // kubectl fails, and does not wait, for a CRD that has no conditions yet.
+        eventually("the CRDs", || {
+            require(self.kubectl("wait --for condition=Established crd --all"), |wait| wait.code == Some(0))
+        });
     }
 
     pub fn start_api_server(&self) {
