@@ -50,8 +50,8 @@ pub fn fix(fault: WebhookFault, webhook: &Webhook, namespace: &Namespace, restar
     let if_stuck = format!("If it is stuck, {}", restart.advice());
     match fault {
         WebhookFault::NoConnection => format!(
-            "see whether the webhook's container runs (kubectl -n {namespace} describe pods), \
-             and whether the Service {} has the pod as an endpoint",
+            "read the log of the webhook's container, which can be Running with nothing listening, and see whether \
+             the Service {} has the pod as an endpoint. {if_stuck}",
             webhook.service
         ),
         WebhookFault::Timeout => format!(

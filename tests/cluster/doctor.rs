@@ -176,7 +176,8 @@ fn it_reads_the_config_as_the_operator_will() {
     // The second makes the operator watch every namespace, which is no reason to grant it that.
     for mistake in ["\"team-a,team-b\"", "team-a,,team-b"] {
         operator.watch(mistake);
-        let invalid = doctor(&admin, "", 1).only("failed", &["config"]).only("skipped", &[PERMISSIONS, STRAYS]);
+        let invalid =
+            doctor(&admin, "", 1).only("failed", &["config"]).only("skipped", &[PERMISSIONS, WEBHOOK, STRAYS]);
         invalid.says("ConfigInvalid").safe(&[Some(false)]);
         assert_eq!(documents(&admin.probe("doctor --fix").run().exits(1).stdout).len(), 0);
     }

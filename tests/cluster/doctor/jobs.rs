@@ -139,7 +139,7 @@ fn an_account_that_the_caller_may_not_impersonate_is_skipped() {
     Account::create(&cluster, "team-a", "flink");
     cluster.apply(&[job("team-a", "orders", json!({}))]);
     let caller = cluster.account();
-    caller.grant_everywhere(&["get,list:*", "list:*.apps", "list:*.flink.apache.org"]);
+    caller.grant_everywhere(&["get,list:*", "list:*.apps", "get:*.apiextensions.k8s.io", "list:*.flink.apache.org"]);
     caller.grant("flink", &["impersonate:serviceaccounts"]);
     doctor(&caller.kubeconfig, "", 0).only("skipped", &[ACCOUNT]).says("cannot ask as team-a/flink");
     caller.grant("team-a", &["impersonate:serviceaccounts"]);
