@@ -1,8 +1,10 @@
 //! What `doctor` must not tick. Each scenario also shows that the fault is real.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 use test_support::node::eventually;
-use test_support::{documents, flink, require};
+use test_support::{flink, require};
 
 use crate::install::{Install, OPERATOR, SYSTEM, TENANT};
 use crate::job::Job;
@@ -66,17 +68,20 @@ pub fn operator_scaled_to_zero(supplied: &Supplied) {
 }
 
 pub fn crds_older_than_the_operator(supplied: &Supplied) {
-    let install = Install::prepare(supplied);
-    // Helm leaves the CRDs that exist as they are, and installs the others.
-    let old = std::fs::read_to_string(flink::chart("1.10.0").join("crds.yaml")).unwrap();
-    install.node.install_crds(&documents(&old));
+    let install = healthy(supplied);
+    let apply = |crds: &Path| {
+        install.node.kubectl(&format!("apply --server-side --force-conflicts -f {}", crds.display())).exits(0);
+    };
+    apply(&flink::chart("1.10.0").join("crds.yaml"));
     install.helm(&json!({}));
-    install.until_ready();
 
-    let newest = Job::application(&install, "counter").with(&json!({"flinkVersion": "v2_1"}));
-    let write = install.node.try_apply(TENANT, &[newest.manifest()]).exits(1);
+    let newer = [Job::application(&install, "counter").with(&json!({"flinkVersion": "v2_1"})).manifest()];
+    let write = install.node.try_apply(TENANT, &newer).exits(1);
     assert!(write.stderr.contains("Unsupported value"), "{write}");
     install.doctor_fails(&["flinkdeployments", "crds"]);
+
+    apply(&Path::new(&supplied.chart).join("crds"));
+    eventually("doctor to pass", || require(install.probe("doctor"), |doctor| doctor.code == Some(0)));
 }
 
 pub fn settings_that_are_never_mounted(supplied: &Supplied) {

@@ -15,7 +15,7 @@ pub const JOB_JAR: &str = "/opt/jobs/counter.jar";
 pub struct Supplied {
     classpath: String,
     pub version: String,
-    /// The folder or archive of the upstream Helm chart.
+    /// The folder of the upstream Helm chart.
     pub chart: String,
 }
 
