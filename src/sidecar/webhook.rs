@@ -2,21 +2,24 @@
 
 use std::{rc::Rc, time::Duration};
 
+use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 use tracing::debug;
 
 use super::{Sidecar, polls::ticker, task};
 use crate::{
     k8s::admission,
-    spec::webhook::Webhook,
+    spec::{names::Namespace, webhook::Webhook},
     state::{
         observation::Observation,
-        webhook::{DRY_RUN_PERIOD, DryRunResult, WebhookSample},
+        webhook::{DRY_RUN_PERIOD, DryRun, DryRunResult, WebhookSample},
     },
     tls_client,
 };
 
 const LOOPBACK_DEADLINE: Duration = Duration::from_secs(3);
+/// More writes at once than the API server usually has open connections to the webhook.
+const BURST: usize = 16;
 const CERTIFICATE_PERIOD: Duration = Duration::from_mins(1);
 
 pub(super) fn start(sidecar: &Rc<Sidecar>) {
@@ -47,14 +50,25 @@ async fn take_sample(sidecar: &Sidecar, webhook: &Webhook) -> WebhookSample {
     let result = if sidecar.store.read().outage.is_some() {
         DryRunResult::Unanswered("requests to the API server fail".into())
     } else {
-        admission::dry_run(&sidecar.api, webhook, &operator_namespace, &write).await
+        send(sidecar, webhook, &operator_namespace, &write).await
     };
     // The webhook logs a request that is no review as an error, so it is asked only when the answer matters.
-    let may_be_our_fault = matches!(result, DryRunResult::WebhookFailed(fault) if fault.may_be_lack_of_endpoints())
-        && sidecar.store.read().history.had_errors;
+    let may_be_our_fault = result.may_be_lack_of_endpoints() && sidecar.store.read().history.had_errors;
     let answers_on_loopback = may_be_our_fault
         && matches!(timeout(LOOPBACK_DEADLINE, tls_client::expect_response(webhook.address)).await, Ok(Ok(())));
     WebhookSample { namespace: Some(write.namespace), result, answers_on_loopback }
+}
+
+/// Sends the dry run, and where an open connection may hide a fault, a burst of them. One that cannot connect counts.
+async fn send(sidecar: &Sidecar, webhook: &Webhook, operator_namespace: &Namespace, write: &DryRun) -> DryRunResult {
+    let dry_run = || admission::dry_run(&sidecar.api, webhook, operator_namespace, write);
+    let first = dry_run().await;
+    let got_through = matches!(first, DryRunResult::Admitted | DryRunResult::Answered | DryRunResult::Refused(_));
+    if !got_through || !sidecar.store.read().webhook.needs_new_connections() {
+        return first;
+    }
+    let burst = join_all((0..BURST).map(|_| dry_run())).await;
+    burst.into_iter().find(DryRunResult::may_be_lack_of_endpoints).unwrap_or(first)
 }
 
 async fn read_certificates(sidecar: Rc<Sidecar>, webhook: Webhook) {

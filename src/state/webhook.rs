@@ -26,6 +26,11 @@ const FAILURES_TO_BE_FAILING: u32 = 3;
 /// In a new pod the webhook may still be starting, which takes about 25 s.
 const FAILURES_TO_BE_FAILING_AT_START: u32 = 4;
 
+/// By then the kubelet has taken a failing probe in, and the Service has dropped the pod.
+const SAMPLES_UNTIL_POD_IS_UNREADY: u32 = 4;
+/// The API server closes a connection that has been idle for 90 s.
+const SAMPLES_UNTIL_CONNECTIONS_CLOSE: u32 = 12;
+
 /// A certificate is overdue for renewal in the last sixth of its life, where cert-manager renews at a third.
 const OVERDUE_FRACTION: u32 = 6;
 /// A long-lived certificate is often renewed only weeks before its end.
@@ -54,6 +59,13 @@ pub enum DryRunResult {
     NoObject,
 }
 
+impl DryRunResult {
+    /// Whether a Service with no ready pod can be the cause. Some networks refuse its connections, and some drop them.
+    pub fn may_be_lack_of_endpoints(&self) -> bool {
+        matches!(self, Self::WebhookFailed(WebhookFault::NoConnection | WebhookFault::Timeout))
+    }
+}
+
 /// Why the API server cannot use the webhook.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WebhookFault {
@@ -65,11 +77,6 @@ pub enum WebhookFault {
 }
 
 impl WebhookFault {
-    /// Whether a Service with no ready pod can be the cause. Some networks refuse its connections, and some drop them.
-    pub fn may_be_lack_of_endpoints(self) -> bool {
-        matches!(self, Self::NoConnection | Self::Timeout)
-    }
-
     /// Whether something in one namespace can be the cause, such as a policy that changes the object on its way.
     pub fn may_be_local(self) -> bool {
         matches!(self, Self::Timeout | Self::BadResponse)
@@ -121,6 +128,8 @@ pub struct WebhookState {
     pub certificate: Option<Certificate>,
     pub suspension: ReadinessSuspension,
     has_worked: bool,
+    /// How many samples in a row were taken while a finding failed `/readyz`.
+    unready_samples: u32,
     /// Namespaces whose last dry run said nothing about the webhook. They are used only when no other is left.
     avoided: BTreeSet<Namespace>,
     /// Namespaces in which an object of the webhook's kind has been seen.
@@ -132,6 +141,21 @@ impl WebhookState {
     pub fn confirmed_fault(&self) -> Option<WebhookFault> {
         let needed = if self.has_worked { FAILURES_TO_BE_FAILING } else { FAILURES_TO_BE_FAILING_AT_START };
         self.failures.as_ref().filter(|failures| failures.count >= needed).map(|failures| failures.fault)
+    }
+
+    /// Whether a dry run that succeeds must be repeated many times at once, so that the API server has to connect anew.
+    ///
+    /// It looks at a Service's endpoints only when it connects, and our own dry runs keep one connection open. An
+    /// unready pod would thus refuse only the writes that come together, and we would never see it.
+    pub fn needs_new_connections(&self) -> bool {
+        match self.suspension {
+            ReadinessSuspension::Off { samples: 0 } => {
+                (1..=SAMPLES_UNTIL_POD_IS_UNREADY).contains(&self.unready_samples)
+                    || self.unready_samples % SAMPLES_UNTIL_CONNECTIONS_CLOSE == SAMPLES_UNTIL_POD_IS_UNREADY
+            }
+            ReadinessSuspension::Permanent => false,
+            _ => true,
+        }
     }
 
     /// Updates the run of failures. Returns whether the API server is known to have reached the webhook.
@@ -150,7 +174,7 @@ impl WebhookState {
             DryRunResult::WebhookFailed(fault) => {
                 let count = self.failures.as_ref().map_or(1, |failures| failures.count.saturating_add(1));
                 self.failures = Some(WebhookFailures { fault, namespace: namespace.clone(), count });
-                !fault.may_be_lack_of_endpoints()
+                !sample.result.may_be_lack_of_endpoints()
             }
             DryRunResult::Refused(_) => {
                 self.avoided.insert(namespace.clone());
@@ -190,6 +214,7 @@ impl WebhookState {
 impl State {
     pub(super) fn record_webhook_sample(&mut self, sample: WebhookSample, now: Instant) {
         let was_reached = self.webhook.record(&sample);
+        self.webhook.unready_samples = if self.history.had_errors { self.webhook.unready_samples + 1 } else { 0 };
         // The webhook starts together with the operator, and gets as much time.
         if !self.webhook.has_worked && self.operator_is_starting() {
             self.webhook.failures = None;

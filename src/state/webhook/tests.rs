@@ -124,3 +124,16 @@ fn a_certificate_is_overdue_well_after_its_usual_renewal() {
         assert_eq!(certificate.is_overdue(), expected, "{left} of {life} hours");
     }
 }
+
+#[test]
+fn new_connections_are_tested_soon_after_readiness_fails_and_then_rarely() {
+    let mut samples = Samples::after_a_success();
+    assert!(!samples.state.webhook.needs_new_connections());
+    samples.state.history.had_errors = true;
+    let mut bursts = Vec::new();
+    for sample in 1..=30 {
+        samples.take(1, false, |_| Admitted);
+        bursts.extend(samples.state.webhook.needs_new_connections().then_some(sample));
+    }
+    assert_eq!(bursts, [1, 2, 3, 4, 16, 28]);
+}
