@@ -1,4 +1,4 @@
-//! A plain HTTP client, for the operator's health port or a running sidecar.
+//! A plain HTTP client, for the operator's health port, a job's REST API or a running sidecar.
 
 use std::io;
 
@@ -9,7 +9,8 @@ use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
-const RESPONSE_LIMIT: usize = 64 << 20;
+/// Enough for the status of a large sidecar.
+pub const RESPONSE_LIMIT: usize = 64 << 20;
 
 /// Parses a plain HTTP URL, in which `http://` may be left out.
 pub fn url(text: &str) -> Result<Uri> {
@@ -23,8 +24,10 @@ pub fn url(text: &str) -> Result<Uri> {
     Ok(url)
 }
 
-/// Sends one GET on a new connection, and reads the whole response. The caller sets the deadline.
-pub async fn get(url: &Uri) -> io::Result<Response<Bytes>> {
+/// Sends one GET on a new connection, and reads a response of at most `limit` bytes. The caller sets the deadline.
+///
+/// An error after the connection was made has the kind `Other`.
+pub async fn get(url: &Uri, limit: usize) -> io::Result<Response<Bytes>> {
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
     let stream = TcpStream::connect((host, url.port_u16().unwrap_or(80))).await?;
     let (mut sender, connection) =
@@ -33,7 +36,7 @@ pub async fn get(url: &Uri) -> io::Result<Response<Bytes>> {
         let path = url.path_and_query().map_or("/", |path| path.as_str());
         let request = Request::get(path).header(HOST, url.authority().map_or("", |authority| authority.as_str()));
         let (head, body) = sender.send_request(request.body(Empty::<Bytes>::new())?).await?.into_parts();
-        let body = Limited::new(body, RESPONSE_LIMIT).collect().await?.to_bytes();
+        let body = Limited::new(body, limit).collect().await?.to_bytes();
         Ok::<_, Box<dyn std::error::Error + Send + Sync>>(Response::from_parts(head, body))
     };
     // The connection ends by itself once the exchange has dropped its sender.

@@ -69,6 +69,16 @@ pub struct Args {
     /// Also judge the Flink resources that the watches see. Their health never fails a probe
     #[arg(long, env = "PROBE_WORKLOADS", value_parser = BoolishValueParser::new())]
     workloads: bool,
+    /// With --workloads, inside the cluster: ask each running job's JobManager about checkpoints and restarts
+    #[arg(
+        long,
+        env = "PROBE_JOBMANAGERS",
+        value_name = "BOOL",
+        default_value = "true",
+        action = ArgAction::Set,
+        value_parser = BoolishValueParser::new()
+    )]
+    jobmanagers: bool,
     /// With --workloads: how long a resource may be in progress before it is Degraded
     #[arg(long, env = "PROBE_DEADLINE", value_name = "DURATION", default_value = "10m", value_parser = positive_duration)]
     deadline: Duration,
@@ -147,7 +157,8 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     let mut state = State::new(policy, operator_config);
     state.workloads = workloads;
     let object_checks = operator.object_checks();
-    let options = SidecarOptions { connection, probe_spec, read_config, object_checks, interval, tick };
+    let calls_runtimes = args.jobmanagers && located.is_in_cluster;
+    let options = SidecarOptions { connection, probe_spec, read_config, object_checks, interval, tick, calls_runtimes };
     sidecar::run(listener, located.config, state, options).await?;
     Ok(ExitStatus::Success)
 }

@@ -73,7 +73,9 @@ fn own_address(listen: &str) -> String {
 
 async fn ask(authority: &str, args: &Args) -> Result<ExitStatus> {
     let get = async |path: &str| {
-        Ok::<_, anyhow::Error>(http_client::get(&format!("http://{authority}/{path}").parse()?).await?)
+        Ok::<_, anyhow::Error>(
+            http_client::get(&format!("http://{authority}/{path}").parse()?, http_client::RESPONSE_LIMIT).await?,
+        )
     };
     let name = args.probe.and_then(|probe| probe.to_possible_value());
     let answer = match name {

@@ -15,15 +15,16 @@ use super::{
     lack::Lack,
 };
 use crate::{
-    k8s::{api::Api, builtin, error::ApiError},
-    operators::{Operator, job::JobFeatures},
+    k8s::{api::Api, error::ApiError},
+    operators::{
+        Operator,
+        job::{JobFeatures, job_profile_needs},
+    },
     review::{accounts::AccountReviewer, once::REQUESTS_AT_ONCE},
     spec::{
         names::{Namespace, Target, object_name},
         plan::RequiredPermission,
-        probe_spec::ProbeSpec,
         rules::Identity,
-        settings::Settings,
     },
     text::{escaped, truncated_list},
 };
@@ -107,13 +108,6 @@ fn check_existence(jobs: &[Job], accounts: &[Account]) -> Vec<Check> {
         checks.push(Check::skipped(EXISTS, error));
     }
     if checks.is_empty() { vec![Check::passed(EXISTS)] } else { checks }
-}
-
-/// The permissions of the job profile, which are the same in every namespace.
-fn job_profile_needs(operator: &dyn Operator) -> Result<Vec<RequiredPermission>> {
-    let probe_spec = ProbeSpec { profile: operator.job_profile()?, ..ProbeSpec::default() };
-    let plan = probe_spec.plan(&Settings::default(), &Identity::default(), &builtin::api_resources())?;
-    Ok(plan.targets.values().flat_map(|check_set| &check_set.needs).map(|(_, need)| (**need).clone()).collect())
 }
 
 /// What the account lacks for its jobs. The error says why that is not known.

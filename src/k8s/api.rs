@@ -177,9 +177,18 @@ impl Api {
 
     /// Fetches a whole response with no retry, and without waiting for a permit.
     pub async fn fetch_once(&self, request: &ApiRequest) -> Result<Response<Bytes>, ApiError> {
+        self.exchange(request, RESPONSE_LIMIT).await
+    }
+
+    /// Like [`Self::fetch_once`], for a body that a tenant controls. One of more than `limit` bytes is an error.
+    pub async fn fetch_at_most(&self, request: &ApiRequest, limit: usize) -> Result<Bytes, ApiError> {
+        Ok(self.exchange(request, limit).await?.into_body())
+    }
+
+    async fn exchange(&self, request: &ApiRequest, limit: usize) -> Result<Response<Bytes>, ApiError> {
         let exchange = self.with_timeout(async {
             let (head, body) = self.send(request).await?.into_parts();
-            Ok(Response::from_parts(head, collect(body, RESPONSE_LIMIT).await?))
+            Ok(Response::from_parts(head, collect(body, limit).await?))
         });
         self.record_outcome(exchange.await)
     }

@@ -38,12 +38,15 @@ pub struct ResolvedConnection {
     pub config: Config,
     /// The namespace of the pod, or the one that the context names.
     pub home: Option<Namespace>,
+    /// We run in a pod of that cluster, and use its credentials.
+    pub is_in_cluster: bool,
 }
 
 impl Connection {
     /// Loads the kubeconfig, or the pod's own settings if there is none, and applies `--as`.
     pub async fn locate(&self) -> Result<ResolvedConnection> {
         let file = kubeconfig::find(self.kubeconfig.as_deref()).context("cannot read the kubeconfig")?;
+        let is_in_cluster = file.is_none();
         let (mut config, home) = if let Some(file) = file {
             Box::pin(kubeconfig::select(file, self.context.as_deref())).await.context("cannot use the kubeconfig")?
         } else {
@@ -63,6 +66,6 @@ impl Connection {
             .push((USER_AGENT, HeaderValue::from_static(concat!("operator-probe/", env!("CARGO_PKG_VERSION")))));
         let home =
             home.filter(|name| !name.is_empty()).map(|name| name.parse()).transpose().map_err(anyhow::Error::msg)?;
-        Ok(ResolvedConnection { config, home })
+        Ok(ResolvedConnection { config, home, is_in_cluster })
     }
 }

@@ -2,6 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::Result;
+
+use super::Operator;
+use crate::{
+    k8s::builtin,
+    spec::{plan::RequiredPermission, probe_spec::ProbeSpec, rules::Identity, settings::Settings},
+};
+
 /// Names from the `jobFeatures` of a profile.
 pub type JobFeatures = BTreeSet<&'static str>;
 
@@ -17,4 +25,11 @@ pub struct JobNeeds {
     pub operator_features: JobFeatures,
     /// It is meant to have no pods, so what is missing matters only when it is resumed.
     pub is_suspended: bool,
+}
+
+/// The permissions of the job profile, which are the same in every namespace.
+pub fn job_profile_needs(operator: &dyn Operator) -> Result<Vec<RequiredPermission>> {
+    let probe_spec = ProbeSpec { profile: operator.job_profile()?, ..ProbeSpec::default() };
+    let plan = probe_spec.plan(&Settings::default(), &Identity::default(), &builtin::api_resources())?;
+    Ok(plan.targets.values().flat_map(|check_set| &check_set.needs).map(|(_, need)| (**need).clone()).collect())
 }

@@ -5,6 +5,7 @@
 
 pub mod config_volume;
 mod endpoints;
+mod evidence;
 pub mod logging;
 mod metrics;
 mod polls;
@@ -53,6 +54,8 @@ pub struct SidecarOptions {
     pub interval: Duration,
     /// The time between two reviews in steady state.
     pub tick: Duration,
+    /// Whether to ask the jobs' own REST APIs, under `--workloads`.
+    pub calls_runtimes: bool,
 }
 
 /// What the tasks share. They all run on one thread.
@@ -115,6 +118,7 @@ async fn run_tasks(
     let sidecar = Rc::new(Sidecar { options, store, api, watch_limiter: WatchLimiter::default(), http });
     polls::start(&sidecar);
     webhook::start(&sidecar);
+    evidence::start(&sidecar);
     task::spawn("reports", reports::run(sidecar.clone(), reports_heartbeat, page_requests));
     reviews::run(&sidecar).await
 }

@@ -67,7 +67,7 @@ async fn check_port(sidecar: &Sidecar) {
         sidecar.store.observe(Observation::NoPort);
         return;
     };
-    let result = match timeout(PORT_DEADLINE, http_client::get(&uri)).await {
+    let result = match timeout(PORT_DEADLINE, http_client::get(&uri, http_client::RESPONSE_LIMIT)).await {
         Err(_) => HealthResult::Slow,
         Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => HealthResult::Closed,
         // That is our own problem, and says nothing about the operator.

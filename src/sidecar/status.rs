@@ -183,14 +183,7 @@ fn watch_status(id: &WatchId, watch: &WatchState) -> WatchStatus {
 }
 
 fn workloads(state: &State) -> Option<WorkloadsStatus> {
-    // What a watch has delivered counts for as long as it is open, and for `--grace` after it fails.
-    let is_fresh = |id: &WatchId| {
-        let Some(watch) = state.watches.get(id) else { return false };
-        let within_grace = watch.failing.as_ref().is_none_or(|failures| failures.since.elapsed() < state.policy.grace);
-        matches!(watch.phase, WatchPhase::Open | WatchPhase::Failing) && within_grace
-    };
-    let is_unfiltered = state.config.selectors().next().is_none();
-    let mut items = state.workloads.as_ref()?.verdicts(&is_fresh, is_unfiltered);
+    let mut items = state.workloads.as_ref()?.verdicts(&state.workload_view(Instant::now()));
     items.sort_by_key(|item| item.verdict);
     Some(WorkloadsStatus { rollup: Verdict::roll_up(items.iter().map(|item| item.verdict)), items })
 }

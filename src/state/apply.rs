@@ -72,6 +72,13 @@ impl State {
                 return false;
             }
 
+            Observation::EvidenceRead(due, source, evidence) => {
+                if let Some(workloads) = &mut self.workloads {
+                    workloads.record_evidence(due, source, evidence);
+                }
+                return false;
+            }
+
             Observation::StallCheckStarted(id) => self.stalls.record_check_started(id, self.policy.stall_after, now),
             Observation::StallChecked(check, result) => {
                 self.stalls.record_result(check, result, self.policy.stall_after, now);

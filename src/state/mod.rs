@@ -19,6 +19,7 @@ pub mod stalls;
 pub mod store;
 pub mod watches;
 pub mod webhook;
+mod workload_view;
 
 use std::{collections::BTreeMap, time::Duration};
 

@@ -20,6 +20,10 @@ use crate::{
         rules::{Identity, Rules},
         settings::ParsedConfig,
     },
+    workloads::{
+        evidence::{Evidence, Source},
+        store::Due,
+    },
 };
 
 pub enum Observation<'a> {
@@ -74,6 +78,9 @@ pub enum Observation<'a> {
     Watch(&'a WatchId, WatchUpdate<'a>),
     /// News of the watch on one RBAC kind, such as `RoleBinding`.
     RbacWatch(&'static str, RbacUpdate),
+
+    /// A look at one source about a workload. `None` drops what an earlier look found.
+    EvidenceRead(&'a Due, Source, Option<Evidence>),
 
     StallCheckStarted(&'a PendingId),
     /// The end of a stall check. `None` if its requests failed.
@@ -146,6 +153,7 @@ impl Observation<'_> {
             Self::CertificateRead(_) => "the webhook's certificate",
             Self::WatchesPlanned(_) => "the set of watches",
             Self::Watch(..) | Self::RbacWatch(..) => "a watch event",
+            Self::EvidenceRead(..) => "evidence on a workload",
             Self::StallCheckStarted(_) => "a stall check began",
             Self::StallChecked(..) => "a stall check ended",
         };

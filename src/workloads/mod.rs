@@ -3,8 +3,12 @@
 //! An operator implements [`WorkloadRules`], which reads its objects, and [`WorkloadResource`], which judges one of
 //! them. The rest is the same for every operator: `fetch` lists resources, `store` keeps those that the sidecar
 //! watches, `tracking` adds their history and related resources, and `wait` decides when a failure ends `--wait`.
+//! What a status cannot show comes from `rollout`, the Deployment that runs a resource, and from `evidence`.
 
+pub mod evidence;
 pub mod fetch;
+pub mod rollout;
+pub mod runtime_client;
 pub mod store;
 pub mod time;
 pub mod tracking;
@@ -13,9 +17,16 @@ pub mod wait;
 
 use std::time::Duration;
 
-use self::time::Millis;
+use futures_util::future::LocalBoxFuture;
+
 pub use self::verdict::{Cause, Judgement, Verdict, Workload};
-use crate::input::RawObject;
+use self::{
+    evidence::{Evidence, Fact, Source},
+    rollout::Rollout,
+    runtime_client::RuntimeClient,
+    time::Millis,
+};
+use crate::{input::RawObject, k8s::api::Api, review::accounts::AccountReviewer};
 
 /// What one operator knows about the health of its own resources.
 pub trait WorkloadRules: Sync {
@@ -27,6 +38,10 @@ pub trait WorkloadRules: Sync {
     fn read(&self, object: &RawObject) -> Option<Box<dyn WorkloadResource>>;
     /// For an object that [`Self::read`] skipped: its kind, if it is in the operator's API group all the same.
     fn unknown_kind(&self, object: &RawObject) -> Option<String>;
+    /// The labels of the Deployments that run its resources.
+    fn rollout_selector(&self) -> &'static str;
+    /// The labels of the operator's own Deployment.
+    fn operator_selector(&self) -> &'static str;
 
     /// Whether it judges the kind of this name, which may be the kind, its plural or its short name.
     fn judges(&self, name: &str) -> bool {
@@ -49,6 +64,47 @@ pub trait WorkloadResource: Send {
     /// Drops the text of its error, which can hold credentials. The verdict and the cause stay the same.
     fn forget_error_text(&mut self);
     fn judge(&self, context: &JudgeContext) -> Judgement;
+
+    /// When its current spec was applied. Evidence and restarts from before then are about something else.
+    fn deployed_at(&self) -> Option<Millis>;
+    /// Whether its status says that it runs.
+    fn says_it_serves(&self) -> bool;
+    /// Whether a look at `source` can add anything to `judgement`.
+    fn wants(&self, source: Source, judgement: &Judgement, context: &JudgeContext) -> bool;
+    /// Looks at one source. The future borrows nothing from the resource, which may change meanwhile.
+    fn investigate<'a>(&self, source: Source, look: Investigation<'a>) -> LocalBoxFuture<'a, Evidence>;
+    /// What its own status says.
+    fn status_fact(&self) -> Fact;
+    /// What the Deployment that runs it shows, if it has one.
+    fn rollout_fact(&self, rollout: Rollout) -> Option<Fact>;
+    /// What a person should do about `judgement`, if anything.
+    fn next_step(&self, judgement: &Judgement, now: Millis) -> Option<String>;
+}
+
+/// The means for one look at one source.
+pub struct Investigation<'a> {
+    pub api: &'a Api,
+    pub runtime: Option<&'a RuntimeClient>,
+    /// For a caller who may not create SubjectAccessReviews.
+    pub impersonator: Option<&'a AccountReviewer<'a>>,
+    pub depth: Depth,
+    pub may_list_pods: bool,
+    pub may_list_events: bool,
+    /// The last look at the same source.
+    pub earlier: Option<Evidence>,
+    pub rollout: Rollout,
+    pub now: Millis,
+}
+
+/// How much to read from the API server.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Pods and Events, which the operator's account may read.
+    Sidecar,
+    /// Also logs, the namespace and the job's permissions, where they may give the cause of a fault.
+    Command,
+    /// All of those, even with no fault.
+    Explain,
 }
 
 /// A kind of custom resource that gets verdicts.
@@ -117,7 +173,23 @@ pub struct JudgeContext<'a> {
     pub unsettled_since: Option<Millis>,
     /// We saw it restart moments ago, for the first time in a long while, so this is not yet a restart loop.
     pub in_first_restart: bool,
+    /// When we last saw it restart, if that was not the first time in a long while.
+    pub last_repeated_restart: Option<Millis>,
     pub related: Related<'a>,
+    pub rollout: Rollout,
+    /// The operator is known not to run, so it changes no status.
+    pub operator_is_down: bool,
+    pub cluster: Option<&'a Evidence>,
+    pub runtime: Option<&'a Evidence>,
+}
+
+impl JudgeContext<'_> {
+    pub fn evidence(&self, source: Source) -> Option<&Evidence> {
+        match source {
+            Source::Cluster => self.cluster,
+            Source::Runtime => self.runtime,
+        }
+    }
 }
 
 /// The deployment that a resource depends on, such as a session job's cluster.

@@ -3,24 +3,46 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    Cause, KindRole, Verdict, Workload, WorkloadRules,
-    time::now,
-    tracking::{DeploymentIndex, TrackedResource},
+    Cause, KindRole, ResourceId, Verdict, Workload, WorkloadRules,
+    evidence::{Evidence, Source},
+    rollout::{self, Rollout},
+    time::{Millis, now},
+    tracking::{DeploymentIndex, Surroundings, TrackedResource},
 };
-use crate::{index::Index, input::RawObject, state::watches::WatchId};
+use crate::{index::Index, input::RawObject, spec::names::Target, state::watches::WatchId};
 
 /// The resources of one operator, as its watches have delivered them. No probe depends on their verdicts.
 pub struct WorkloadStore {
     rules: &'static dyn WorkloadRules,
-    /// Each watch's resources, by `NAMESPACE/NAME`.
-    watches: BTreeMap<WatchId, Index<Box<str>, TrackedResource>>,
+    /// Each watch's resources, by [`rollout::key`]. They are boxed, because the map's nodes are half empty.
+    watches: BTreeMap<WatchId, Index<Box<str>, Box<TrackedResource>>>,
+    /// The Deployments that run them, by the same key.
+    rollouts: BTreeMap<WatchId, Index<Box<str>, Rollout>>,
     deadline: Duration,
+}
+
+/// What the rest of the sidecar knows that bears on verdicts.
+pub struct View<'a> {
+    /// Whether what a watch has delivered still counts.
+    pub is_fresh: Box<dyn Fn(&WatchId) -> bool + 'a>,
+    /// No label selector hides any object.
+    pub is_unfiltered: bool,
+    pub operator_is_down: bool,
+}
+
+/// A resource whose evidence is to be renewed.
+pub struct Due {
+    pub watch: WatchId,
+    key: Box<str>,
+    /// Evidence that arrives after the resource was deployed anew is about the old one.
+    deployed_at: Option<Millis>,
+    pub rollout: Rollout,
 }
 
 impl WorkloadStore {
     /// An empty store. `deadline` is how long a resource may be in progress.
     pub fn new(rules: &'static dyn WorkloadRules, deadline: Duration) -> Self {
-        Self { rules, watches: BTreeMap::new(), deadline }
+        Self { rules, watches: BTreeMap::new(), rollouts: BTreeMap::new(), deadline }
     }
 
     /// The watch that delivers the deployments which the resources of `watch` may depend on.
@@ -31,57 +53,143 @@ impl WorkloadStore {
 
     /// Whether it wants the objects of `resource`, which is `PLURAL.GROUP`.
     pub fn watches_resource(&self, resource: &str) -> bool {
-        self.rules.kinds().iter().any(|kind| kind.resource() == resource)
+        resource == rollout::RESOURCE || self.rules.kinds().iter().any(|kind| kind.resource() == resource)
     }
 
     pub fn begin_list(&mut self, watch: &WatchId) {
-        self.watches.entry(watch.clone()).or_default().begin_list();
+        if watch.resource == rollout::RESOURCE {
+            self.rollouts.entry(watch.clone()).or_default().begin_list();
+        } else {
+            self.watches.entry(watch.clone()).or_default().begin_list();
+        }
     }
 
-    /// Drops the resources that the list did not bring.
+    /// Drops the objects that the list did not bring.
     pub fn end_list(&mut self, watch: &WatchId) {
-        self.watches.entry(watch.clone()).or_default().end_list();
+        self.rollouts.get_mut(watch).map(Index::end_list);
+        self.watches.get_mut(watch).map(Index::end_list);
     }
 
     /// Records one object of a list or of a watch event.
     pub fn record(&mut self, watch: &WatchId, json: &str, deleted: bool) {
+        if let Some(rollouts) = self.rollouts.get_mut(watch) {
+            match Rollout::read(json) {
+                Some((key, _)) if deleted => _ = rollouts.remove(&key),
+                Some((key, rollout)) => rollouts.insert(key, rollout),
+                None => {}
+            }
+        }
         let Some(resources) = self.watches.get_mut(watch) else { return };
         let Some(mut resource) = self.rules.read(&RawObject::json(json, "")) else { return };
         resource.forget_error_text();
-        let id = resource.id();
-        let key = format!("{}/{}", id.namespace, id.name).into_boxed_str();
+        let key = rollout::key(resource.id().namespace, resource.id().name);
         let earlier = resources.remove(&key);
         if !deleted && !resource.is_canary() {
-            resources.insert(key, TrackedResource::new(resource, earlier.as_ref(), self.deadline, now()));
+            resources.insert(
+                key,
+                Box::new(TrackedResource::new(resource, earlier.map(|boxed| *boxed), self.deadline, now())),
+            );
         }
     }
 
-    /// Drops the resources of every watch for which `keep` is false.
+    pub fn get(&self, due: &Due) -> Option<&TrackedResource> {
+        Some(self.watches.get(&due.watch)?.get(&due.key)?)
+    }
+
+    /// Replaces a resource's evidence from one source.
+    pub fn record_evidence(&mut self, due: &Due, source: Source, mut evidence: Option<Evidence>) {
+        let tracked = self.watches.get_mut(&due.watch).and_then(|resources| resources.get_mut(&due.key));
+        if let Some(tracked) = tracked.filter(|tracked| tracked.resource.deployed_at() == due.deployed_at) {
+            evidence.iter_mut().for_each(Evidence::forget_foreign_text);
+            tracked.set_evidence(source, evidence);
+        }
+    }
+
+    /// Drops the objects of every watch for which `keep` is false.
     pub fn retain(&mut self, keep: &dyn Fn(&WatchId) -> bool) {
         self.watches.retain(|watch, _| keep(watch));
+        self.rollouts.retain(|watch, _| keep(watch));
+    }
+
+    /// Calls `visit` with each resource, its watch, an index to judge it by, and whether that index is complete.
+    fn for_each<'a>(
+        &'a self,
+        view: &View,
+        mut visit: impl FnMut(&'a WatchId, &'a TrackedResource, &DeploymentIndex, bool),
+    ) {
+        let is_usable = |(watch, rollouts): &(&WatchId, &Index<_, _>)| (view.is_fresh)(watch) && !rollouts.is_listing();
+        let usable: BTreeMap<_, _> =
+            self.rollouts.iter().filter(is_usable).map(|(watch, rollouts)| (watch.target.as_str(), rollouts)).collect();
+        let rollout_of = |id: ResourceId| match usable.get(id.namespace).or(usable.get(Target::Cluster.as_str())) {
+            Some(rollouts) => rollouts.get(&rollout::key(id.namespace, id.name)).copied().unwrap_or(Rollout::Absent),
+            None => Rollout::Unknown,
+        };
+        let fresh_watches = self.watches.iter().filter(|(watch, _)| (view.is_fresh)(watch));
+        let fresh = fresh_watches.flat_map(|(_, resources)| resources.iter().map(|(_, tracked)| &**tracked));
+        let surroundings = Surroundings { rollout_of: &rollout_of, operator_is_down: view.operator_is_down };
+        let index = DeploymentIndex::new(fresh, self.deadline, now()).within(surroundings);
+        for (watch, resources) in &self.watches {
+            let is_complete =
+                view.is_unfiltered && self.deployment_watch(watch).is_some_and(|watch| (view.is_fresh)(&watch));
+            for (_, tracked) in resources.iter() {
+                visit(watch, tracked, &index, is_complete);
+            }
+        }
     }
 
     /// Judges every resource now. The messages hold no text from the objects.
-    /// `unfiltered` says that no label selector hides any object.
-    pub fn verdicts(&self, is_fresh: &dyn Fn(&WatchId) -> bool, unfiltered: bool) -> Vec<Workload> {
-        let fresh_watches = self.watches.iter().filter(|(watch, _)| is_fresh(watch));
-        let fresh_resources = fresh_watches.flat_map(|(_, resources)| resources.iter().map(|(_, tracked)| tracked));
-        let deployments = DeploymentIndex::new(fresh_resources, self.deadline, now());
-
+    pub fn verdicts(&self, view: &View) -> Vec<Workload> {
         let mut workloads = Vec::new();
-        for (watch, resources) in &self.watches {
-            let watch_is_fresh = is_fresh(watch);
-            let is_complete = unfiltered && self.deployment_watch(watch).is_some_and(|watch| is_fresh(&watch));
-            for (_, tracked) in resources.iter() {
-                let mut workload = Workload::new(tracked.id(), &deployments.judge(tracked, is_complete));
-                if !watch_is_fresh {
-                    workload.verdict = Verdict::Unknown;
-                    workload.cause = Cause::None;
-                    workload.message = "its watch is not open".into();
-                }
-                workloads.push(workload);
+        self.for_each(view, |watch, tracked, index, is_complete| {
+            let mut workload = Workload::new(tracked.id(), &index.judge(tracked, is_complete));
+            if !(view.is_fresh)(watch) {
+                workload.verdict = Verdict::Unknown;
+                workload.cause = Cause::None;
+                workload.message = "its watch is not open".into();
+            } else if workload.verdict.is_good() {
+                workload.evidence = tracked.gathered_facts(now()).collect();
+            } else {
+                workload.evidence = index.facts(tracked);
             }
-        }
+            workloads.push(workload);
+        });
         workloads
+    }
+
+    /// At most `limit` resources that are due for a look at `source`, and those whose evidence from it is of no more use.
+    ///
+    /// The namespaces take turns, so that no tenant can use up the budget. Within one, a resource in trouble comes
+    /// before a healthy one, and then the oldest evidence first.
+    pub fn due(&self, view: &View, source: Source, limit: usize) -> (Vec<Due>, Vec<Due>) {
+        let now = now();
+        let (mut due, mut settled) = (Vec::new(), Vec::new());
+        self.for_each(view, |watch, tracked, index, is_complete| {
+            let evidence = tracked.evidence(source);
+            if evidence.is_some_and(|evidence| !evidence.is_due(source, now)) {
+                return;
+            }
+            let rollout = index.rollout_of(tracked);
+            if (view.is_fresh)(watch) && index.wants(tracked, source, is_complete) {
+                let is_routine = evidence.is_none_or(|evidence| evidence.fault.is_none() && !evidence.is_suspect);
+                let urgency = (source == Source::Runtime && is_routine, evidence.map(|evidence| evidence.read_at));
+                due.push((urgency, watch, tracked, rollout));
+            } else if evidence.is_some() {
+                settled.push(Due::new(watch, tracked, rollout));
+            }
+        });
+        due.sort_by_key(|(urgency, ..)| *urgency);
+        let mut turns = BTreeMap::<_, usize>::new();
+        let mut take_turn = |namespace| *turns.entry(namespace).and_modify(|turn| *turn += 1).or_default();
+        let mut in_turn: Vec<_> = due.into_iter().map(|entry| (take_turn(entry.2.id().namespace), entry)).collect();
+        in_turn.sort_by_key(|(turn, _)| *turn);
+        let chosen = in_turn.into_iter().take(limit);
+        (chosen.map(|(_, (_, watch, tracked, rollout))| Due::new(watch, tracked, rollout)).collect(), settled)
+    }
+}
+
+impl Due {
+    fn new(watch: &WatchId, tracked: &TrackedResource, rollout: Rollout) -> Self {
+        let key = rollout::key(tracked.id().namespace, tracked.id().name);
+        Self { watch: watch.clone(), key, deployed_at: tracked.resource.deployed_at(), rollout }
     }
 }

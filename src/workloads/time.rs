@@ -17,3 +17,8 @@ pub fn parse_time(text: &str) -> Result<Millis, String> {
         .map(Timestamp::as_millisecond)
         .map_err(|_| "write a time with its zone, such as 2026-09-01T12:00:00Z".into())
 }
+
+/// Formats a time in RFC 3339, to the second.
+pub fn format_time(time: Millis) -> Option<String> {
+    Timestamp::from_second(time / 1000).ok().map(|time| time.to_string())
+}

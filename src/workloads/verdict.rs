@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ResourceId;
+use super::{ResourceId, evidence::ShownFact};
 use crate::health::report::Rollup;
 
 /// How one resource is doing. The order is from worst to best.
@@ -85,6 +85,8 @@ pub struct Workload {
     pub verdict: Verdict,
     pub cause: Cause,
     pub message: String,
+    #[serde(default)]
+    pub evidence: Vec<ShownFact>,
 }
 
 impl Workload {
@@ -96,6 +98,7 @@ impl Workload {
             verdict: judgement.verdict,
             cause: judgement.cause,
             message: judgement.message(),
+            evidence: Vec::new(),
         }
     }
 }
@@ -120,6 +123,8 @@ pub struct Judgement {
     pub must_not_move: bool,
     /// The operator cannot deserialize the object.
     pub stops_operator: bool,
+    /// The status alone would give another verdict or cause.
+    pub rests_on_evidence: bool,
 }
 
 impl Judgement {

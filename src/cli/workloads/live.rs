@@ -1,10 +1,15 @@
 //! Judges the resources of a cluster, once or, with `--wait`, until they settle.
 
-use std::time::Instant;
+use std::{collections::BTreeSet, time::Instant};
 
 use anyhow::{Result, bail};
+use futures_util::future::join;
 
-use super::{Args, all_rules, namespaces, operator_names};
+use super::{
+    Args, Judged, all_rules,
+    investigate::{Investigator, Rollouts},
+    namespaces, operator_names,
+};
 use crate::{
     cli::{print, wait::Wait},
     health::finding::ExitStatus,
@@ -14,6 +19,7 @@ use crate::{
     text::{format_duration, truncated_list},
     workloads::{
         KindRole, WorkloadKind,
+        evidence::Source,
         fetch::{Fetched, fetch},
         time::now,
         tracking::{TrackedResource, continue_history},
@@ -32,23 +38,27 @@ pub(super) async fn from_cluster(args: &Args) -> Result<ExitStatus> {
     let operators = all_rules();
     let selector = args.selector.as_deref().unwrap_or_default();
 
+    let investigator = Investigator::new(args, &api, located.is_in_cluster);
+
     let mut tracked = Vec::new();
     let mut failure_timer = FailureTimer::default();
     let mut wait = Wait::up_to(args.wait);
     loop {
-        let Fetched { resources, related, mut errors, any_kind_is_served } =
-            fetch(&api, &operators, &targets, selector).await;
+        let (Fetched { resources, related, mut errors, any_kind_is_served }, mut rollouts) =
+            join(fetch(&api, &operators, &targets, selector), Rollouts::fetch(&api, &operators, &targets)).await;
         if let Some((_, error)) = errors.iter().find(|(_, error)| error.is(400)) {
             bail!("--selector: {}", error.message);
         }
         tracked = if args.wait.is_some() {
-            continue_history(&tracked, resources, args.deadline, now())
+            continue_history(tracked, resources, args.deadline, now())
         } else {
             resources.into_iter().map(TrackedResource::unwatched).collect()
         };
         let related: Vec<_> = related.into_iter().map(TrackedResource::unwatched).collect();
         let has_all_deployments = errors.iter().all(|(kind, _)| kind.role != KindRole::Deployment);
-        let judged = args.judge(&tracked, &related, has_all_deployments);
+        rollouts.check_operator(&api, &operators, &tracked).await;
+        investigator.investigate(&mut tracked, &related, &rollouts).await;
+        let judged = args.judge(&tracked, &related, Some(&rollouts), has_all_deployments);
 
         if !args.names.is_empty() && args.names_not_found(&judged).next().is_none() {
             // Every name was found, so it does not matter that other kinds are forbidden.
@@ -68,6 +78,9 @@ pub(super) async fn from_cluster(args: &Args) -> Result<ExitStatus> {
 
         if is_done || has_failed || wait.is_over() {
             print_list_errors(&errors, any_kind_is_served);
+            if !args.explain {
+                print_unchecked(&judged, &tracked, &rollouts);
+            }
             let all_listed = errors.is_empty() && any_kind_is_served;
             let empty = if all_listed { namespaces::without_resources(&targets, &tracked) } else { Vec::new() };
             let existence = namespaces::check_existence(&api, &empty).await;
@@ -105,5 +118,17 @@ fn print_list_errors(errors: &[(&WorkloadKind, ApiError)], any_kind_is_served: b
     }
     if errors.is_empty() && !any_kind_is_served {
         print::note(format_args!("this cluster has no {} CRDs", operator_names()));
+    }
+}
+
+/// Says on standard error, once for each source, what could not be looked at.
+fn print_unchecked(judged: &[Judged], tracked: &[TrackedResource], rollouts: &Rollouts) {
+    let deployments = judged.iter().find_map(|one| rollouts.not_checked(one.id));
+    let looks = tracked.iter().flat_map(|one| [Source::Cluster, Source::Runtime].map(|source| one.evidence(source)));
+    let mut told = BTreeSet::new();
+    for fact in deployments.iter().chain(looks.flatten().flat_map(|evidence| &evidence.facts)) {
+        if !fact.is_checked && told.insert(fact.source) {
+            print::note(format_args!("not checked: {}: {}", fact.source, fact.text));
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! `probe workloads`: reads a cluster or files, waits if asked, and exits by the verdicts.
 
+mod explain;
+mod investigate;
 mod live;
 mod namespaces;
 mod table;
@@ -9,10 +11,8 @@ use std::{path::Path, time::Duration};
 use anyhow::Result;
 
 pub use self::table::{draw, tally};
-use super::{
-    print::{self, Output},
-    spec_args::Namespaces,
-};
+use self::{investigate::Rollouts, table::Format};
+use super::{print, spec_args::Namespaces};
 use crate::{
     health::finding::ExitStatus,
     input::{MIB, PathFlag, Paths, duration, has_manifest_extension, positive_duration},
@@ -21,6 +21,7 @@ use crate::{
     text::{counted, truncated_list},
     workloads::{
         Judgement, ResourceId, Verdict, WorkloadKind, WorkloadRules,
+        evidence::{Fact, ShownFact},
         time::{self, Millis},
         tracking::{DeploymentIndex, TrackedResource},
     },
@@ -31,6 +32,7 @@ const FILE_LIMIT: u64 = 2048 * MIB;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   probe workloads -A
+  probe workloads -n team-a my-job --explain
   probe workloads -n team-a my-job --wait 10m
   kubectl get flinkdep,sessionjob -A -o json | probe workloads -f - -o json")]
 pub struct Args {
@@ -53,8 +55,23 @@ pub struct Args {
     /// How long a resource may be in progress before it is Degraded
     #[arg(long, env = "PROBE_DEADLINE", value_name = "DURATION", default_value = "10m", value_parser = positive_duration)]
     deadline: Duration,
-    #[command(flatten)]
-    output: Output,
+    /// Show a page for each: the evidence, what was not checked, and the next step
+    #[arg(long)]
+    explain: bool,
+    /// Ask each running job's JobManager about checkpoints and restarts [default: with a NAME or --explain]
+    #[arg(
+        long,
+        env = "PROBE_JOBMANAGERS",
+        value_name = "BOOL",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true",
+        value_parser = clap::builder::BoolishValueParser::new()
+    )]
+    jobmanagers: Option<bool>,
+    /// A table, a table with more columns, or one document
+    #[arg(short = 'o', long = "output", env = "PROBE_OUTPUT", value_name = "FORMAT", default_value = "text")]
+    format: Format,
     #[command(flatten)]
     connection: Connection,
 }
@@ -121,6 +138,10 @@ fn operator_names() -> String {
 struct Judged<'a> {
     id: ResourceId<'a>,
     judgement: Judgement,
+    created: Option<Millis>,
+    /// Left empty for a plain table, like `next`.
+    evidence: Vec<ShownFact>,
+    next: Option<String>,
 }
 
 pub async fn run(mut args: Args) -> Result<ExitStatus> {
@@ -147,7 +168,7 @@ fn from_files(args: &Args) -> Result<ExitStatus> {
             print::note(format_args!("the files hold no {} resource in {empty}", operator_names()));
         }
     }
-    let judged = args.judge(&resources, &[], false);
+    let judged = args.judge(&resources, &[], None, false);
     args.report(&judged, is_partial)
 }
 
@@ -186,26 +207,68 @@ impl Args {
         }
     }
 
+    fn now(&self) -> Millis {
+        self.now.unwrap_or_else(time::now)
+    }
+
+    fn calls_job_managers(&self) -> bool {
+        self.jobmanagers.unwrap_or(self.explain || !self.names.is_empty())
+    }
+
+    fn is_wanted(&self, tracked: &TrackedResource) -> bool {
+        (self.names.is_empty() || self.names.iter().any(|name| name.matches(tracked.id())))
+            && !tracked.resource.is_canary()
+    }
+
     /// Judges the `resources` that were asked for, and sorts them worst first. `related` are further deployments that
     /// they may depend on. `has_all_deployments` says that a deployment which is in neither list does not exist.
+    /// Resources from files have no `rollouts`.
     fn judge<'a>(
         &self,
         resources: &'a [TrackedResource],
         related: &[TrackedResource],
+        rollouts: Option<&Rollouts>,
         has_all_deployments: bool,
     ) -> Vec<Judged<'a>> {
-        let now = self.now.unwrap_or_else(time::now);
-        let deployments = DeploymentIndex::new(related.iter().chain(resources), self.deadline, now);
-        let mut judged = Vec::new();
-        for tracked in resources {
-            let id = tracked.id();
-            let is_wanted = self.names.is_empty() || self.names.iter().any(|name| name.matches(id));
-            if is_wanted && !tracked.resource.is_canary() {
-                judged.push(Judged { id, judgement: deployments.judge(tracked, has_all_deployments) });
-            }
-        }
+        let now = self.now();
+        let judge_with = |index: DeploymentIndex| {
+            let judge = |tracked: &'a TrackedResource| {
+                let judgement = index.judge(tracked, has_all_deployments);
+                let (mut evidence, mut next) = (Vec::new(), None);
+                if self.explain || self.format != Format::Text {
+                    evidence = self.evidence(tracked, &index, rollouts, now);
+                    next = tracked.resource.next_step(&judgement, now);
+                }
+                Judged { id: tracked.id(), judgement, created: tracked.resource.created(), evidence, next }
+            };
+            resources.iter().filter(|tracked| self.is_wanted(tracked)).map(judge).collect::<Vec<_>>()
+        };
+        let index = || DeploymentIndex::new(related.iter().chain(resources), self.deadline, now);
+        let mut judged = match rollouts {
+            Some(rollouts) => rollouts.with_surroundings(|surroundings| judge_with(index().within(surroundings))),
+            None => judge_with(index()),
+        };
         judged.sort_by_key(|one| (one.judgement.verdict, one.id));
         judged
+    }
+
+    fn evidence(
+        &self,
+        tracked: &TrackedResource,
+        index: &DeploymentIndex,
+        rollouts: Option<&Rollouts>,
+        now: Millis,
+    ) -> Vec<ShownFact> {
+        let show = |fact: Fact| ShownFact::new(&fact, now, now);
+        let mut evidence = Vec::from_iter(self.explain.then(|| show(tracked.resource.status_fact())));
+        evidence.extend(index.facts(tracked));
+        evidence.extend(rollouts.and_then(|rollouts| rollouts.not_checked(tracked.id())).map(show));
+        if self.explain && rollouts.is_none() {
+            evidence.push(show(Fact::not_checked("cluster", "a file has no pods, Events or JobManager to look at")));
+        } else if self.explain && !self.calls_job_managers() {
+            evidence.push(show(Fact::not_checked("JobManager", "calls to it are off")));
+        }
+        evidence
     }
 
     fn names_not_found<'a>(&'a self, judged: &'a [Judged]) -> impl Iterator<Item = &'a str> {
@@ -215,7 +278,7 @@ impl Args {
 
     /// Prints the result and returns the exit status. `is_partial` says that some resources could not be seen.
     fn report(&self, judged: &[Judged], is_partial: bool) -> Result<ExitStatus> {
-        table::print(judged, is_partial, self.output.format)?;
+        table::print(self, judged, is_partial)?;
         let missing: Vec<_> = if is_partial { Vec::new() } else { self.names_not_found(judged).collect() };
         if !missing.is_empty() {
             print::note(format_args!("{} not found: {}", counted(missing.len(), "name"), truncated_list(&missing, 5)));

@@ -127,6 +127,10 @@ struct JavaException<'a> {
 }
 
 impl Failure {
+    pub fn thrown_by_job(text: &str) -> Self {
+        Self::read(text, None)
+    }
+
     /// Classifies an error, which is JSON from operator 1.3, plain text before that and in a few places since.
     /// `job_account` is the user name that the job's pods run as.
     pub fn read(error: &str, job_account: Option<&str>) -> Self {

@@ -1,21 +1,30 @@
 //! The health of Flink resources, and whose fault a failure is.
 //!
 //! `resource` reduces an object to a few facts, and `failure` reads its error. `rules` is the table that decides, and
-//! `rule_input` has the conditions that its rows test.
+//! `rule_input` has the conditions that its rows test. `evidence` then corrects that verdict by what the status cannot
+//! show, and `next_step` says what to do about it.
 
+mod evidence;
 mod failure;
+mod next_step;
 mod resource;
 mod rule_input;
 mod rules;
+mod runtime;
 #[cfg(test)]
 mod tests;
 
-use self::resource::{BlueGreenState, FlinkResource, JobState};
+use futures_util::{FutureExt, future::LocalBoxFuture};
+
+use self::resource::{BlueGreenState, FlinkResource, JobManagerStatus, JobState};
 use super::{FlinkKind, kind::KINDS};
 use crate::{
     input::RawObject,
     workloads::{
-        JudgeContext, Judgement, ResourceId, RunState, WorkloadKind, WorkloadResource, WorkloadRules, time::Millis,
+        Investigation, JudgeContext, Judgement, ResourceId, RunState, WorkloadKind, WorkloadResource, WorkloadRules,
+        evidence::{Evidence, Fact, Source},
+        rollout::Rollout,
+        time::Millis,
     },
 };
 
@@ -37,6 +46,14 @@ impl WorkloadRules for FlinkWorkloads {
 
     fn unknown_kind(&self, object: &RawObject) -> Option<String> {
         FlinkResource::unknown_kind(object)
+    }
+
+    fn rollout_selector(&self) -> &'static str {
+        "component=jobmanager"
+    }
+
+    fn operator_selector(&self) -> &'static str {
+        "app.kubernetes.io/name=flink-kubernetes-operator"
     }
 }
 
@@ -86,6 +103,37 @@ impl WorkloadResource for FlinkResource {
     }
 
     fn judge(&self, context: &JudgeContext) -> Judgement {
-        rules::apply(self, context)
+        evidence::refine(self, context, rules::apply(self, context))
+    }
+
+    fn deployed_at(&self) -> Option<Millis> {
+        self.applied_at
+    }
+
+    fn says_it_serves(&self) -> bool {
+        self.job == JobState::Running || self.is_session_cluster && self.job_manager == JobManagerStatus::Ready
+    }
+
+    fn wants(&self, source: Source, judgement: &Judgement, context: &JudgeContext) -> bool {
+        evidence::wants(self, source, judgement, context)
+    }
+
+    fn investigate<'a>(&self, source: Source, look: Investigation<'a>) -> LocalBoxFuture<'a, Evidence> {
+        match source {
+            Source::Cluster => evidence::gather_from_cluster(self.clone(), look).boxed_local(),
+            Source::Runtime => evidence::gather_from_job_manager(self.clone(), look).boxed_local(),
+        }
+    }
+
+    fn status_fact(&self) -> Fact {
+        evidence::status_fact(self)
+    }
+
+    fn rollout_fact(&self, rollout: Rollout) -> Option<Fact> {
+        evidence::rollout_fact(self, rollout)
+    }
+
+    fn next_step(&self, judgement: &Judgement, now: Millis) -> Option<String> {
+        next_step::next_step(self, judgement, now)
     }
 }

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::failure::Failure;
+use super::{
+    failure::Failure,
+    runtime::{self, JobRuntime},
+};
 use crate::{
     input::{RawObject, nullable},
     operators::flink::{FlinkKind, unreadable::unreadable_field_under},
@@ -20,6 +23,14 @@ macro_rules! states {
     ($name:ident: $($variant:ident = $text:literal),*) => {
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
         pub enum $name { #[default] Absent, Unrecognised, $($variant),* }
+
+        impl $name {
+            /// The operator's word for it, or nothing if it is absent.
+            #[allow(dead_code, reason = "not every state is shown")]
+            pub fn as_str(self) -> &'static str {
+                match self { Self::Absent => "", Self::Unrecognised => "in an unknown state", $(Self::$variant => $text),* }
+            }
+        }
 
         impl From<&Value> for $name {
             fn from(value: &Value) -> Self {
@@ -96,6 +107,7 @@ pub struct FlinkResource {
     pub(super) state_changed_at: Option<Millis>,
     /// When a blue/green transition that is not yet ready should be given up.
     pub(super) abort_at: Option<Millis>,
+    pub(super) runtime: JobRuntime,
 }
 
 /// Declares the parts that we parse. Leaves are untyped, so that no odd value makes the object unreadable.
@@ -127,7 +139,7 @@ json_structs! {
         blue_green_state: Value, last_reconciled_spec: Value, last_reconciled_timestamp: Value,
         abort_timestamp: Value, deployment_ready_timestamp: Value
     }
-    JobStatusJson { state: Value, update_time: Value }
+    JobStatusJson { state: Value, update_time: Value, job_id: Value }
     ReconciliationJson {
         state: Value, success: Value, error: Value, reconciliation_timestamp: Value,
         last_reconciled_spec: Value, last_stable_spec: Value
@@ -195,6 +207,11 @@ impl FlinkResource {
         };
         if let Some(status) = status {
             resource.read_status(&spec, status);
+            resource.runtime = JobRuntime {
+                job_id: runtime::job_id(&status.job_status.job_id),
+                rest_port: runtime::rest_port(parsed.spec.as_deref().map_or("", RawValue::get)),
+                running_since: time(&status.job_status.update_time).filter(|_| resource.job == JobState::Running),
+            };
         }
         Some(resource)
     }

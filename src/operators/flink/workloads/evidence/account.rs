@@ -1,0 +1,78 @@
+//! Asks whether a job's own ServiceAccount may do what the job needs.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::try_join_all;
+use serde_json::value::RawValue;
+
+use super::{cluster::Findings, faults};
+use crate::{
+    k8s::{api::ApiRequest, error::ApiError, subject_reviews},
+    operators::{
+        flink::{API_VERSION, Flink, FlinkKind, job_needs, workloads::resource::FlinkResource},
+        job::job_profile_needs,
+    },
+    spec::{
+        api_resources::collection_path,
+        names::{Namespace, Target, object_name},
+        plan::RequiredPermission,
+        rules::{Identity, phrases},
+    },
+    workloads::{Cause, Investigation, evidence::Fact},
+};
+
+const SOURCE: &str = "ServiceAccount";
+
+pub async fn read(resource: &FlinkResource, namespace: &Namespace, look: &Investigation<'_>) -> Findings {
+    let Some(cluster) = resource.cluster_name() else { return Findings::default() };
+    match review(namespace, cluster, look).await {
+        Ok(findings) => findings,
+        Err(error) if error.is(404) => Findings::default(),
+        Err(error) => {
+            Findings::not_checked(SOURCE, "`get` on the resource, and the right to ask about another account", &error)
+        }
+    }
+}
+
+/// The resource is read again, because its accounts and its HA setting are not kept.
+async fn review(namespace: &Namespace, cluster: &str, look: &Investigation<'_>) -> Result<Findings, ApiError> {
+    let path = collection_path(API_VERSION, FlinkKind::Deployment.plural(), &Target::In(namespace.clone()));
+    let object: Box<RawValue> = look.api.json(ApiRequest::get(format!("{path}/{cluster}"))).await?;
+    let job = job_needs::read(FlinkKind::Deployment, object.get(), &BTreeMap::new()).unwrap_or_default();
+    let needs = job_profile_needs(&Flink).map_err(|error| ApiError::new(error.to_string()))?;
+
+    let mut findings = Findings::default();
+    for (account, features) in job.accounts.iter().filter(|(account, _)| object_name(account).is_ok()) {
+        let wanted: Vec<_> = needs.iter().filter(|need| need.source.is_used_by(features)).collect();
+        let denied = denied(namespace, account, &wanted, look).await?;
+        let text = if denied.is_empty() {
+            format!("{account} may do what the job needs")
+        } else {
+            let text = format!("{account} may not {}", phrases(denied.iter().map(|need| &need.permission)).join("; "));
+            findings.fault = Some(faults::ACCOUNT_REFUSED.with(Cause::User, Some(text.clone())));
+            text
+        };
+        findings.facts.push(Fact::new(SOURCE, None, text));
+    }
+    Ok(findings)
+}
+
+/// Asks by SubjectAccessReview, or else by impersonation.
+async fn denied<'n>(
+    namespace: &Namespace,
+    account: &str,
+    wanted: &[&'n RequiredPermission],
+    look: &Investigation<'_>,
+) -> Result<Vec<&'n RequiredPermission>, ApiError> {
+    let if_denied = async |need: &&'n RequiredPermission| {
+        let is_allowed = subject_reviews::is_allowed(look.api, namespace, account, &need.permission).await?;
+        Ok::<_, ApiError>((!is_allowed).then_some(*need))
+    };
+    match (try_join_all(wanted.iter().map(if_denied)).await, look.impersonator) {
+        (Err(error), Some(reviewer)) if error.is(403) => {
+            let user = Identity::of_account(namespace, account).user;
+            reviewer.denied(&user, &Target::In(namespace.clone()), wanted).await
+        }
+        (answers, _) => Ok(answers?.into_iter().flatten().collect()),
+    }
+}
