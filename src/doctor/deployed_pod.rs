@@ -7,11 +7,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use k8s_openapi::api::core::v1::{ConfigMap, ConfigMapVolumeSource, EnvVar, VolumeMount};
+use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::{get_object, installation::Installation};
 use crate::{
-    k8s::{api::Api, error::ApiError},
+    k8s::{
+        api::Api,
+        deployment::{ConfigMapVolumeSource, EnvVar, VolumeMount},
+        error::ApiError,
+    },
     operators::pod::{ConfigSource, Pod, PodFile},
     spec::names::Version,
 };
@@ -101,33 +105,32 @@ impl<'a> DeployedPod<'a> {
     fn config_map_names(&self) -> BTreeSet<&'a str> {
         let container = &self.installation.container;
         let mounted = self.mounts().filter_map(|mount| Some(&self.config_map_volume(mount)?.name));
-        let variables = container.env.iter().flatten();
+        let variables = container.env.iter();
         let single_keys =
             variables.filter_map(|variable| Some(&variable.value_from.as_ref()?.config_map_key_ref.as_ref()?.name));
-        let imported = container.env_from.iter().flatten().filter_map(|from| Some(&from.config_map_ref.as_ref()?.name));
+        let imported = container.env_from.iter().filter_map(|from| Some(&from.config_map_ref.as_ref()?.name));
         mounted.chain(single_keys).chain(imported).map(String::as_str).filter(|name| !name.is_empty()).collect()
     }
 
     fn mounts(&self) -> std::slice::Iter<'a, VolumeMount> {
-        self.installation.container.volume_mounts.as_deref().unwrap_or_default().iter()
+        self.installation.container.volume_mounts.iter()
     }
 
     fn config_map_volume(&self, mount: &VolumeMount) -> Option<&'a ConfigMapVolumeSource> {
-        let mut volumes = self.installation.pod.volumes.iter().flatten();
+        let mut volumes = self.installation.pod.volumes.iter();
         volumes.find(|volume| volume.name == mount.name)?.config_map.as_ref()
     }
 
     /// The value that `envFrom` gives a variable. Of two sources, the later wins.
     fn imported_variable(&self, name: &str) -> Option<&str> {
-        self.installation.container.env_from.iter().flatten().rev().find_map(|source| {
-            let key = name.strip_prefix(source.prefix.as_deref().unwrap_or_default())?;
+        self.installation.container.env_from.iter().rev().find_map(|source| {
+            let key = name.strip_prefix(&source.prefix)?;
             self.config_map_value(&source.config_map_ref.as_ref()?.name, key)
         })
     }
 
     /// The value of an entry of `env`.
     fn resolve(&self, variable: &EnvVar) -> Result<Option<String>> {
-        let literal = variable.value.as_deref().unwrap_or_default();
         if let Some(source) = &variable.value_from {
             if let Some(reference) = &source.config_map_key_ref {
                 return Ok(self.config_map_value(&reference.name, &reference.key).map(str::to_owned));
@@ -135,8 +138,8 @@ impl<'a> DeployedPod<'a> {
             if let Some(value) = source.field_ref.as_ref().and_then(|field| self.field_value(&field.field_path)) {
                 return Ok(Some(value));
             }
-        } else if !literal.contains("$(") {
-            return Ok(Some(literal.to_owned()));
+        } else if !variable.value.contains("$(") {
+            return Ok(Some(variable.value.clone()));
         }
         bail!("{} comes from a Secret or another variable, which doctor does not read", variable.name)
     }
@@ -153,7 +156,7 @@ impl<'a> DeployedPod<'a> {
 
 impl Pod for DeployedPod<'_> {
     fn variable(&self, name: &str) -> Result<Option<String>> {
-        match self.installation.container.env.iter().flatten().rfind(|variable| variable.name == name) {
+        match self.installation.container.env.iter().rfind(|variable| variable.name == name) {
             Some(variable) => self.resolve(variable),
             None => Ok(self.imported_variable(name).map(str::to_owned)),
         }

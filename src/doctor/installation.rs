@@ -2,13 +2,9 @@
 
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
-use k8s_openapi::api::{
-    apps::v1::{Deployment, DeploymentStatus},
-    core::v1::{Container, PodSpec, ServiceSpec},
-};
-
 use super::image;
 use crate::{
+    k8s::deployment::{Container, Deployment, DeploymentStatus, PodSpec},
     operators::{self, Operator},
     spec::names::{Namespace, Version},
 };
@@ -46,18 +42,17 @@ impl Installation {
     fn of(operator: &'static dyn Operator, deployment: Deployment) -> Option<Self> {
         let container = operator.find_container(&deployment)?.clone();
         let spec = deployment.spec;
-        let pod_metadata = spec.template.metadata.unwrap_or_default();
         Some(Self {
             operator,
-            namespace: deployment.metadata.namespace?.parse().ok()?,
-            name: deployment.metadata.name?,
+            namespace: deployment.metadata.namespace.parse().ok()?,
+            name: deployment.metadata.name,
             container,
-            pod: spec.template.spec?,
-            pod_annotations: pod_metadata.annotations.unwrap_or_default(),
-            pod_labels: pod_metadata.labels.unwrap_or_default(),
-            labels: deployment.metadata.labels.unwrap_or_default(),
+            pod: spec.template.spec,
+            pod_annotations: spec.template.metadata.annotations,
+            pod_labels: spec.template.metadata.labels,
+            labels: deployment.metadata.labels,
             desired_replicas: spec.replicas.unwrap_or(1),
-            status: deployment.status.unwrap_or_default(),
+            status: deployment.status,
         })
     }
 
@@ -73,26 +68,25 @@ impl Installation {
     /// The installed version, from the image's tag and the chart's label.
     pub fn version(&self, known: &RangeInclusive<Version>) -> Option<Version> {
         let chart = self.labels.get("app.kubernetes.io/version").and_then(|label| label.parse().ok());
-        image::version(self.container.image.as_deref()?, chart, known)
+        image::version(&self.container.image, chart, known)
     }
 
     pub fn replicas(&self) -> Replicas {
-        let available = self.status.observed_generation.map(|_| self.status.available_replicas.unwrap_or(0));
+        let available = self.status.observed_generation.map(|_| self.status.available_replicas);
         Replicas { desired: self.desired_replicas, available }
     }
 
     /// Whether a container of the pod is an admission webhook, by its name or its command.
     pub fn runs_webhook(&self) -> bool {
         self.pod.containers.iter().any(|container| {
-            let mut arguments = container.command.iter().chain(&container.args).flatten();
+            let mut arguments = container.command.iter().chain(&container.args);
             container.name.contains("webhook") || arguments.any(|argument| argument == "webhook")
         })
     }
 
-    /// Whether the Service sends traffic to the operator's pods.
-    pub fn is_selected_by(&self, service: &ServiceSpec) -> bool {
-        let Some(selector) = &service.selector else { return false };
-        selector.iter().all(|(key, value)| self.pod_labels.get(key) == Some(value))
+    /// Whether a Service with this selector sends traffic to the operator's pods. An empty one selects none.
+    pub fn is_selected_by(&self, selector: &BTreeMap<String, String>) -> bool {
+        !selector.is_empty() && selector.iter().all(|(key, value)| self.pod_labels.get(key) == Some(value))
     }
 
     /// The name of a container that can make the pod unready while the webhook itself is fine.
@@ -102,7 +96,7 @@ impl Installation {
             let has_probe = container.readiness_probe.is_some() || is_sidecar && container.startup_probe.is_some();
             has_probe && !container.name.contains("webhook")
         };
-        let mut containers = self.pod.containers.iter().chain(self.pod.init_containers.iter().flatten());
+        let mut containers = self.pod.containers.iter().chain(&self.pod.init_containers);
         containers.find(gates_readiness).map(|container| container.name.as_str())
     }
 }

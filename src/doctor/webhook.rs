@@ -1,8 +1,9 @@
 //! The checks on an admission webhook in the operator's pod: that it works, and that no probe takes it down.
 
-use std::time::Instant;
+use std::{collections::BTreeMap, time::Instant};
 
-use k8s_openapi::{List, api::core::v1::Service, apimachinery::pkg::util::intstr::IntOrString};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde::Deserialize;
 
 use super::{
     Doctor,
@@ -15,7 +16,8 @@ use crate::{
         restart::RestartSafety,
         webhook::{describe, fix, summary},
     },
-    k8s::{admission, api::Api},
+    input::nullable,
+    k8s::{admission, api::Api, deployment::Metadata},
     spec::{
         names::{Namespace, WatchedNamespaces},
         rules::Identity,
@@ -33,6 +35,33 @@ const WEBHOOK_PORT: i32 = 9443;
 /// A namespace can refuse the dry run for reasons of its own, so a few are tried.
 const MOST_DRY_RUNS: usize = 5;
 const FAILURES_TO_FAIL: u32 = 2;
+
+#[derive(Deserialize)]
+struct ServiceList {
+    #[serde(deserialize_with = "nullable")]
+    items: Vec<Service>,
+}
+
+/// The fields of a Service that we read.
+#[derive(Deserialize)]
+struct Service {
+    metadata: Metadata,
+    spec: ServiceSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ServiceSpec {
+    selector: BTreeMap<String, String>,
+    ports: Vec<ServicePort>,
+    publish_not_ready_addresses: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ServicePort {
+    target_port: Option<IntOrString>,
+}
 
 impl Doctor<'_> {
     /// Sends dry-run writes through admission, as the sidecar does.
@@ -102,7 +131,7 @@ impl Doctor<'_> {
         let title = "an unready pod would not take the webhook down";
         let namespace = &installation.namespace;
         let path = format!("/api/v1/namespaces/{namespace}/services");
-        let services = match self.api.get_if_exists::<List<Service>>(path).await {
+        let services = match self.api.get_if_exists::<ServiceList>(path).await {
             Ok(list) => list.map(|list| list.items).unwrap_or_default(),
             Err(error) => return Check::skipped(title, error),
         };
@@ -123,11 +152,10 @@ impl Doctor<'_> {
 
 /// The Service's name, if it leads to a webhook in the operator's pod, and only while that pod is ready.
 fn webhook_needing_readiness<'a>(service: &'a Service, installation: &Installation) -> Option<&'a str> {
-    let name = service.metadata.name.as_deref()?;
-    let spec = service.spec.as_ref()?;
-    let has_webhook_port =
-        spec.ports.iter().flatten().any(|port| port.target_port == Some(IntOrString::Int(WEBHOOK_PORT)));
+    let name = service.metadata.name.as_str();
+    let spec = &service.spec;
+    let has_webhook_port = spec.ports.iter().any(|port| port.target_port == Some(IntOrString::Int(WEBHOOK_PORT)));
     let is_webhook = name.contains("webhook") || has_webhook_port;
-    let drops_unready_pods = spec.publish_not_ready_addresses != Some(true);
-    (is_webhook && drops_unready_pods && installation.is_selected_by(spec)).then_some(name)
+    let drops_unready_pods = !spec.publish_not_ready_addresses;
+    (is_webhook && drops_unready_pods && installation.is_selected_by(&spec.selector)).then_some(name)
 }

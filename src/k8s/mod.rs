@@ -5,6 +5,7 @@ pub mod api;
 pub mod builtin;
 mod client;
 pub mod connection;
+pub mod deployment;
 pub mod discovery;
 pub mod error;
 pub mod lease;

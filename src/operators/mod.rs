@@ -12,11 +12,11 @@ use std::{
 };
 
 use anyhow::Result;
-use k8s_openapi::api::{apps::v1::Deployment, core::v1::Container};
 
 use self::{job::JobNeeds, pod::ConfigSource};
 use crate::{
     doctor::{DeployedPod, checklist::Check, crds::SchemaAddition},
+    k8s::deployment::{Container, Deployment},
     spec::{names::Version, profile::Profile, settings::ParsedConfig},
     state::objects::ObjectChecks,
     workloads::WorkloadRules,

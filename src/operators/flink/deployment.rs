@@ -1,8 +1,7 @@
 //! Tells the operator's own Deployment from others that look like it.
 
-use k8s_openapi::api::{apps::v1::Deployment, core::v1::Container};
-
 use super::{FlinkKind, config::files::CONF_DIR_VARIABLE};
+use crate::k8s::deployment::{Container, Deployment};
 
 const IMAGE_NAME: &str = "flink-kubernetes-operator";
 
@@ -11,31 +10,28 @@ pub fn find_operator_container(deployment: &Deployment) -> Option<&Container> {
     if is_flink_cluster(deployment) {
         return None;
     }
-    let pod = deployment.spec.template.spec.as_ref()?;
-    pod.containers.iter().find(|container| runs_operator(container))
+    deployment.spec.template.spec.containers.iter().find(|container| runs_operator(container))
 }
 
 /// Whether Flink or the operator made this Deployment, for a JobManager or TaskManagers.
 fn is_flink_cluster(deployment: &Deployment) -> bool {
-    let mut owners = deployment.metadata.owner_references.iter().flatten();
+    let mut owners = deployment.metadata.owner_references.iter();
     matches!(component_label(deployment), Some("jobmanager" | "taskmanager"))
         || owners.any(|owner| owner.kind == FlinkKind::Deployment.name())
 }
 
 fn component_label(deployment: &Deployment) -> Option<&str> {
-    let labels = deployment.spec.template.metadata.as_ref()?.labels.as_ref()?;
-    labels.get("component").map(String::as_str)
+    deployment.spec.template.metadata.labels.get("component").map(String::as_str)
 }
 
 /// Whether the container starts the operator.
 ///
 /// No one sign is enough: the image also runs the webhook and tools, and names and images get overridden.
 fn runs_operator(container: &Container) -> bool {
-    let arguments = container.command.iter().chain(&container.args).flatten();
+    let arguments = container.command.iter().chain(&container.args);
     let words: Vec<_> = arguments.flat_map(|argument| argument.split_whitespace()).collect();
-    let has_conf_dir = container.env.iter().flatten().any(|variable| variable.name == CONF_DIR_VARIABLE);
-    let has_name =
-        container.name.contains(IMAGE_NAME) || container.image.as_ref().is_some_and(|image| image.contains(IMAGE_NAME));
+    let has_conf_dir = container.env.iter().any(|variable| variable.name == CONF_DIR_VARIABLE);
+    let has_name = container.name.contains(IMAGE_NAME) || container.image.contains(IMAGE_NAME);
     if words.is_empty() {
         // The image's own entry point decides, and we cannot see it.
         return has_name && has_conf_dir;

@@ -15,13 +15,13 @@ use std::{
 };
 
 use anyhow::Result;
-use k8s_openapi::api::{apps::v1::Deployment, core::v1::Container};
 
 pub use self::kind::{API_VERSION, FlinkKind};
 use super::{CustomKind, CustomResources, Operator, job::JobNeeds, pod::ConfigSource};
 use crate::{
     doctor::{DeployedPod, checklist::Check, crds::SchemaAddition},
     input::Source,
+    k8s::deployment::{Container, Deployment},
     spec::{names::Version, profile::Profile, settings::ParsedConfig},
     state::objects::{ObjectCheck, ObjectChecks},
 };
