@@ -139,13 +139,16 @@ fn statuses_that_the_real_operator_wrote_get_their_verdict_then_and_a_day_later(
 }
 
 /// Each row of `expected.tsv`, with the judgement of the file that it names.
+/// The time to judge at is in the column `now`, if the table has one.
 fn outside_cases(name: &str) -> Vec<(Vec<String>, Value)> {
-    let root =
-        std::env::var_os("FLINK_CASES").expect("set FLINK_CASES to a folder with argocd, karmada and field cases");
-    let (folder, now) = (PathBuf::from(root).join(name), "2026-09-01T12:00:00Z");
+    let root = std::env::var_os("FLINK_CASES")
+        .expect("set FLINK_CASES to a folder with argocd, karmada, field and jobs cases");
+    let folder = PathBuf::from(root).join(name);
     let table = std::fs::read_to_string(folder.join("expected.tsv")).unwrap();
+    let time_column = table.lines().next().unwrap().split('\t').position(|column| column == "now");
     let case = |line: &str| {
         let row: Vec<_> = line.split('\t').map(String::from).collect();
+        let now = time_column.map_or("2026-09-01T12:00:00Z", |column| &row[column]);
         let report =
             Probe::new(&format!("workloads -o json --now {now}")).flag("-f", folder.join(&row[0])).run().json();
         (row, report["items"][0].clone())
@@ -181,5 +184,19 @@ fn it_agrees_with_argo_cd_except_on_suspension() {
 fn cases_from_the_field_get_their_verdict_and_cause() {
     for (row, item) in outside_cases("field") {
         assert_eq!([&item["verdict"], &item["cause"]], [&row[1], &row[2]], "{row:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs FLINK_CASES"]
+fn real_jobs_get_their_verdict_cause_and_message() {
+    for (row, item) in outside_cases("jobs") {
+        // An empty cell is not checked.
+        let cell = |column: usize| row.get(column).map(String::as_str).filter(|cell| !cell.is_empty());
+        let message = item["message"].as_str().unwrap();
+        assert_eq!(item["verdict"], row[2], "{row:?}: {item}");
+        assert!(cell(3).is_none_or(|cause| item["cause"] == cause), "{row:?}: {item}");
+        assert!(cell(4).is_none_or(|part| message.contains(part)), "{row:?}: {item}");
+        assert!(cell(5).is_none_or(|part| !message.contains(part)), "{row:?}: {item}");
     }
 }

@@ -4,7 +4,7 @@
 - {is: running Healthy none stay, with: {status.surprise: 1, status.error: ""}}
 - {is: running Healthy none stay, with: {spec.job: null, job=: RECONCILING}}
 - {is: running Healthy none stay, with: {status.observedGeneration: null, status.reconciliationStatus: {success: true}}}
-- {is: running-after-error Healthy none stay, with: {kind: FlinkSessionJob, jm=: null, status.error: Job Not Found}}
+- {is: running-after-error Healthy none stay, with: {kind: FlinkSessionJob, jm=: null, status.error: "x.RestClientException: busy"}}
 - {is: unreadable Unknown none stay, with: {status: broken}}
 - {is: unrecognised Unknown none stay, with: {job=: HIBERNATING}}
 - {is: deleting Terminating none stay, with: {metadata.deletionTimestamp: 9m ago}}
@@ -58,6 +58,54 @@
 - {is: restart-loop Degraded unknown stay, with: {job=: RESTARTING, status.jobStatus.updateTime: 0m ago}}
 - {is: restarting Progressing none stay, with: {job=: FAILING, rollout.reconciliationTimestamp: 2m ago}}
 
+# Lag does not outrank the job's state.
+- is: suspended Suspended none stay
+  with: {metadata.generation: 2, spec.job.state: suspended, job=: FINISHED, rollout.lastReconciledSpec: *off}
+  watched: 11
+- is: suspended Suspended none stay
+  with: {metadata.generation: 2, spec.job.state: suspended, job=: CANCELED, rollout.state: UPGRADING, rollout.lastReconciledSpec: *off}
+- is: new-spec Progressing none move
+  with: {metadata.generation: 3, job=: CANCELED, rollout.state: UPGRADING, rollout.lastReconciledSpec: *off}
+- {is: changing Progressing none stay, with: {job=: CANCELLING, rollout.state: UPGRADING, status.jobStatus.updateTime: 1m ago}}
+- {is: restart-loop Degraded unknown stay, with: {metadata.generation: 2, job=: RESTARTING}}
+- {is: jobmanager-gone Degraded unknown move, with: {metadata.generation: 2, jm=: MISSING, job=: RECONCILING}}
+- {is: edit-blocked Degraded unknown stay, with: {metadata.generation: 2, spec.job.upgradeMode: savepoint, job=: RESTARTING}}
+- {is: edit-blocked Degraded unknown stay, with: {metadata.generation: 2, spec.job.upgradeMode: savepoint, job=: CREATED}}
+- is: edit-waiting Progressing none stay
+  with: {metadata.generation: 2, spec.job.upgradeMode: savepoint, job=: CREATED, rollout.reconciliationTimestamp: 1m ago}
+- {is: savepoint-stuck Degraded unknown stay, with: {metadata.generation: 2, spec.job.upgradeMode: savepoint}, watched: 11}
+- {is: taking-savepoint Progressing none stay, with: {metadata.generation: 2, status.jobStatus.savepointInfo.triggerId: a1}}
+- is: taking-savepoint Progressing none stay
+  with: &slow {metadata.generation: 2, spec.job.upgradeMode: savepoint, spec.flinkConfiguration: {execution.checkpointing.timeout: 30 min}}
+  watched: 29
+- {is: savepoint-stuck Degraded unknown stay, with: *slow, watched: 31}
+- is: taking-savepoint Progressing none stay
+  with:
+    metadata.generation: 2
+    spec.job.upgradeMode: savepoint
+    rollout.lastReconciledSpec: '{"spec":{"flinkConfiguration":{"execution":{"checkpointing.timeout":1800000}}}}'
+  watched: 29
+
+# Errors that heal.
+- is: starting Progressing none move
+  with:
+    jm=: ERROR
+    job=: RECONCILING
+    rollout.reconciliationTimestamp: 2m ago
+    status.error: &race 'MountVolume.SetUp failed for volume "pod-template-volume" : configmap "pod-template-job" not found'
+- {is: jobmanager-error Degraded unknown move, with: {jm=: ERROR, job=: RECONCILING, status.error: *race}}
+- {is: starting Progressing none move, with: {jm=: DEPLOYING, job=: RECONCILING, rollout.reconciliationTimestamp: 5m ago, status.error: *race}}
+- is: jobmanager-error Degraded user stay
+  with:
+    jm=: ERROR
+    rollout.reconciliationTimestamp: 1m ago
+    status.error: 'MountVolume.SetUp failed for volume "hadoop-config-volume" : configmap "mine" not found'
+- {is: restart-loop Degraded unknown stay, with: {job=: RESTARTING, status.error: *race}}
+- {is: restart-loop Degraded unknown stay, with: {job=: RESTARTING, status.error: "x.RestClientException: busy"}}
+- {is: job-failed Failed unknown stay, with: {job=: FAILED, status.error: ImagePullBackOff}}
+- {is: error Degraded user stay, with: {jm=: DEPLOYING, job=: RECONCILING, status.error: CrashLoopBackOff}}
+- {is: new-spec Progressing none stay, with: {kind: FlinkSessionJob, jm=: null, metadata.generation: 2, status.error: Job Not Found}}
+
 # Clocks.
 - {is: starting Progressing none move, with: {job=: CREATED, rollout.lastStableSpec: null, rollout.reconciliationTimestamp: 9m ago}}
 - {is: start-stuck Degraded unknown move, with: {job=: RECONCILING, jm=: DEPLOYING, rollout.lastStableSpec: null}}
@@ -75,6 +123,9 @@
   with: &sessionjob {kind: FlinkSessionJob, jm=: null, spec.deploymentName: pool}
   beside: [{metadata.name: pool, spec.job: null, jm=: ERROR, status.error: ErrImagePull}]
 - {is: cluster-down Degraded unknown move, with: *sessionjob, beside: [{metadata.name: pool, jm=: MISSING, metadata.deletionTimestamp: 1m ago}]}
+- is: cluster-down Degraded unknown move
+  with: {kind: FlinkSessionJob, jm=: null, spec.deploymentName: pool, metadata.generation: 2}
+  beside: [{metadata.name: pool, spec.job: null, jm=: MISSING}]
 - {is: running Healthy none stay, with: *sessionjob, beside: [{metadata.name: pool, spec.job: null}]}
 
 # Snapshots.
@@ -84,7 +135,10 @@
 - {is: snapshot-abandoned Failed unknown stay, with: {kind: *snap, status: {state: ABANDONED, error: it is not running}}}
 - {is: snapshot-unknown Unknown none stay, with: {kind: *snap, status: {state: PAUSED}}}
 - {is: snapshot-retrying Degraded unknown move, with: {kind: *snap, status: {state: TRIGGER_PENDING, failures: 1}}}
-- {is: snapshot-stuck Degraded unknown move, with: {kind: *snap, status: null}}
+- {is: snapshot-never-seen Degraded operator move, with: {kind: *snap, status: null}}
+- {is: snapshot-not-begun Degraded unknown move, with: {kind: *snap, status: null, metadata.finalizers: [x]}}
+- {is: snapshot-waiting Progressing none move, with: {kind: *snap, status: null, metadata.creationTimestamp: 1m ago}}
+- {is: snapshot-stuck Degraded unknown move, with: {kind: *snap, status: {state: IN_PROGRESS, triggerTimestamp: 11m ago}}}
 - {is: snapshot-pending Progressing none move, with: {kind: *snap, status: {state: IN_PROGRESS, triggerTimestamp: 2m ago}}}
 
 # Blue/green.
@@ -114,6 +168,12 @@
     spec: {template: {spec: {image: a, cpu: 1, flinkConfiguration: {a: {b: 2}}}}}
     status.blueGreenState: ACTIVE_BLUE
     status.lastReconciledSpec: '{"spec":{"template":{"spec":{"image":"a","cpu":1.0,"mode":null,"replicas":1,"flinkConfiguration":{"a.b":"2"}}}}}'
+- is: colour-unchecked Healthy none stay
+  with:
+    kind: *bg
+    spec: {template: {spec: {podTemplate: {apiVersion: v1, kind: Pod}, jobManager: {podTemplate: {kind: Pod}}}}}
+    status.blueGreenState: ACTIVE_BLUE
+    status.lastReconciledSpec: '{"spec":{"template":{"spec":{"podTemplate":{}}}}}'
 - {is: colour-gone Degraded unknown move, with: *active, complete: true}
 - {is: jobmanager-error Degraded user stay, with: *active, beside: [*badblue]}
 - {is: colour-unknown Unknown none stay, with: {kind: *bg, status.blueGreenState: ACTIVE_RED}}

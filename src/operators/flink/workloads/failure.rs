@@ -1,10 +1,11 @@
 //! Reads `status.error`: one readable line, what kind of failure it is, and whose.
 
+mod exception;
+
 use serde_json::Value;
 
-use crate::{text::one_line, workloads::Cause};
-
-const LINE_LENGTH: usize = 300;
+use self::exception::{JavaException, summary_line};
+use crate::workloads::Cause;
 
 /// What `status.error` says.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +25,13 @@ pub enum FailureKind {
     StateLost,
     /// A snapshot's job was not found.
     NoTarget,
+    /// The operator did not find the job in its cluster.
+    JobMissing,
+    /// The JobManager's pod is missing or does not start.
+    JobManagerDown,
+    /// A volume that Flink itself creates did not mount. Flink creates its Deployment before its ConfigMaps,
+    /// so this is part of many healthy starts.
+    FlinkVolume,
     Other,
 }
 
@@ -76,6 +84,20 @@ const BAD_CONTAINER: &[&str] = &[
     "oomkilled",
 ];
 const MOUNT: &[&str] = &["failedmount", "mountvolume"];
+/// Flink's own volumes, with the ConfigMaps and Secrets that Flink creates for them.
+/// The volume's name is not enough, since Hadoop's can be given a ConfigMap of the user's.
+const FLINK_VOLUME: PhraseGroups = &[
+    MOUNT,
+    &["\"flink-config-volume\"", "\"pod-template-volume\"", "\"hadoop-config-volume\"", "volume \"kerberos-"],
+    &[
+        "configmap \"flink-config-",
+        "configmap \"pod-template-",
+        "configmap \"hadoop-config-",
+        "configmap \"kerberos-krb5conf-",
+        "secret \"kerberos-keytab-",
+        "failed to sync",
+    ],
+];
 const ABSENT: &[&str] = &["not found", "not exist", "non-existent", "filenotfoundexception", "nosuchfileexception"];
 const BAD_CODE: &[&str] =
     &["programinvocationexception", "classnotfoundexception", "noclassdeffounderror", "nosuchmethoderror"];
@@ -92,17 +114,68 @@ const STATE_LOST: &[&str] = &[
     "ha metadata is not available",
     "configmaps have been deleted",
 ];
+/// Shows that an error is the failure of a job, and not of the operator's attempt to deploy one.
+const JOB_FAILURE: &[&str] = &["serializedthrowable", "recovery is suppressed by", "jobexecutionexception"];
+/// Root causes that need not be the fault of the job that throws them.
+const NOT_THE_JOBS_FAULT: PhraseGroups = &[
+    // I/O
+    &[
+        "ioexception",
+        "eofexception",
+        "filenotfoundexception",
+        "nosuchfileexception",
+        "filesystemexception",
+        "accessdeniedexception",
+        "socketexception",
+        "connectexception",
+        "connectionexception",
+        "closedchannelexception",
+        "unknownhostexception",
+        "noroutetohostexception",
+        "networkexception",
+        "sslexception",
+        "sslhandshakeexception",
+        "s3exception",
+        "sdkclientexception",
+        "storageexception",
+        "remoteexception",
+        "nohttpresponseexception",
+        "connection refused",
+        "connection reset",
+        "connection closed",
+        "broken pipe",
+        "no space left",
+    ],
+    // Timeouts
+    &["timeoutexception", "timed out", "deadline exceeded", "deadline_exceeded", "checkpoint expired"],
+    // A lost TaskManager
+    &[
+        "transportexception",
+        "partitionnotfoundexception",
+        "recipientunreachableexception",
+        "no longer reachable",
+        "taskmanager with id",
+        "task manager was lost",
+        "taskexecutor is shutting down",
+        "disconnect from jobmanager",
+        "has no more allocated slots",
+        "pod terminated",
+    ],
+    // Flink's own words, where the exception behind them was cut off.
+    &["recovery is suppressed by", "job execution failed", "checkpoint tolerable failure threshold"],
+];
 /// Replaces the name of the job's own ServiceAccount in the text, so that a fixed phrase can match it.
 const JOB_ACCOUNT: &str = "<the job's account>";
 
 /// Whose fault an error is. The first match wins.
 const CAUSES: &[(PhraseGroups, Cause)] = &[
-    (&[&["validationexception", "illegalconfigurationexception"]], Cause::User),
+    (&[&["validationexception", "illegalconfigurationexception", "unsupportedfilesystemscheme"]], Cause::User),
     (&[IMAGE_PULL, NO_SUCH_IMAGE], Cause::User),
     (&[IMAGE_PULL, REGISTRY_UNAVAILABLE], Cause::Cluster),
     (&[IMAGE_PULL], Cause::User),
     (&[BAD_CONTAINER], Cause::User),
     (&[&["exceeded quota", "failed calling webhook"]], Cause::Cluster),
+    (FLINK_VOLUME, Cause::Unknown),
     (&[MOUNT, ABSENT], Cause::User),
     (&[MOUNT], Cause::Cluster),
     (&[&["serviceaccount \"", "service account"], &["not found"]], Cause::User),
@@ -119,97 +192,82 @@ const CAUSES: &[(PhraseGroups, Cause)] = &[
     (&[&[".jar", "jar file", "jar not found", "artifact"], ABSENT], Cause::User),
 ];
 
-/// One exception of the chain.
-struct JavaException<'a> {
-    class: &'a str,
-    message: &'a str,
-    reason: &'a str,
-}
-
 impl Failure {
     /// Classifies an error, which is JSON from operator 1.3, plain text before that and in a few places since.
     /// `job_account` is the user name that the job's pods run as.
     pub fn read(error: &str, job_account: Option<&str>) -> Self {
+        Self::classify(error, job_account, false)
+    }
+
+    /// Classifies an exception that a running job is known to have thrown.
+    #[cfg_attr(not(test), allow(dead_code, reason = "for evidence from outside the object"))]
+    pub fn thrown_by_job(text: &str) -> Self {
+        Self::classify(text, None, true)
+    }
+
+    fn classify(error: &str, job_account: Option<&str>, is_from_job: bool) -> Self {
         let json = serde_json::from_str::<Value>(error).ok().filter(Value::is_object);
         let chain = json.as_ref().map_or_else(|| vec![JavaException::plain(error)], JavaException::chain);
-        let trace = json.as_ref().and_then(|json| json["stackTrace"].as_str()).unwrap_or_default();
-        let causes = trace.lines().filter(|line| line.starts_with("Caused by:"));
         let parts = chain.iter().flat_map(|exception| [exception.class, exception.reason, exception.message]);
-        let mut text = parts.chain(causes).collect::<Vec<_>>().join("\n").to_lowercase();
+        let mut text = parts.collect::<Vec<_>>().join("\n").to_lowercase();
         if let Some(account) = job_account {
             text = text.replace(&format!("\"{account}\""), JOB_ACCOUNT);
         }
 
-        let has = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
-        // Flink SQL has a ValidationException of its own, which comes from a job that was deployed.
-        let kind = if chain[0].class.ends_with("ValidationException") && !chain[0].class.contains(".table.") {
-            FailureKind::InvalidSpec
-        } else if has(&["not externally addressable"]) {
-            FailureKind::NoCheckpoint
-        } else if has(STATE_LOST) {
-            FailureKind::StateLost
-        } else if has(&["not found"]) {
-            FailureKind::NoTarget
-        } else {
-            FailureKind::Other
+        let is_from_job = is_from_job || has_any(&text, JOB_FAILURE);
+        let cause = match chain.last() {
+            Some(root) if is_from_job && !has_any(&text, KUBERNETES) => cause_of_job_failure(&text, root),
+            _ => CAUSES.iter().find(|(groups, _)| has_all(&text, groups)).map_or(Cause::Unknown, |(_, cause)| *cause),
         };
-        let found = CAUSES.iter().find(|(groups, _)| groups.iter().all(|phrases| has(phrases)));
-        Self { line: summary_line(&chain), kind, cause: found.map_or(Cause::Unknown, |(_, cause)| *cause) }
+        let kind = if is_from_job { FailureKind::Other } else { kind_of(&text, chain[0].class) };
+        Self { line: summary_line(&chain), kind, cause }
     }
 }
 
-impl<'a> JavaException<'a> {
-    fn plain(text: &'a str) -> Self {
-        let (class, message) = text.split_once(": ").filter(|(class, _)| is_class(class)).unwrap_or(("", text));
-        Self { class, message, reason: "" }
-    }
+fn has_any(text: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| text.contains(phrase))
+}
 
-    fn chain(json: &'a Value) -> Vec<Self> {
-        let exception = |json: &'a Value| {
-            let text = |value: &'a Value| value.as_str().unwrap_or_default();
-            Self {
-                class: text(&json["type"]),
-                message: text(&json["message"]),
-                reason: text(&json["additionalMetadata"]["reason"]),
-            }
-        };
-        [json].into_iter().chain(json["throwableList"].as_array().into_iter().flatten()).map(exception).collect()
-    }
+fn has_all(text: &str, groups: PhraseGroups) -> bool {
+    groups.iter().all(|phrases| has_any(text, phrases))
+}
 
-    /// The message without a stack trace or the Kubernetes client's wrapping.
-    fn short_message(&self) -> String {
-        let mut text = self.message.rsplit("Caused by: ").next().unwrap_or_default();
-        text = text.split_once(". Message: ").map_or(text, |(_, message)| message);
-        for tail in [". Received status: ", "\n\tat "] {
-            text = text.split(tail).next().unwrap_or_default();
-        }
-        let mut class = self.class;
-        while let Some((named, rest)) = text.split_once(": ").filter(|(named, _)| is_class(named)) {
-            class = named;
-            text = rest;
-        }
-        let class = class.rsplit('.').next().unwrap_or_default();
-        // These messages are a bare name, which means nothing without the class.
-        let bare =
-            text.trim().is_empty() || class.contains("NotFound") || class.starts_with("No") && !text.contains(' ');
-        one_line(&if bare { format!("{class} {text}") } else { text.to_owned() }, LINE_LENGTH)
+/// `text` is the whole chain in lower case, and `class` that of its outermost exception.
+fn kind_of(text: &str, class: &str) -> FailureKind {
+    // Before 1.3 an error has no class.
+    let is_about_pod = class.ends_with("DeploymentFailedException")
+        || class.is_empty() && [IMAGE_PULL, BAD_CONTAINER, MOUNT].iter().any(|phrases| has_any(text, phrases));
+    // Flink SQL has a ValidationException of its own, which comes from a job that was deployed.
+    if class.ends_with("ValidationException") && !class.contains(".table.") {
+        FailureKind::InvalidSpec
+    } else if text.contains("not externally addressable") {
+        FailureKind::NoCheckpoint
+    } else if has_any(text, STATE_LOST) {
+        FailureKind::StateLost
+    } else if has_all(text, FLINK_VOLUME) {
+        FailureKind::FlinkVolume
+    } else if is_about_pod || text.contains("missing jobmanager deployment") {
+        FailureKind::JobManagerDown
+    } else if matches!(text.trim(), "job not found" | "missing session job") {
+        FailureKind::JobMissing
+    } else if text.contains("not found") {
+        FailureKind::NoTarget
+    } else {
+        FailureKind::Other
     }
 }
 
-/// Whether a word looks like the name of a Java exception class.
-fn is_class(word: &str) -> bool {
-    (word.ends_with("Exception") || word.ends_with("Error") && word.contains('.')) && !word.contains(' ')
-}
-
-/// Joins the Kubernetes reason, the outermost message and the root cause, leaving out a part that another repeats.
-fn summary_line(chain: &[JavaException]) -> Option<String> {
-    let reason = chain.iter().map(|exception| exception.reason).find(|reason| !reason.is_empty()).unwrap_or_default();
-    let mut messages = chain.iter().map(JavaException::short_message).filter(|message| !message.is_empty());
-    let outer = messages.next().unwrap_or_default();
-    let root = messages.next_back().unwrap_or_default();
-    let outer = if root.contains(&outer) { "" } else { outer.as_str() };
-    let root = if outer.contains(&root) { "" } else { root.as_str() };
-    let outer = if root.is_empty() { outer.to_owned() } else { one_line(outer.trim_end_matches('.'), LINE_LENGTH / 3) };
-    let parts: Vec<_> = [reason, &outer, root].into_iter().filter(|part| !part.is_empty()).collect();
-    (!parts.is_empty()).then(|| one_line(&parts.join(": "), LINE_LENGTH))
+/// Goes by the root cause, since Flink wraps many of the job's own exceptions in an `IOException`.
+fn cause_of_job_failure(text: &str, root: &JavaException) -> Cause {
+    let (class, message) = root.innermost();
+    let root = format!("{class}: {message}").to_lowercase();
+    if has_any(text, &["oomkilled", "outofmemoryerror"]) {
+        Cause::User
+    } else if has_any(text, &["noresourceavailableexception", "could not acquire the minimum required resources"]) {
+        Cause::Cluster
+    } else if NOT_THE_JOBS_FAULT.iter().any(|phrases| has_any(&root, phrases)) {
+        Cause::Unknown
+    } else {
+        Cause::User
+    }
 }

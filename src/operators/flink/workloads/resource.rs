@@ -1,11 +1,12 @@
 //! Reduces an object of any operator version, 0.1 to 1.15, to the facts that the rules read.
 
-use std::collections::BTreeMap;
+mod spec;
 
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::failure::Failure;
+use self::spec::{checkpoint_timeout_seconds, template_differs};
+use super::failure::{Failure, FailureKind};
 use crate::{
     input::{RawObject, nullable},
     operators::flink::{FlinkKind, unreadable::unreadable_field_under},
@@ -34,6 +35,7 @@ macro_rules! states {
 }
 
 states!(DesiredJobState: Running = "running", Suspended = "suspended");
+states!(UpgradeMode: Stateless = "stateless", Savepoint = "savepoint", LastState = "last-state");
 states!(JobManagerStatus: Ready = "READY", NotReady = "DEPLOYED_NOT_READY", Deploying = "DEPLOYING",
     Missing = "MISSING", Error = "ERROR");
 states!(ReconciliationState: Deployed = "DEPLOYED", Upgrading = "UPGRADING", RollingBack = "ROLLING_BACK",
@@ -74,6 +76,11 @@ pub struct FlinkResource {
     pub(super) session_cluster: Option<String>,
     /// The job state that the current spec asks for.
     pub(super) desired: DesiredJobState,
+    pub(super) upgrade_mode: UpgradeMode,
+    /// The status records a savepoint that was triggered and has not ended.
+    pub(super) savepoint_triggered: bool,
+    /// How long Flink lets a savepoint take. It is read only while a new spec waits.
+    pub(super) checkpoint_timeout_seconds: u32,
     /// What the last reconciled spec asked for; absent if none was ever recorded.
     pub(super) reconciled_desired: DesiredJobState,
     /// The operator has recorded which generation its status is about.
@@ -89,6 +96,7 @@ pub struct FlinkResource {
     pub(super) blue_green: BlueGreenState,
     /// How often a snapshot has failed.
     pub(super) retries: i64,
+    /// Its error, unless the rest of the status shows that this has healed.
     pub(super) failure: Option<Failure>,
     /// When the last spec was applied, or the snapshot triggered.
     pub(super) applied_at: Option<Millis>,
@@ -119,7 +127,7 @@ json_structs! {
     SpecJson {
         job: Option<JobSpecJson>, deployment_name: Value, service_account: Value, flink_version: Value, template: Value
     }
-    JobSpecJson { state: Value }
+    JobSpecJson { state: Value, upgrade_mode: Value }
     StatusJson { error: Value, observed_generation: Value, job_manager_deployment_status: Value,
         job_status: JobStatusJson,
         reconciliation_status: ReconciliationJson, conditions: Value,
@@ -127,7 +135,8 @@ json_structs! {
         blue_green_state: Value, last_reconciled_spec: Value, last_reconciled_timestamp: Value,
         abort_timestamp: Value, deployment_ready_timestamp: Value
     }
-    JobStatusJson { state: Value, update_time: Value }
+    JobStatusJson { state: Value, update_time: Value, savepoint_info: SavepointInfoJson }
+    SavepointInfoJson { trigger_id: Value }
     ReconciliationJson {
         state: Value, success: Value, error: Value, reconciliation_timestamp: Value,
         last_reconciled_spec: Value, last_stable_spec: Value
@@ -145,6 +154,20 @@ impl ObjectJson {
             (&["status", "failures"], self.status.as_ref().and_then(|status| status.failures.as_ref())),
         ];
         parts.into_iter().find_map(|(path, json)| unreadable_field_under(kind, path, json?.get()))
+    }
+
+    /// The checkpoint timeout of the new spec or of the one that runs, whichever is longer, in seconds.
+    fn longest_checkpoint_timeout(&self, status: &StatusJson) -> u32 {
+        let specs = [
+            self.spec.as_deref().map_or("", RawValue::get).into(),
+            json_text(&status.reconciliation_status.last_reconciled_spec),
+            json_text(&status.last_reconciled_spec),
+        ];
+        let timeouts = specs.iter().filter_map(|text| serde_json::from_str::<Value>(text).ok()).map(|json| {
+            let spec = json.get("spec").unwrap_or(&json);
+            checkpoint_timeout_seconds(spec.pointer("/template/spec").unwrap_or(spec))
+        });
+        timeouts.max().unwrap_or_default()
     }
 }
 
@@ -191,10 +214,14 @@ impl FlinkResource {
             old_flink: matches!(spec.flink_version.as_str(), Some("v1_13" | "v1_14")),
             session_cluster: spec.deployment_name.as_str().map(Into::into),
             desired: spec.job.as_ref().map_or(&spec.template["spec"]["job"]["state"], |job| &job.state).into(),
+            upgrade_mode: spec.job.as_ref().map(|job| (&job.upgrade_mode).into()).unwrap_or_default(),
             ..identified
         };
         if let Some(status) = status {
             resource.read_status(&spec, status);
+            if resource.spec_pending {
+                resource.checkpoint_timeout_seconds = parsed.longest_checkpoint_timeout(status);
+            }
         }
         Some(resource)
     }
@@ -236,6 +263,10 @@ impl FlinkResource {
             || self.snapshot != SnapshotState::Absent
             || self.blue_green != BlueGreenState::Absent;
         self.has_status = has_state || self.failure.is_some() || !status.observed_generation.is_null();
+        if self.has_error_healed() {
+            self.failure = None;
+        }
+        self.savepoint_triggered = !json_text(&job_status.savepoint_info.trigger_id).is_empty();
 
         let stamps =
             [&reconciliation.reconciliation_timestamp, &status.trigger_timestamp, &status.last_reconciled_timestamp];
@@ -259,6 +290,22 @@ impl FlinkResource {
             self.spec_pending = recorded.is_object() && template_differs(&spec.template["spec"], recorded);
         } else {
             self.read_recorded_spec(status);
+        }
+    }
+
+    /// Whether the states contradict the error. The operator clears one only once the spec has run,
+    /// and a session job's only when it next deploys it.
+    fn has_error_healed(&self) -> bool {
+        use JobManagerStatus::{Deploying, NotReady, Ready};
+        use JobState::{Created, Failing, Initializing, Restarting, Running};
+        match self.failure.as_ref().map(|failure| failure.kind) {
+            Some(FailureKind::FlinkVolume) => matches!(self.job_manager, Ready | NotReady | Deploying),
+            // A JobManager in a crash loop is DEPLOYING between two crashes.
+            Some(FailureKind::JobManagerDown) => matches!(self.job_manager, Ready | NotReady),
+            Some(FailureKind::JobMissing) => {
+                matches!(self.job, Initializing | Created | Running | Failing | Restarting)
+            }
+            _ => false,
         }
     }
 
@@ -308,36 +355,4 @@ fn number(value: &Value) -> Option<i64> {
 /// Reads a timestamp. The operator writes milliseconds or RFC 3339, and the year 1970 for "not set".
 fn time(value: &Value) -> Option<Millis> {
     number(value).or_else(|| parse_time(value.as_str()?).ok()).filter(|millis| *millis > 0)
-}
-
-/// Whether a blue/green template differs from the reconciled one. The operator fills in defaults when it records a
-/// spec, so a field that only the recorded one has counts as removed only under `flinkConfiguration`.
-fn template_differs(wanted: &Value, recorded: &Value) -> bool {
-    fn flatten(path: &str, value: &Value, leaves: &mut BTreeMap<String, String>) {
-        match value {
-            Value::Null => {}
-            Value::Object(fields) => {
-                for (key, field) in fields {
-                    flatten(&format!("{path}.{key}"), field, leaves);
-                }
-            }
-            Value::Array(items) => {
-                for (index, item) in items.iter().enumerate() {
-                    flatten(&format!("{path}.{index}"), item, leaves);
-                }
-            }
-            leaf => {
-                let text = json_text(leaf);
-                leaves
-                    .insert(path.into(), text.parse::<f64>().map_or_else(|_| text.into(), |number| number.to_string()));
-            }
-        }
-    }
-    let [wanted, recorded] = [wanted, recorded].map(|spec| {
-        let mut leaves = BTreeMap::new();
-        flatten("", spec, &mut leaves);
-        leaves
-    });
-    wanted.iter().any(|(path, value)| recorded.get(path) != Some(value))
-        || recorded.keys().any(|path| path.starts_with(".flinkConfiguration.") && !wanted.contains_key(path))
 }

@@ -183,15 +183,23 @@ fn an_error_gives_its_cause_and_one_line() {
         (
             api("Deployment \"x\" is invalid: bad", 422),
             Cause::User,
-            "Could not deploy: Deployment \"x\" is invalid: bad",
+            "Could not deploy: KubernetesClientException: Deployment \"x\" is invalid: bad",
         ),
-        (api(&forbidden("ops:operator"), 403), Cause::Operator, "Could not deploy: pods is forbidden"),
-        (api(&forbidden("a:runner"), 403), Cause::User, "Could not deploy: pods is forbidden"),
-        (api("etcd is down", 503), Cause::Cluster, "Could not deploy: etcd is down"),
+        (
+            api(&forbidden("ops:operator"), 403),
+            Cause::Operator,
+            "Could not deploy: KubernetesClientException: pods is forbidden",
+        ),
+        (
+            api(&forbidden("a:runner"), 403),
+            Cause::User,
+            "Could not deploy: KubernetesClientException: pods is forbidden",
+        ),
+        (api("etcd is down", 503), Cause::Cluster, "Could not deploy: KubernetesClientException: etcd is down"),
         (
             wrapped("java.lang.ClassNotFoundException", "a.Main"),
             Cause::User,
-            "Could not deploy: ClassNotFoundException a.Main",
+            "Could not deploy: ClassNotFoundException: a.Main",
         ),
         (
             wrapped("java.io.FileNotFoundException", "https://r.example/a.jar"),
@@ -201,9 +209,9 @@ fn an_error_gives_its_cause_and_one_line() {
         (
             "x.AException: outer\n\tat a.B(B.java:1)\nCaused by: y.BException: the root\n\tat c.D".into(),
             Cause::Unknown,
-            "the root",
+            "BException: the root",
         ),
-        ("x.SinkException: statusCode=403, then code=503".into(), Cause::Unknown, "statusCode=403"),
+        ("x.SinkException: statusCode=403, then code=503".into(), Cause::Unknown, "SinkException: statusCode=403"),
         (failed("ErrImagePull", "Head \"https://r.example/v2/\": EOF"), Cause::Cluster, "ErrImagePull: Head"),
         ("Job Not Found".into(), Cause::Unknown, "Job Not Found"),
         ("{\"type\":\"cut off".into(), Cause::Unknown, "{\"type\":\"cut off"),
@@ -211,6 +219,42 @@ fn an_error_gives_its_cause_and_one_line() {
         let failure = Failure::read(&error, Some("system:serviceaccount:a:runner"));
         assert!(failure.cause == cause && failure.line.as_ref().unwrap().starts_with(line), "{error}: {failure:?}");
     }
+}
+
+#[test]
+fn what_a_job_threw_is_the_users_unless_the_root_cause_is_outside_it() {
+    let outer = "org.apache.flink.runtime.JobException: Recovery is suppressed by NoRestartBackoffTimeStrategy";
+    for (root, cause) in [
+        ("java.lang.IllegalArgumentException: timeout must be positive", Cause::User),
+        ("java.lang.NullPointerException", Cause::User),
+        ("java.lang.Exception: Pod terminated, reason=OOMKilled", Cause::User),
+        ("java.net.ConnectException: Connection refused", Cause::Unknown),
+        ("org.apache.kafka.common.errors.TimeoutException: Expiring 3 records", Cause::Unknown),
+        ("x.JobMasterException: TaskManager with id a is no longer reachable.", Cause::Unknown),
+        ("x.NoResourceAvailableException: no slots", Cause::Cluster),
+    ] {
+        let wrapper = "java.io.IOException: Failed to deserialize";
+        let thrown = |message| json!({"type": "org.apache.flink.util.SerializedThrowable", "message": message});
+        let mut status = thrown(outer);
+        status["throwableList"] = json!([thrown(wrapper), thrown(root)]);
+        let trace = format!("{wrapper}\n\tat a.B(B.java:1)\nCaused by: {root}\n\tat c.D(D.java:2)");
+        let class = root.split(':').next().unwrap().rsplit('.').next().unwrap();
+        for failure in [Failure::read(&status.to_string(), None), Failure::thrown_by_job(&trace)] {
+            assert!(failure.cause == cause && failure.line.as_ref().unwrap().contains(class), "{root}: {failure:?}");
+        }
+    }
+    assert_eq!(Failure::thrown_by_job(outer).cause, Cause::Unknown);
+}
+
+#[test]
+fn a_long_message_keeps_its_class_and_both_ends_once() {
+    let root = format!("Sum of {} exceeds the total.", "many parts, ".repeat(50));
+    let causes = json!([{"type": "x.ConfigException", "message": root}]);
+    let error =
+        json!({"type": "x.ReconciliationException", "message": format!("Bad memory: {root}"), "throwableList": causes});
+    let line = Failure::read(&error.to_string(), None).line.unwrap();
+    assert!(line.starts_with("ConfigException: Bad memory: Sum of") && line.ends_with("exceeds the total."), "{line}");
+    assert!(line.matches("Sum of").count() == 1 && line.len() < 320, "{line}");
 }
 
 fn any_json() -> impl Strategy<Value = Value> {
