@@ -12,6 +12,7 @@ operatorPod:
       args: [serve]
       env:
         - {name: PROBE_OPERATOR_CONFIG, value: /opt/flink/conf}
+        - {name: PROBE_WORKLOADS, value: "true"}
       volumeMounts:
         - {name: flink-operator-config-volume, mountPath: /opt/flink/conf, readOnly: true}
       ports:

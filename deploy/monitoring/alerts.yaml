@@ -88,16 +88,13 @@ spec:
             description: The operator's pod or its probe container is gone, or Prometheus cannot reach it.
             runbook: docs/metrics.md#operatorprobegone
 
-        # Needs `probe serve --workloads`. Each replica reports every workload, so they must not add up.
+        # Each replica reports every workload, so they must not add up. Past the cap on names, `name` is "(other)".
         - alert: OperatorProbeWorkloadUnhealthy
-          expr: |
-            max by (operator_namespace, namespace, cause) (
-              sum without (kind, verdict) (operator_probe_workloads{verdict=~"Degraded|Failed"})
-            ) > 0
+          expr: max by (operator_namespace, namespace, kind, name, cause) (operator_probe_workload_unhealthy) > 0
           for: 10m
           keep_firing_for: 3m
           labels: {severity: warning}
           annotations:
-            summary: "Flink resources in {{ $labels.namespace }} are Degraded or Failed: {{ $value }}, cause {{ $labels.cause }}"
-            description: "For their names and errors, run: probe workloads -n {{ $labels.namespace }}"
+            summary: '{{ if eq $labels.name "(other)" }}{{ $value }} more of kind {{ $labels.kind }} in {{ $labels.namespace }}{{ else }}{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }}{{ end }}: Degraded or Failed, cause {{ $labels.cause }}'
+            description: 'Run: probe workloads {{ if eq $labels.namespace "(other)" }}-A{{ else }}-n {{ $labels.namespace }}{{ if ne $labels.name "(other)" }} {{ $labels.kind }}/{{ $labels.name }} --explain{{ end }}{{ end }}'
             runbook: docs/metrics.md#operatorprobeworkloadunhealthy

@@ -15,11 +15,14 @@ use super::{
     logging,
     status::{OperatorRole, SidecarStatus},
 };
-use crate::state::watches::WatchPhase;
+use crate::{state::watches::WatchPhase, workloads::Workload};
 
 pub const FORMAT: &str = prometheus_text::CONTENT_TYPE;
 /// Under `-A`, tenants choose the names. Namespaces past this many share one label value.
 const MOST_NAMESPACES: usize = 2000;
+/// How many Degraded or Failed resources are named in all, and in one namespace. The rest share one label value.
+const MOST_NAMED_WORKLOADS: usize = 1000;
+const MOST_NAMED_IN_A_NAMESPACE: usize = 20;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -116,6 +119,13 @@ pub fn render(status: &SidecarStatus) -> String {
         });
         let labelled: Vec<_> = labelled.collect();
         scrape.gauge("workloads", "The operator's resources", labelled);
+
+        let unhealthy = name_unhealthy(&workloads.items).into_iter().map(|(item, name)| {
+            let judged = [("kind", item.kind.clone()), ("name", name.into()), ("cause", item.cause.as_str().into())];
+            ([scrape.namespace(&item.namespace)].into_iter().chain(judged).collect(), 1)
+        });
+        let unhealthy: Vec<_> = unhealthy.collect();
+        scrape.gauge("workload_unhealthy", "1 for each resource that is Degraded or Failed", unhealthy);
     }
 
     let requests = Family::<Labels, Counter>::default();
@@ -134,7 +144,50 @@ pub fn render(status: &SidecarStatus) -> String {
     page
 }
 
+/// The Degraded and Failed resources, each with its `name` label.
+/// Every namespace has its first one named before any has its second, so that no tenant can crowd out the others.
+fn name_unhealthy(items: &[Workload]) -> Vec<(&Workload, &str)> {
+    let mut unhealthy: Vec<_> = items.iter().filter(|item| item.verdict.is_bad()).collect();
+    unhealthy.sort_by_key(|item| (&item.namespace, &item.name, &item.kind));
+    let namespaces = unhealthy.chunk_by(|a, b| a.namespace == b.namespace);
+    let mut ranked: Vec<_> = namespaces.flat_map(|items| items.iter().copied().enumerate()).collect();
+    ranked.sort_by_key(|(rank, _)| *rank);
+    let labelled = ranked.into_iter().enumerate().map(|(position, (rank, item))| {
+        let is_named = position < MOST_NAMED_WORKLOADS && rank < MOST_NAMED_IN_A_NAMESPACE;
+        (item, if is_named { item.name.as_str() } else { "(other)" })
+    });
+    labelled.collect()
+}
+
 fn epoch_seconds(timestamp: &str) -> Option<i64> {
     let since_epoch = humantime::parse_rfc3339(timestamp).ok()?.duration_since(UNIX_EPOCH).ok()?;
     since_epoch.as_secs().try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workloads::{Cause, Verdict};
+
+    #[test]
+    fn names_are_capped_and_shared_between_namespaces() {
+        let failed = |namespace: usize, name: usize| Workload {
+            kind: "FlinkDeployment".into(),
+            namespace: namespace.to_string(),
+            name: name.to_string(),
+            verdict: Verdict::Failed,
+            cause: Cause::User,
+            message: String::new(),
+        };
+        for (namespaces, named_in_each) in [(2, MOST_NAMED_IN_A_NAMESPACE), (100, MOST_NAMED_WORKLOADS / 100)] {
+            let items: Vec<_> = (0..namespaces * 50).map(|number| failed(number / 50, number)).collect();
+            let labelled = name_unhealthy(&items);
+            assert_eq!(labelled.len(), items.len());
+            let mut named = BTreeMap::<_, usize>::new();
+            for (item, _) in labelled.iter().filter(|(item, name)| item.name == *name) {
+                *named.entry(&item.namespace).or_default() += 1;
+            }
+            assert_eq!(named.into_values().collect::<Vec<_>>(), vec![named_in_each; namespaces]);
+        }
+    }
 }

@@ -163,7 +163,7 @@ fn prometheus_names_the_tenant_and_answers_every_dashboard_query() {
     let named = |alert: &Value| ["operator_namespace", "namespace", "reason"].map(|name| alert["metric"][name].clone());
     assert_eq!(alerts.iter().map(named).collect::<Vec<_>>(), [["flink-system", &lost, "Denied"]]);
     prometheus.until_data(&format!(
-        r#"ALERTS{{alertname="OperatorProbeWorkloadUnhealthy", namespace="{served}", cause!=""}}"#
+        r#"ALERTS{{alertname="OperatorProbeWorkloadUnhealthy", namespace="{served}", name="orders", cause!=""}}"#
     ));
 
     let config_map = shipped("ConfigMap");

@@ -11,6 +11,10 @@ patches:
       - op: add
         path: /spec/template/spec/containers/-1/env/-
         value: {name: PROBE_OPERATOR_CONFIG, value: /opt/flink/conf}
+      # deploy/helm/post-render and docs/install.md replace these two variables by their position.
+      - op: add
+        path: /spec/template/spec/containers/-1/env/-
+        value: {name: PROBE_WORKLOADS, value: "true"}
       - op: add
         path: /spec/template/spec/containers/-1/volumeMounts/-
         value: {name: flink-operator-config-volume, mountPath: /opt/flink/conf, readOnly: true}

@@ -223,32 +223,38 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="OperatorProbeGone", job="operator-probe"}'}
 
-  - name: lasting trouble with workloads is counted once, by tenant and cause
+  - name: lasting trouble with workloads alerts once, by name or past the cap by namespace
     interval: 1m
     input_series:
       - series: up{namespace="flink", operator_namespace="flink", instance="a", job="operator-probe"}
         values: 1x60
-      - series: operator_probe_workloads{namespace="team-a", kind="FlinkDeployment", verdict="Failed", cause="user", operator_namespace="flink", instance="a"}
-        values: 2x60
-      - series: operator_probe_workloads{namespace="team-a", kind="FlinkDeployment", verdict="Failed", cause="user", operator_namespace="flink", instance="b"}
-        values: 2x60
-      - series: operator_probe_workloads{namespace="team-a", kind="FlinkDeployment", verdict="Degraded", cause="user", operator_namespace="flink", instance="a"}
+      - series: operator_probe_workload_unhealthy{namespace="team-a", kind="FlinkDeployment", name="orders", cause="user", operator_namespace="flink", instance="a"}
         values: 1x60
-      - series: operator_probe_workloads{namespace="team-b", kind="FlinkDeployment", verdict="Progressing", cause="none", operator_namespace="flink", instance="a"}
-        values: 4x60
-      - series: operator_probe_workloads{namespace="team-b", kind="FlinkDeployment", verdict="Degraded", cause="cluster", operator_namespace="flink", instance="a"}
+      - series: operator_probe_workload_unhealthy{namespace="team-a", kind="FlinkDeployment", name="orders", cause="user", operator_namespace="flink", instance="b"}
+        values: 1x60
+      - series: operator_probe_workload_unhealthy{namespace="team-a", kind="FlinkDeployment", name="(other)", cause="user", operator_namespace="flink", instance="a"}
+        values: 3x60
+      - series: operator_probe_workload_unhealthy{namespace="team-a", kind="FlinkDeployment", name="(other)", cause="user", operator_namespace="flink", instance="b"}
+        values: 3x60
+      - series: operator_probe_workload_unhealthy{namespace="team-b", kind="FlinkDeployment", name="brief", cause="user", operator_namespace="flink", instance="a"}
         values: 1x5 stale
     promql_expr_test:
       - expr: *fired
         eval_time: 30m
         exp_samples:
-          - {value: 1, labels: '{alertname="OperatorProbeWorkloadUnhealthy", operator_namespace="flink", namespace="team-a", cause="user"}'}
+          - {value: 1, labels: '{alertname="OperatorProbeWorkloadUnhealthy", operator_namespace="flink", namespace="team-a", kind="FlinkDeployment", name="orders", cause="user"}'}
+          - {value: 1, labels: '{alertname="OperatorProbeWorkloadUnhealthy", operator_namespace="flink", namespace="team-a", kind="FlinkDeployment", name="(other)", cause="user"}'}
     alert_rule_test:
       - alertname: OperatorProbeWorkloadUnhealthy
         eval_time: 11m
         exp_alerts:
-          - exp_labels: {severity: warning, operator_namespace: flink, namespace: team-a, cause: user}
+          - exp_labels: {severity: warning, operator_namespace: flink, namespace: team-a, kind: FlinkDeployment, name: "orders", cause: user}
             exp_annotations:
-              summary: "Flink resources in team-a are Degraded or Failed: 3, cause user"
-              description: "For their names and errors, run: probe workloads -n team-a"
+              summary: "FlinkDeployment team-a/orders: Degraded or Failed, cause user"
+              description: "Run: probe workloads -n team-a FlinkDeployment/orders --explain"
+              runbook: docs/metrics.md#operatorprobeworkloadunhealthy
+          - exp_labels: {severity: warning, operator_namespace: flink, namespace: team-a, kind: FlinkDeployment, name: "(other)", cause: user}
+            exp_annotations:
+              summary: "3 more of kind FlinkDeployment in team-a: Degraded or Failed, cause user"
+              description: "Run: probe workloads -n team-a"
               runbook: docs/metrics.md#operatorprobeworkloadunhealthy
