@@ -329,8 +329,7 @@ pub fn apply(resource: &FlinkResource, context: &JudgeContext) -> Judgement {
         detail,
         serving: input.is_serving() && rule.effect != Effect::NotServing,
         // No later status will cure an object that the operator cannot read, or follow an edit to a suspended job.
-        maybe_stale: !stops_operator
-            && !(rule.verdict == Suspended && input.was_deployed())
+        maybe_stale: !(stops_operator || rule.verdict == Suspended && input.was_deployed())
             && (resource.spec_pending || edited_without_record),
         must_not_move: rule.effect == Effect::MustNotMove || is_being_cancelled,
         stops_operator,

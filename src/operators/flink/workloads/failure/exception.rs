@@ -89,9 +89,9 @@ pub fn summary_line(chain: &[JavaException]) -> Option<String> {
     let class = if adds_nothing { "" } else { class };
 
     // The root cause has the first claim on the line, but leaves a third of it to the outer message.
-    let room = LINE_LENGTH.saturating_sub(reason.len() + class.len());
-    let outer = one_line(outer, room.saturating_sub(root.len()).max(LINE_LENGTH / 3));
-    let root = without_middle(root, room.saturating_sub(outer.len()).max(LINE_LENGTH / 3));
+    let available = LINE_LENGTH.saturating_sub(reason.len() + class.len());
+    let outer = one_line(outer, available.saturating_sub(root.len()).max(LINE_LENGTH / 3));
+    let root = without_middle(root, available.saturating_sub(outer.len()).max(LINE_LENGTH / 3));
     let (reason, class) = (one_line(reason, LINE_LENGTH / 3), one_line(class, LINE_LENGTH / 3));
     let parts: Vec<_> = [reason, outer, class, root].into_iter().filter(|part| !part.is_empty()).collect();
     (!parts.is_empty()).then(|| parts.join(": "))
