@@ -48,6 +48,22 @@ fn the_flux_recipe_builds() {
 }
 
 #[test]
+fn the_manuals_value_and_patch_turn_workloads_off() {
+    let manual = fs::read_to_string(project_path("docs/install.md")).unwrap();
+    let quoted = |start: &str| manual.split('`').find(|code| code.starts_with(start)).unwrap();
+    let off = [json!({"name": "PROBE_WORKLOADS", "value": "false"})];
+
+    let by_value = chart(&format!("-f deploy/helm/values.yaml {}", quoted("--set-string").replace('\'', "")));
+    assert_eq!(sidecar(&documents(&by_value))["env"].as_array().unwrap()[1..], off);
+
+    let manifests = scratch::file("chart.yaml", chart("-f deploy/helm/values.yaml"));
+    let patch = json!({"target": {"kind": "Deployment"}, "patch": format!("- {}", quoted("{op: replace"))});
+    let kustomization = json!({"resources": ["chart.yaml"], "patches": [patch]});
+    fs::write(manifests.with_file_name("kustomization.yaml"), kustomization.to_string()).unwrap();
+    assert_eq!(sidecar(&build(manifests.parent().unwrap()))["env"].as_array().unwrap()[1..], off);
+}
+
+#[test]
 fn the_other_operator_gets_a_profile_and_settings_that_probe_accepts() {
     let rendered = build(&project_path("deploy/examples/other-operator"));
     let (container, profile) = (sidecar(&rendered), of_kind(&rendered, "ConfigMap"));
