@@ -81,6 +81,7 @@ pub struct StateReason {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[expect(clippy::struct_field_names, reason = "the names are the API's")]
 pub struct Event {
     pub reason: String,
     pub message: String,

@@ -1,9 +1,8 @@
 //! What it takes to ask a job's JobManager about it.
 
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::resource::FlinkResource;
+use super::resource::{FlinkResource, flink_setting};
 use crate::{operators::flink::FlinkKind, spec::names::object_name, workloads::time::Millis};
 
 const DEFAULT_REST_PORT: u16 = 8081;
@@ -31,18 +30,9 @@ pub fn job_id(value: &Value) -> Option<[u8; 16]> {
 
 /// The `rest.port` in this spec.
 pub fn rest_port(spec: &str) -> u16 {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Spec {
-        flink_configuration: Value,
-    }
     // Hardly any job sets it, and searching is much faster than parsing.
-    let parsed = spec.contains("port\"").then(|| serde_json::from_str::<Spec>(spec).ok()).flatten();
-    let port = parsed.and_then(|Spec { flink_configuration: config }| {
-        let value = config.get("rest.port").unwrap_or(&config["rest"]["port"]);
-        value.as_str().map_or_else(|| value.to_string(), Into::into).trim().parse().ok()
-    });
-    port.unwrap_or(DEFAULT_REST_PORT)
+    let parsed = spec.contains("port\"").then(|| serde_json::from_str::<Value>(spec).ok()).flatten();
+    parsed.and_then(|spec| flink_setting(&spec, "rest.port")?.trim().parse().ok()).unwrap_or(DEFAULT_REST_PORT)
 }
 
 impl FlinkResource {

@@ -110,7 +110,7 @@ async fn ask(resource: &FlinkResource, look: &Investigation<'_>) -> Result<Optio
     // Flink answers 404 for a job that takes no checkpoints, as for one that it does not know.
     if let Some(checkpoints) = get(look, &service, &format!("{job}/checkpoints")).await? {
         if checkpointing.is_none() {
-            checkpointing = get(look, &service, &format!("{job}/checkpoints/config")).await?.map(timing);
+            checkpointing = get(look, &service, &format!("{job}/checkpoints/config")).await?.as_ref().map(timing);
         }
         answers.checkpoints = checkpointing.map(|checkpointing| (checkpoints, checkpointing));
     }
@@ -135,7 +135,7 @@ async fn get<T: DeserializeOwned>(
     }
 }
 
-fn timing(config: Config) -> Checkpointing {
+fn timing(config: &Config) -> Checkpointing {
     // With no periodic checkpoints, Flink gives the largest possible interval.
     let seconds = |millis: u64| u32::try_from(millis.div_ceil(1000));
     Checkpointing {
@@ -189,18 +189,15 @@ pub(super) fn interpret(
         ..Counters::default()
     };
 
-    let (is_suspect, is_loop) =
-        match earlier.filter(|earlier| now - earlier.read_at < RESTARTS_COMPARABLE).zip(before.restarts) {
-            Some((earlier, restarts_before)) => {
-                let new = restarts.saturating_sub(restarts_before);
-                (new > 0, new >= 3 || new > 0 && earlier.is_suspect && restarts >= 3)
-            }
-            None => {
-                let has_just_restarted = restarts > 0 && is_newer(started_at, RESTART_LOOP_HOLDS, now);
-                let is_often = is_newer(resource.applied_at, LOOP_AVERAGE.saturating_mul(restarts.into()), now);
-                (has_just_restarted, has_just_restarted && restarts >= 3 && is_often)
-            }
-        };
+    let comparable = earlier.filter(|earlier| now - earlier.read_at < RESTARTS_COMPARABLE).zip(before.restarts);
+    let (is_suspect, is_loop) = if let Some((earlier, restarts_before)) = comparable {
+        let new = restarts.saturating_sub(restarts_before);
+        (new > 0, new >= 3 || new > 0 && earlier.is_suspect && restarts >= 3)
+    } else {
+        let has_just_restarted = restarts > 0 && is_newer(started_at, RESTART_LOOP_HOLDS, now);
+        let is_often = is_newer(resource.applied_at, LOOP_AVERAGE.saturating_mul(restarts.into()), now);
+        (has_just_restarted, has_just_restarted && restarts >= 3 && is_often)
+    };
     evidence.is_suspect = is_suspect;
 
     let (mut text, checkpoint_fault) = match checkpoints {

@@ -77,8 +77,8 @@ pub fn refine(resource: &FlinkResource, context: &JudgeContext, by_status: Judge
     let says_healthy = by_status.verdict == Verdict::Healthy;
     // The status of a job whose JobManager is gone stays as it was until the operator looks.
     let status_is_stale = says_healthy && has_no_job_manager(resource, context);
-    let says_running = by_status.serving && !status_is_stale;
-    let still_stands = |fault: &&Fault| fault.outlasts_running || !says_running || resource.deleted.is_some();
+    let serving = by_status.serving && !status_is_stale;
+    let still_stands = |fault: &&Fault| fault.outlasts_running || !serving || resource.deleted.is_some();
     let gathered = |source| context.evidence(source)?.fault.as_deref().filter(still_stands).cloned();
 
     let mut fault = gathered(Source::Cluster);
@@ -89,7 +89,6 @@ pub fn refine(resource: &FlinkResource, context: &JudgeContext, by_status: Judge
             .or_else(|| gathered(Source::Runtime))
             .or_else(|| watched_loop.then(|| faults::RESTART_LOOP.with_cause(Cause::Unknown)));
     }
-    let serving = by_status.serving && !status_is_stale;
     match fault {
         Some(fault) => with_fault(Judgement { serving, ..by_status }, fault, resource),
         None if status_is_stale => Judgement {
