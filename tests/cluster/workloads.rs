@@ -20,6 +20,7 @@ impl Job {
 
     fn deployment(namespace: &str, name: &str, state: &str) -> Self {
         let job = Self::create(namespace, "FlinkDeployment", name, &json!({"job": {}}));
+        flink::start_job_manager(Cluster::shared(), namespace, name);
         job.report(1, state);
         job
     }

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use crate::Api;
 
 /// Enough for every operator version and feature.
 pub const OPERATOR_RULES: &[&str] = &[
@@ -30,6 +32,34 @@ pub fn crds() -> [Value; 4] {
         ("FlinkBlueGreenDeployment", "flinkbgdep"),
     ]
     .map(|(kind, short_name)| crate::crd("flink.apache.org", "v1beta1", kind, &[short_name]))
+}
+
+/// The Deployment of a FlinkDeployment's JobManager, with one ready pod. Without one, a RUNNING job is Degraded.
+///
+/// The API server drops its `status` on a create, so [`start_job_manager`] writes that in a second request.
+pub fn job_manager_deployment(namespace: &str, name: &str) -> Value {
+    let labels = json!({"app": name, "component": "jobmanager", "type": "flink-native-kubernetes"});
+    let pod = json!({"containers": [{"name": "flink-main-container", "image": "flink"}]});
+    let available = json!({"type": "Available", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"namespace": namespace, "name": name, "labels": labels},
+        "spec": {
+            "replicas": 1,
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+        },
+        "status": {"observedGeneration": 1, "replicas": 1, "readyReplicas": 1, "conditions": [available]},
+    })
+}
+
+/// Creates [`job_manager_deployment`], status included.
+pub fn start_job_manager(api: &Api, namespace: &str, name: &str) {
+    let deployment = job_manager_deployment(namespace, name);
+    let deployments = format!("/apis/apps/v1/namespaces/{namespace}/deployments");
+    api.post(&deployments, &deployment);
+    api.patch(&format!("{deployments}/{name}/status"), &json!({"status": deployment["status"]}));
 }
 
 /// `$FLINK_CHARTS/VERSION`, which holds `crds.yaml` and the chart rendered for the namespace `flink-system`:
