@@ -25,11 +25,17 @@ pub fn url(text: &str) -> Result<Uri> {
 }
 
 /// Sends one GET on a new connection, and reads a response of at most `limit` bytes. The caller sets the deadline.
-///
-/// An error after the connection was made has the kind `Other`.
 pub async fn get(url: &Uri, limit: usize) -> io::Result<Response<Bytes>> {
+    get_on(connect(url).await?, url, limit).await
+}
+
+pub async fn connect(url: &Uri) -> io::Result<TcpStream> {
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    let stream = TcpStream::connect((host, url.port_u16().unwrap_or(80))).await?;
+    TcpStream::connect((host, url.port_u16().unwrap_or(80))).await
+}
+
+/// Like [`get`], on a connection that [`connect`] has made.
+pub async fn get_on(stream: TcpStream, url: &Uri, limit: usize) -> io::Result<Response<Bytes>> {
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
     let exchange = async move {

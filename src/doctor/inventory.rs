@@ -101,7 +101,7 @@ pub(super) async fn list(
     api: &Api,
     operator: &dyn Operator,
     checked: &[CheckedOperator<'_>],
-    targets: BTreeSet<Target>,
+    targets: &BTreeSet<Target>,
 ) -> Result<Vec<CustomObject>, ApiError> {
     let resources = operator.custom_resources();
     let list = async |(target, kind): (&Target, &CustomKind)| {

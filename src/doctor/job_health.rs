@@ -1,11 +1,20 @@
 //! Sums up the jobs that are Degraded or Failed, by the rules of `probe workloads`.
+//!
+//! It reads their statuses and their Deployments, but no pods, Events or REST APIs.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use super::{checklist::Check, inventory::CustomObject};
 use crate::{
+    k8s::api::Api,
+    spec::names::Target,
     text::{counted, truncated_list},
-    workloads::{Verdict, time, tracking::DeploymentIndex},
+    workloads::{
+        Verdict, WorkloadRules,
+        rollouts::Rollouts,
+        time,
+        tracking::{DeploymentIndex, Surroundings},
+    },
 };
 
 pub(super) const TITLE: &str = "no job's status shows it Degraded or Failed";
@@ -14,9 +23,26 @@ const DEADLINE: Duration = Duration::from_mins(10);
 const JOBS_SHOWN: usize = 5;
 
 /// A broken job is a warning, because it may well be its tenant's own doing.
-pub(super) fn check(objects: &[CustomObject]) -> Check {
+pub(super) async fn check(
+    api: &Api,
+    rules: &dyn WorkloadRules,
+    targets: &BTreeSet<Target>,
+    objects: &[CustomObject],
+) -> Check {
+    let mut workloads = objects.iter().filter_map(|object| object.workload.as_ref());
+    // Their Deployments change only the verdicts of jobs that say that they run.
+    if !workloads.any(|tracked| tracked.resource.says_it_serves()) {
+        return sum_up(objects, None);
+    }
+    Rollouts::fetch(api, &[rules], targets).await.with_surroundings(|surroundings| sum_up(objects, Some(surroundings)))
+}
+
+fn sum_up(objects: &[CustomObject], surroundings: Option<Surroundings>) -> Check {
     let workloads = objects.iter().filter_map(|object| object.workload.as_ref());
-    let deployments = DeploymentIndex::new(workloads, DEADLINE, time::now());
+    let mut deployments = DeploymentIndex::new(workloads, DEADLINE, time::now());
+    if let Some(surroundings) = surroundings {
+        deployments = deployments.within(surroundings);
+    }
     let is_canary = |object: &CustomObject| object.workload.as_ref().is_some_and(|one| one.resource.is_canary());
     let jobs: Vec<_> = objects.iter().filter(|object| object.is_workload && !is_canary(object)).collect();
 

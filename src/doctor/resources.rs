@@ -37,7 +37,8 @@ impl Doctor<'_> {
             let job_defaults = config.map(|parsed| parsed.job_defaults);
             checked.push(CheckedOperator { installation, result, job_defaults, selector });
         }
-        let mut listed = inventory::list(self.api, operator, &checked, [Target::Cluster].into()).await;
+        let mut targets = [Target::Cluster].into();
+        let mut listed = inventory::list(self.api, operator, &checked, &targets).await;
 
         let title = format!("every {} resource is in a namespace that an operator watches", operator.display_name());
         let mut checks = vec![match (&listed, all_scopes) {
@@ -48,14 +49,14 @@ impl Doctor<'_> {
 
         let scopes: Option<Vec<_>> = checked.iter().map(|operator| operator.result.scope.as_ref()).collect();
         if let (Err(_), Some(scopes)) = (&listed, scopes) {
-            let targets = scopes.into_iter().flat_map(WatchedNamespaces::targets).collect();
-            listed = inventory::list(self.api, operator, &checked, targets).await;
+            targets = scopes.into_iter().flat_map(WatchedNamespaces::targets).collect();
+            listed = inventory::list(self.api, operator, &checked, &targets).await;
         }
         match listed {
             Ok(mut objects) => {
                 objects.retain(|object| checked.iter().any(|operator| operator.may_watch(&object.namespace)));
                 checks.extend(self.check_jobs(operator, &checked, &objects, grants).await?);
-                checks.push(job_health::check(&objects));
+                checks.push(job_health::check(self.api, operator.workloads(), &targets, &objects).await);
             }
             Err(error) => {
                 let titles = [job_accounts::EXISTS, job_accounts::PERMITTED, operator_needs::TITLE, job_health::TITLE];

@@ -13,7 +13,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http::{HeaderName, Method, Request, Response, header};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::{Config, client::Body};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
@@ -35,6 +35,7 @@ const JSON: &str = "application/json";
 const RESPONSE_LIMIT: usize = 64 << 20;
 /// The size limit of an error's body. It is small because many requests can fail at once.
 const ERROR_LIMIT: usize = 256 << 10;
+pub const TOO_LARGE: u16 = 413;
 /// How many large objects all lists may buffer at once. Each takes up to twice its size, so about 3 MiB.
 const LARGE_OBJECTS_AT_ONCE: usize = 4;
 const MAX_RETRIES: u32 = 2;
@@ -177,18 +178,24 @@ impl Api {
 
     /// Fetches a whole response with no retry, and without waiting for a permit.
     pub async fn fetch_once(&self, request: &ApiRequest) -> Result<Response<Bytes>, ApiError> {
-        self.exchange(request, RESPONSE_LIMIT).await
+        self.exchange(request, RESPONSE_LIMIT, None).await
     }
 
-    /// Like [`Self::fetch_once`], for a body that a tenant controls. One of more than `limit` bytes is an error.
+    /// Like [`Self::fetch_once`], for a body that a tenant controls. One of more than `limit` bytes is an error with
+    /// the status [`TOO_LARGE`], so that it does not count against the API server or the connection.
     pub async fn fetch_at_most(&self, request: &ApiRequest, limit: usize) -> Result<Bytes, ApiError> {
-        Ok(self.exchange(request, limit).await?.into_body())
+        Ok(self.exchange(request, limit, Some(TOO_LARGE)).await?.into_body())
     }
 
-    async fn exchange(&self, request: &ApiRequest, limit: usize) -> Result<Response<Bytes>, ApiError> {
+    async fn exchange(
+        &self,
+        request: &ApiRequest,
+        limit: usize,
+        status_over_limit: Option<u16>,
+    ) -> Result<Response<Bytes>, ApiError> {
         let exchange = self.with_timeout(async {
             let (head, body) = self.send(request).await?.into_parts();
-            Ok(Response::from_parts(head, collect(body, limit).await?))
+            Ok(Response::from_parts(head, collect(body, limit, status_over_limit).await?))
         });
         self.record_outcome(exchange.await)
     }
@@ -255,7 +262,7 @@ impl Api {
         let (head, body) = response.into_parts();
         let retry_after = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let code = head.status.as_u16();
-        let body = collect(body, ERROR_LIMIT).await.unwrap_or_default();
+        let body = collect(body, ERROR_LIMIT, None).await.unwrap_or_default();
         let error = if request.keeps_error_text {
             status_error(code, &String::from_utf8_lossy(&body))
         } else {
@@ -275,6 +282,12 @@ pub(super) fn unexpected_response() -> ApiError {
 }
 
 /// Reads a whole body of at most `limit` bytes.
-async fn collect(body: Body, limit: usize) -> Result<Bytes, ApiError> {
-    Ok(Limited::new(body, limit).collect().await.map_err(|error| transport_error(&*error))?.to_bytes())
+async fn collect(body: Body, limit: usize, status_over_limit: Option<u16>) -> Result<Bytes, ApiError> {
+    match Limited::new(body, limit).collect().await {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => {
+            Err(ApiError { status: status_over_limit, ..transport_error(&*error) })
+        }
+        Err(error) => Err(transport_error(&*error)),
+    }
 }

@@ -97,6 +97,8 @@ async fn look(sidecar: &Sidecar, source: Source, due: Due, runtime: Option<&Runt
         };
         tracked.resource.investigate(source, investigation)
     };
-    let evidence = gathering.await;
+    let mut evidence = gathering.await;
+    // A call may have waited for its turn, and the pause before the next look counts from when it was made.
+    evidence.read_at = now();
     sidecar.store.observe(Observation::EvidenceRead(&due, source, Some(evidence)));
 }

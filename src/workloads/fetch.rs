@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
 
-use super::{KindRole, WorkloadKind, WorkloadResource, WorkloadRules};
+use super::{KindRole, ResourceId, WorkloadKind, WorkloadResource, WorkloadRules, dependencies::Dependencies};
 use crate::{
     input::RawObject,
     k8s::{api::Api, error::ApiError, list::Collection},
@@ -17,7 +17,7 @@ type Resources = Vec<Box<dyn WorkloadResource>>;
 #[derive(Default)]
 pub struct Fetched {
     pub resources: Resources,
-    /// Deployments listed without the selector, because the selected resources may depend on them.
+    /// Deployments that the selector leaves out, and that the selected resources depend on.
     pub related: Resources,
     /// Kinds that could not be listed. One whose CRD is not installed is not among them.
     pub errors: Vec<(&'static WorkloadKind, ApiError)>,
@@ -39,7 +39,10 @@ pub async fn fetch(api: &Api, operators: &[&dyn WorkloadRules], targets: &BTreeS
             let kinds = rules.kinds().iter().filter(|kind| kind.role == KindRole::Deployment);
             let lists = kinds.flat_map(|kind| targets.iter().map(move |target| list(api, rules, kind, target, "")));
             let deployments = fetched.merge(join_all(lists).await);
-            fetched.related.extend(deployments);
+            let dependencies = Dependencies::of(fetched.resources.iter().map(|found| &**found));
+            let selected: BTreeSet<_> = fetched.resources.iter().map(|found| found.id()).collect();
+            let is_related = |id: ResourceId| dependencies.includes(id) && !selected.contains(&id);
+            fetched.related.extend(deployments.into_iter().filter(|found| is_related(found.id())));
         }
     }
     fetched

@@ -5,13 +5,16 @@
 //! watches, `tracking` adds their history and related resources, and `wait` decides when a failure ends `--wait`.
 //! What a status cannot show comes from `rollout`, the Deployment that runs a resource, and from `evidence`.
 
+pub mod dependencies;
 pub mod evidence;
 pub mod fetch;
 pub mod rollout;
+pub mod rollouts;
 pub mod runtime_client;
 pub mod store;
 pub mod time;
 pub mod tracking;
+pub mod turns;
 mod verdict;
 pub mod wait;
 

@@ -8,6 +8,7 @@ use super::{
     rollout::{self, Rollout},
     time::{Millis, now},
     tracking::{DeploymentIndex, Surroundings, TrackedResource},
+    turns::take_turns,
 };
 use crate::{index::Index, input::RawObject, spec::names::Target, state::watches::WatchId};
 
@@ -158,32 +159,34 @@ impl WorkloadStore {
 
     /// At most `limit` resources that are due for a look at `source`, and those whose evidence from it is of no more use.
     ///
-    /// The namespaces take turns, so that no tenant can use up the budget. Within one, a resource in trouble comes
-    /// before a healthy one, and then the oldest evidence first.
+    /// The namespaces take turns, and the one that has waited longest goes first. Within one, a resource in trouble
+    /// comes before a healthy one, and then the oldest evidence first.
     pub fn due(&self, view: &View, source: Source, limit: usize) -> (Vec<Due>, Vec<Due>) {
         let now = now();
         let (mut due, mut settled) = (Vec::new(), Vec::new());
+        let mut last_looks = BTreeMap::<_, Option<Millis>>::new();
         self.for_each(view, |watch, tracked, index, is_complete| {
             let evidence = tracked.evidence(source);
+            let read_at = evidence.map(|evidence| evidence.read_at);
+            let last_look = last_looks.entry(tracked.id().namespace).or_default();
+            *last_look = read_at.max(*last_look);
             if evidence.is_some_and(|evidence| !evidence.is_due(source, now)) {
                 return;
             }
             let rollout = index.rollout_of(tracked);
             if (view.is_fresh)(watch) && index.wants(tracked, source, is_complete) {
                 let is_routine = evidence.is_none_or(|evidence| evidence.fault.is_none() && !evidence.is_suspect);
-                let urgency = (source == Source::Runtime && is_routine, evidence.map(|evidence| evidence.read_at));
+                let urgency = (source == Source::Runtime && is_routine, read_at);
                 due.push((urgency, watch, tracked, rollout));
             } else if evidence.is_some() {
                 settled.push(Due::new(watch, tracked, rollout));
             }
         });
-        due.sort_by_key(|(urgency, ..)| *urgency);
-        let mut turns = BTreeMap::<_, usize>::new();
-        let mut take_turn = |namespace| *turns.entry(namespace).and_modify(|turn| *turn += 1).or_default();
-        let mut in_turn: Vec<_> = due.into_iter().map(|entry| (take_turn(entry.2.id().namespace), entry)).collect();
-        in_turn.sort_by_key(|(turn, _)| *turn);
-        let chosen = in_turn.into_iter().take(limit);
-        (chosen.map(|(_, (_, watch, tracked, rollout))| Due::new(watch, tracked, rollout)).collect(), settled)
+        due.sort_by_key(|&((is_routine, read_at), _, tracked, _)| {
+            (is_routine, last_looks.get(tracked.id().namespace), read_at)
+        });
+        let chosen = take_turns(due, |(_, _, tracked, _)| tracked.id().namespace).into_iter().take(limit);
+        (chosen.map(|(_, watch, tracked, rollout)| Due::new(watch, tracked, rollout)).collect(), settled)
     }
 }
 

@@ -51,7 +51,12 @@ impl TrackedResource {
             let is_first = last_restart.is_none_or(|last| u128::from(now.abs_diff(last.at)) > deadline.as_millis());
             last_restart = Some(Restart { at: now, is_first });
         }
-        let evidence = earlier.map(|earlier| earlier.evidence).unwrap_or_default();
+        let has_come_up =
+            resource.says_it_serves() && earlier.as_ref().is_some_and(|earlier| !earlier.resource.says_it_serves());
+        let mut evidence = earlier.map(|earlier| earlier.evidence).unwrap_or_default();
+        // What kept it from running is over, and must not be blamed for its next restart.
+        evidence[Source::Cluster as usize]
+            .take_if(|look| has_come_up && look.fault.as_ref().is_some_and(|fault| !fault.outlasts_running));
         Self { resource, unsettled_since, last_restart, evidence }
     }
 

@@ -5,11 +5,7 @@ use std::{collections::BTreeSet, time::Instant};
 use anyhow::{Result, bail};
 use futures_util::future::join;
 
-use super::{
-    Args, Judged, all_rules,
-    investigate::{Investigator, Rollouts},
-    namespaces, operator_names,
-};
+use super::{Args, Judged, all_rules, investigate::Investigator, namespaces, operator_names};
 use crate::{
     cli::{print, wait::Wait},
     health::finding::ExitStatus,
@@ -21,6 +17,7 @@ use crate::{
         KindRole, WorkloadKind,
         evidence::Source,
         fetch::{Fetched, fetch},
+        rollouts::Rollouts,
         time::now,
         tracking::{TrackedResource, continue_history},
         wait::FailureTimer,
@@ -44,21 +41,22 @@ pub(super) async fn from_cluster(args: &Args) -> Result<ExitStatus> {
     let mut failure_timer = FailureTimer::default();
     let mut wait = Wait::up_to(args.wait);
     loop {
-        let (Fetched { resources, related, mut errors, any_kind_is_served }, mut rollouts) =
+        let (Fetched { mut resources, related, mut errors, any_kind_is_served }, mut rollouts) =
             join(fetch(&api, &operators, &targets, selector), Rollouts::fetch(&api, &operators, &targets)).await;
         if let Some((_, error)) = errors.iter().find(|(_, error)| error.is(400)) {
             bail!("--selector: {}", error.message);
         }
+        let selected = resources.len();
+        resources.extend(related);
         tracked = if args.wait.is_some() {
             continue_history(tracked, resources, args.deadline, now())
         } else {
             resources.into_iter().map(TrackedResource::unwatched).collect()
         };
-        let related: Vec<_> = related.into_iter().map(TrackedResource::unwatched).collect();
         let has_all_deployments = errors.iter().all(|(kind, _)| kind.role != KindRole::Deployment);
         rollouts.check_operator(&api, &operators, &tracked).await;
-        investigator.investigate(&mut tracked, &related, &rollouts).await;
-        let judged = args.judge(&tracked, &related, Some(&rollouts), has_all_deployments);
+        investigator.investigate(&mut tracked, selected, &rollouts).await;
+        let judged = args.judge(&tracked[..selected], &tracked[selected..], Some(&rollouts), has_all_deployments);
 
         if !args.names.is_empty() && args.names_not_found(&judged).next().is_none() {
             // Every name was found, so it does not matter that other kinds are forbidden.

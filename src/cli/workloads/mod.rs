@@ -10,8 +10,8 @@ use std::{path::Path, time::Duration};
 
 use anyhow::Result;
 
+use self::table::Format;
 pub use self::table::{draw, tally};
-use self::{investigate::Rollouts, table::Format};
 use super::{print, spec_args::Namespaces};
 use crate::{
     health::finding::ExitStatus,
@@ -22,6 +22,7 @@ use crate::{
     workloads::{
         Judgement, ResourceId, Verdict, WorkloadKind, WorkloadRules,
         evidence::{Fact, ShownFact},
+        rollouts::Rollouts,
         time::{self, Millis},
         tracking::{DeploymentIndex, TrackedResource},
     },
