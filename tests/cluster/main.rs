@@ -35,6 +35,7 @@ mod triggers;
 mod unreadable_objects;
 mod versions;
 mod watches;
+mod workload_evidence;
 mod workload_files;
 mod workloads;
 

@@ -39,7 +39,7 @@ impl Job {
     }
 }
 
-fn operator() -> (Account<'static>, String) {
+pub fn operator() -> (Account<'static>, String) {
     let (account, namespace) = tenant();
     account.grant(&namespace, flink::OPERATOR_RULES);
     account.grant(&account.namespace, flink::OWN_NAMESPACE_RULES);

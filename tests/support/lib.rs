@@ -17,6 +17,8 @@ mod config_volume;
 pub mod flink;
 pub mod helm;
 pub mod http;
+pub mod job;
+pub mod job_manager;
 pub mod node;
 mod port;
 mod probe;

@@ -1,6 +1,7 @@
 //! What jobs need of their own ServiceAccount and of the operator's: `--profile flink-job`, and `doctor`'s checks.
 
 use serde_json::{Value, json};
+use test_support::job::Job;
 use test_support::{Account, Cluster, Options, Probe, documents, flink};
 
 use super::{Checklist, Operator, cluster_with_crds, doctor};
@@ -223,6 +224,21 @@ fn broken_jobs_are_summed_up_as_a_warning() {
     cluster.patch(&format!("{}/status", cluster.path_of(&broken)), &json!({"status": status}));
     let summed_up = doctor(&admin, "", 0).only("warning", &[HEALTH]).says("1 Failed, of 2 jobs");
     summed_up.says("team-a/orders is Failed").says("probe workloads -n team-a").omits("hunter2");
+}
+
+#[test]
+fn a_running_job_with_no_job_manager_is_degraded_as_in_workloads() {
+    let cluster = cluster_with_crds();
+    let (_, admin) = (Operator::install(&cluster, "flink", &["team-a"]), cluster.admin());
+    Account::create(&cluster, "team-a", "flink");
+    cluster.apply_yaml(&job_role("team-a"));
+    Job::create(&cluster, "team-a", "orders").report("RUNNING");
+    admin.probe("workloads -n team-a").run().exits(1);
+    doctor(&admin, "", 0).only("warning", &[HEALTH]).says("team-a/orders is Degraded").says("has no JobManager");
+
+    flink::start_job_manager(&cluster, "team-a", "orders");
+    admin.probe("workloads -n team-a").run().exits(0);
+    doctor(&admin, "", 0).only("warning", &NONE).only("skipped", &NONE);
 }
 
 #[test]
