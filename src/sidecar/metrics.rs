@@ -178,6 +178,7 @@ mod tests {
             verdict: Verdict::Failed,
             cause: Cause::User,
             message: String::new(),
+            evidence: Vec::new(),
         };
         for (namespaces, named_in_each) in [(2, MOST_NAMED_IN_A_NAMESPACE), (100, MOST_NAMED_WORKLOADS / 100)] {
             let items: Vec<_> = (0..namespaces * 50).map(|number| failed(number / 50, number)).collect();

@@ -1,6 +1,4 @@
-use std::time::Duration;
-
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use proptest::prelude::*;
 use serde::Deserialize;
@@ -16,12 +14,16 @@ use crate::workloads::{
     tracking::{DeploymentIndex, TrackedResource},
 };
 
-const NOW: Millis = 1_800_000_000_000;
+pub(super) const NOW: Millis = 1_800_000_000_000;
 const MINUTE: Millis = 60_000;
-const DEADLINE: Duration = Duration::from_mins(10);
+pub(super) const DEADLINE: Duration = Duration::from_mins(10);
+
+fn resource(changes: &Value) -> Box<dyn WorkloadResource> {
+    Box::new(flink_resource(changes))
+}
 
 /// A job that was deployed an hour ago and has run since, with `changes` merged in.
-fn resource(changes: &Value) -> Box<dyn WorkloadResource> {
+pub(super) fn flink_resource(changes: &Value) -> FlinkResource {
     let recorded = json!({"spec": {"job": {"state": "running"}}}).to_string();
     let mut object = json!({
         "kind": "FlinkDeployment",
@@ -39,7 +41,7 @@ fn resource(changes: &Value) -> Box<dyn WorkloadResource> {
     });
     merge(&mut object, changes);
     resolve_times(&mut object);
-    FlinkWorkloads.read(&RawObject::json(&object.to_string(), "")).unwrap()
+    FlinkResource::read(&RawObject::json(&object.to_string(), "")).unwrap()
 }
 
 /// A dotted key is a path, and `null` removes.
@@ -82,7 +84,7 @@ fn every_rule_has_a_case_and_every_case_its_verdict() {
             None => TrackedResource::unwatched(resource(&with)),
         };
         let others: Vec<_> = beside.iter().map(|changes| TrackedResource::unwatched(resource(changes))).collect();
-        let judged = DeploymentIndex::new(others.iter(), DEADLINE, NOW).judge(&tracked, complete);
+        let judged = DeploymentIndex::new(others.iter().chain([&tracked]), DEADLINE, NOW).judge(&tracked, complete);
         let karmada = if judged.karmada() { "stay" } else { "move" };
         assert_eq!(format!("{} {:?} {} {karmada}", judged.rule, judged.verdict, judged.cause.as_str()), is, "{with}");
         assert_eq!(judged.cause == Cause::None, !judged.verdict.is_bad(), "{with}");
@@ -117,16 +119,20 @@ fn the_manual_has_the_same_table() {
 
 #[test]
 fn one_restart_that_we_watch_is_not_yet_a_loop() {
-    let mut tracked = TrackedResource::new(resource(&json!({})), None, DEADLINE, NOW);
+    let mut earlier = Some(TrackedResource::new(resource(&json!({})), None, DEADLINE, NOW));
     let mut becomes = |state: &str, second: Millis, judged_at: Millis| {
-        tracked =
-            TrackedResource::new(resource(&json!({"job=": state})), Some(&tracked), DEADLINE, NOW + second * 1000);
-        DeploymentIndex::new([].into_iter(), DEADLINE, NOW + judged_at * 1000).judge(&tracked, false).verdict
+        let changed = resource(&json!({"job=": state}));
+        let tracked = TrackedResource::new(changed, earlier.take(), DEADLINE, NOW + second * 1000);
+        DeploymentIndex::new([].into_iter(), DEADLINE, NOW + judged_at * 1000)
+            .judge(earlier.insert(tracked), false)
+            .verdict
     };
     assert_eq!(becomes("RESTARTING", 0, 59), Verdict::Progressing);
     assert_eq!(becomes("RESTARTING", 1, 61), Verdict::Degraded);
     assert_eq!(becomes("RUNNING", 70, 70), Verdict::Healthy);
     assert_eq!(becomes("RESTARTING", 80, 80), Verdict::Degraded);
+    assert_eq!(becomes("RUNNING", 85, 200), Verdict::Degraded);
+    assert_eq!(becomes("RUNNING", 85, 240), Verdict::Healthy);
 }
 
 #[test]
