@@ -1,6 +1,7 @@
-//! A FlinkDeployment as `kubectl apply` and the operator leave it once its job runs.
+//! A FlinkDeployment as `kubectl apply` and the operator leave it once its job runs, and its JobManager's Deployment.
 
 use serde_json::{Value, json};
+use test_support::flink;
 
 use crate::tenant_cluster::tenant;
 
@@ -85,4 +86,29 @@ fn status(spec: &Value) -> Value {
         },
         "taskManager": {"labelSelector": "component=taskmanager,app=THE_JOB", "replicas": 2},
     })
+}
+
+/// The Deployment of the resource with this number, with as many fields as Flink gives it.
+pub fn job_manager(number: usize) -> Value {
+    let name = numbered("THE_JOB", number);
+    let mut deployment = flink::job_manager_deployment(&numbered("THE_TENANT", number), &name);
+    let port = |name, port| json!({"name": name, "containerPort": port});
+    let size = json!({"cpu": "1", "memory": "2Gi"});
+    let files = ["log4j-console.properties", "config.yaml"].map(|file| json!({"key": file, "path": file}));
+    deployment["metadata"]["annotations"] = json!({"flinkdeployment.flink.apache.org/generation": "1"});
+    deployment["spec"]["template"]["spec"] = json!({
+        "serviceAccountName": "flink",
+        "containers": [{
+            "name": "flink-main-container",
+            "image": "flink:1.20.1",
+            "command": ["/docker-entrypoint.sh"],
+            "args": ["bash", "-c", "kubernetes-jobmanager.sh kubernetes-application "],
+            "env": [{"name": "_POD_IP_ADDRESS", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
+            "ports": [port("rest", 8081), port("jobmanager-rpc", 6123), port("blobserver", 6124)],
+            "resources": {"requests": size, "limits": size},
+            "volumeMounts": [{"name": "flink-config-volume", "mountPath": "/opt/flink/conf"}],
+        }],
+        "volumes": [{"name": "flink-config-volume", "configMap": {"name": format!("flink-config-{name}"), "items": files}}],
+    });
+    deployment
 }

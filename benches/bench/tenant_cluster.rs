@@ -70,7 +70,7 @@ impl TenantCluster {
         *existing = count.max(*existing);
     }
 
-    /// Adds running FlinkDeployments until there are `count`.
+    /// Adds running FlinkDeployments, each with its JobManager's Deployment, until there are `count`.
     pub fn grow_resources(&self, count: usize) {
         let existing = self.resources.fetch_max(count, Ordering::Relaxed);
         if existing >= count {
@@ -91,6 +91,7 @@ impl TenantCluster {
             require(trial, |trial| trial["status"].is_object())
         });
         in_parallel(existing..count, |number| self.create(&path(number), &object(number)));
+        in_parallel(existing..count, |number| self.start_job_manager(number));
         self.apply(&[crd]);
         eventually("the status subresource to return", || {
             let name = object(0)["metadata"]["name"].as_str().unwrap().to_owned();
@@ -100,6 +101,14 @@ impl TenantCluster {
         eventually("the watch cache", || {
             self.try_get(&format!("{FLINK}/namespaces/default/flinkdeployments?watch=true&timeoutSeconds=1"))
         });
+    }
+
+    fn start_job_manager(&self, number: usize) {
+        let deployment = objects::job_manager(number);
+        let all = format!("/apis/apps/v1/namespaces/{}/deployments", tenant(number % objects::NAMESPACES));
+        self.create(&all, &deployment);
+        let name = deployment["metadata"]["name"].as_str().unwrap();
+        self.patch(&format!("{all}/{name}/status"), &json!({"status": deployment["status"]}));
     }
 
     /// Deletes the account's RoleBinding, and does not wait for the authorizer to notice.

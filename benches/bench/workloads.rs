@@ -55,7 +55,7 @@ pub fn from_cluster() {
     let mut ours = Run::with_peak_memory(Probe::binary(), "workloads -A").connected(&cluster.admin());
     let mut kubectl = Run::with_peak_memory(&peers::kubectl(), "get flinkdeployments -A").connected(&cluster.admin());
     let [time, kubectl_time] = medians(3, [&mut ours, &mut kubectl]);
-    row(WHAT, time).peer("`kubectl get`", kubectl_time).print();
+    row(WHAT, time).peer("`kubectl get`", kubectl_time).at_most_times(0.5, "`kubectl get`", kubectl_time).print();
     row(format!("{WHAT}, peak resident"), ours.peak_memory()).peer("`kubectl get`", kubectl.peak_memory()).print();
 }
 

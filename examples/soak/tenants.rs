@@ -78,12 +78,16 @@ impl<'a> Tenants<'a> {
         });
         self.cluster.post(job.path().rsplit_once('/').unwrap().0, &object);
         set_finalizers(&job, json!(["flinkdeployments.flink.apache.org/finalizer"]));
+        flink::start_job_manager(self.cluster, &job.namespace, &job.name);
         let status = json!({"status": {"observedGeneration": 1, "jobStatus": {"state": state}}});
         self.cluster.patch(&format!("{}/status", job.path()), &status);
         self.jobs.push_back(job);
         if self.jobs.len() > JOBS {
             let oldest = self.jobs.pop_front().unwrap();
-            assert_eq!(self.cluster.send("DELETE", &oldest.path(), "application/json", &Value::Null).status, 200);
+            let deployment = format!("/apis/apps/v1/namespaces/{}/deployments/{}", oldest.namespace, oldest.name);
+            for path in [oldest.path(), deployment] {
+                assert_eq!(self.cluster.send("DELETE", &path, "application/json", &Value::Null).status, 200);
+            }
             set_finalizers(&oldest, Value::Null);
         }
     }
