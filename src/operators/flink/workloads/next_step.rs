@@ -1,11 +1,13 @@
 //! What to do about each verdict. Where a step changes the job, it says what happens to the job's state.
 
-use super::resource::FlinkResource;
+use super::resource::{FlinkResource, JobManagerStatus, JobState};
 use crate::{
     operators::flink::FlinkKind,
     spec::names::object_name,
     workloads::{Judgement, time::Millis},
 };
+
+const NO_FINALIZERS: &str = r#"{"metadata":{"finalizers":null}}"#;
 
 /// Builds the commands for one resource.
 struct Commands<'a> {
@@ -51,22 +53,26 @@ impl Commands<'_> {
         let pods = format!("`{kubectl} describe pods -l app={cluster}`");
         match judgement.rule {
             "state-lost" | "no-checkpoint" | "upgrade-blocked" | "finished-for-good" => self.restore(now),
-            "edit-blocked" => self.unblock(),
+            "edit-blocked" => self.unblock(now),
             "deletion-stuck" | "cleanup-failed" => self.finish_deletion(),
             "namespace-terminating" => format!(
-                "take {namespace} off the chart's watchNamespaces, or the operator cannot start again. Then {}",
-                self.remove_finalizer()
+                "take {namespace} off the chart's watchNamespaces, or the operator cannot start again. Then let this \
+                 resource go: {}. No savepoint is taken, and any HA ConfigMaps go with the namespace. Checkpoints and \
+                 savepoints stay, unless they are on one of its volumes",
+                self.patch(NO_FINALIZERS)
             ),
             "taking-savepoint" => "wait. Do not restart the operator or delete the job meanwhile".into(),
             "stops-operator" | "invalid-first-spec" | "invalid-edit" | "flink-too-old" | "refused" | "rolled-back" => {
                 "correct the spec, and apply it again".into()
             }
             "account-refused" => format!(
-                "grant it: `probe gen-rbac --profile flink-job -n {namespace} | kubectl apply -f -`, with \
-                 --service-account if it is not `flink`"
+                "grant it, with the job's ServiceAccount for ACCOUNT: `probe gen-rbac --profile flink-job \
+                 --service-account ACCOUNT -n {namespace} | kubectl apply -f -`"
             ),
             "out-of-memory" => {
-                "raise that container's memory in the spec, or `jvm-overhead` if native code takes it".into()
+                "raise that container's memory in the spec. Flink gives most of it to the JVM, so if native code takes \
+                 it, also raise taskmanager.memory.jvm-overhead.fraction and .max, or the same for jobmanager"
+                    .into()
             }
             "image-pull" => format!("check the image's name, its pull secret and the registry: {pods}"),
             "unschedulable" => {
@@ -85,11 +91,16 @@ impl Commands<'_> {
                 "let the operator's pod reach the Service {cluster}-rest: `{kubectl} get networkpolicies`. The job \
                  itself may be running well, so do not restart it"
             ),
+            "not-observed" => format!(
+                "the job may be running well, so do not restart it yet. Read {log}. If all is well there, see whether \
+                 the operator works (`probe doctor`) and may reach the Service {cluster}-rest \
+                 (`{kubectl} get networkpolicies`)"
+            ),
             "no-jobmanager" | "spec-ignored" | "never-seen" | "template-ignored" => {
                 "see whether the operator works: `probe doctor`".into()
             }
             "jobmanager-error" | "container-fails" => {
-                format!("read the log of its last run, with --previous: {log}, and {pods}")
+                format!("see why its pod does not run: {pods}. After a crash, read {log} with --previous")
             }
             _ if judgement.verdict.is_bad() => format!("read its Events: `{kubectl} describe {object}`"),
             _ => format!("wait, or follow it: `probe workloads -n {namespace} {object} --wait 10m`"),
@@ -109,23 +120,34 @@ impl Commands<'_> {
         format!(
             "find the newest savepoint or retained checkpoint (a folder with a _metadata file) in the job's storage, and \
              put its URL for PATH in {}. The job then starts from that state: its HA data is deleted, and all that it \
-             did since is done again. Make the same edit in Git if a tool syncs it",
+             did since is done again. Make the same edit in Git if a tool syncs it. If the job never ran, it has no state: \
+             delete the resource and apply it again",
             self.patch(&change)
         )
     }
 
-    fn unblock(&self) -> String {
-        format!(
-            "no savepoint can be taken while the job does not run. To apply the edit from the last completed checkpoint, \
-             which keeps the state up to then: {}. That takes HA, or operator 1.10 or later. `stateless` in its place \
-             also applies the edit, and drops all state",
+    /// A last-state upgrade needs HA data, or else a JobManager through which the operator can cancel the job.
+    fn unblock(&self, now: Millis) -> String {
+        let last_state = format!(
+            "apply the edit from the last completed checkpoint: {}. The job keeps its state up to that checkpoint, and \
+             does the rest again. Once it runs, set upgradeMode back to savepoint",
             self.patch(r#"{"spec":{"job":{"upgradeMode":"last-state"}}}"#)
-        )
+        );
+        let resource = self.resource;
+        let can_be_cancelled = resource.job != JobState::Reconciling
+            && matches!(resource.job_manager, JobManagerStatus::Ready | JobManagerStatus::Absent);
+        if can_be_cancelled {
+            format!("{last_state}. With no HA, this takes operator 1.10 or later")
+        } else {
+            format!("if the job has HA, {last_state}. If it has none, {}", self.restore(now))
+        }
     }
 
     fn finish_deletion(&self) -> String {
         let first = if self.resource.is_session_cluster {
             format!("delete or cancel the jobs that still run on it (`{} get flinksessionjobs`)", self.kubectl)
+        } else if self.resource.kind == FlinkKind::Snapshot {
+            "the operator deletes a savepoint through its job, so resume that job if it is only suspended".into()
         } else {
             format!("fix what its Events name (`{} describe {}`), and run `probe doctor`", self.kubectl, self.object)
         };
@@ -143,6 +165,6 @@ impl Commands<'_> {
                  resume from those"
             }
         };
-        format!("{} skips the operator's clean-up: {effect}", self.patch(r#"{"metadata":{"finalizers":null}}"#))
+        format!("{} skips the operator's clean-up: {effect}", self.patch(NO_FINALIZERS))
     }
 }

@@ -89,7 +89,7 @@ pub fn read(resource: &FlinkResource, events: &[Event], now: Millis) -> Findings
     series.sort_by_key(|series| std::cmp::Reverse(series.last));
     let mut facts: Vec<_> = series.iter().take(MOST_EVENTS_SHOWN).map(Series::fact).collect();
     if facts.is_empty() {
-        facts.push(Fact::new(SOURCE, None, "none reports a problem"));
+        facts.push(Fact::new(SOURCE, None, "none reports an exception of the job, or a failed savepoint or clean-up"));
     }
     let fault = if resource.deleted.is_some() {
         failed_cleanup(resource, &series, now)
@@ -103,7 +103,9 @@ pub fn read(resource: &FlinkResource, events: &[Event], now: Millis) -> Findings
 fn failed_cleanup(resource: &FlinkResource, series: &[Series], now: Millis) -> Option<Fault> {
     let event = series.iter().find(|series| series.reason == "CleanupFailed")?;
     let failure = event.failure();
-    let cause = if resource.is_session_cluster { Cause::User } else { failure.cause };
+    // Jobs still run on the session cluster, or the job through which to delete a savepoint does not.
+    let waits_for_tenant = resource.is_session_cluster || event.message.contains("because referenced Flink job");
+    let cause = if waits_for_tenant { Cause::User } else { failure.cause };
     is_older(resource.deleted, POD_GRACE, now).then(|| faults::CLEANUP_FAILED.with(cause, failure.line))
 }
 
@@ -113,6 +115,12 @@ fn job_fault(resource: &FlinkResource, series: &[Series], since: Millis, now: Mi
     let Failure { cause, line, .. } = newest.failure();
     if newest.message.contains("NoResourceAvailableException") && resource.job != JobState::Running {
         return is_newer(Some(newest.last), NO_SLOTS_HOLDS, now).then(|| faults::NO_SLOTS.with(Cause::Cluster, line));
+    }
+    // Flink deletes a killed TaskManager within seconds, so its pod is seldom seen.
+    if let Some(kill) = exceptions.clone().find(|series| series.message.contains("reason=OOMKilled"))
+        && is_newer(Some(kill.last), RESTART_LOOP_HOLDS, now)
+    {
+        return Some(Fault { outlasts_running: true, ..faults::OUT_OF_MEMORY.with(Cause::User, kill.failure().line) });
     }
     let recent: Millis = exceptions.map(|series| series.count_since(since.max(now - LOOP_WINDOW))).sum();
     let is_loop = recent >= EXCEPTIONS_TO_BE_A_LOOP && is_newer(Some(newest.last), RESTART_LOOP_HOLDS, now);

@@ -42,15 +42,19 @@ pub const NO_SLOTS: FaultKind = blocking("no-slots", "it does not get the TaskMa
 pub const NO_TASK_MANAGER: FaultKind =
     blocking("no-taskmanager", "no TaskManager pod is created; the JobManager's log says why");
 pub const RESTART_LOOP: FaultKind = hidden("restart-loop", "the job fails and restarts");
+pub const EDIT_BLOCKED: FaultKind =
+    hidden("edit-blocked", "the job fails and restarts, and the edit is blocked: a savepoint needs a running job");
 pub const REFUSED: FaultKind = blocking("refused", "the operator refuses it");
 pub const NO_JOB_MANAGER: FaultKind = hidden("no-jobmanager", "the status says that it runs, but it has no JobManager");
 pub const UNREACHABLE: FaultKind =
     blocking("jobmanager-unreachable", "its JobManager is ready, but this pod cannot reach its REST port");
+pub const NOT_OBSERVED: FaultKind =
+    blocking("not-observed", "its JobManager is ready, but the operator has lost sight of the job");
 pub const CHECKPOINTS_FAIL: FaultKind = hidden("checkpoints-fail", "it runs, but its checkpoints fail");
 pub const CHECKPOINTS_LATE: FaultKind = hidden("checkpoints-late", "it runs, but completes no checkpoint");
 
 #[cfg(test)]
-pub const ALL: [FaultKind; 16] = [
+pub const ALL: [FaultKind; 18] = [
     NAMESPACE_TERMINATING,
     CLEANUP_FAILED,
     ACCOUNT_REFUSED,
@@ -62,9 +66,11 @@ pub const ALL: [FaultKind; 16] = [
     NO_SLOTS,
     NO_TASK_MANAGER,
     RESTART_LOOP,
+    EDIT_BLOCKED,
     REFUSED,
     NO_JOB_MANAGER,
     UNREACHABLE,
+    NOT_OBSERVED,
     CHECKPOINTS_FAIL,
     CHECKPOINTS_LATE,
 ];

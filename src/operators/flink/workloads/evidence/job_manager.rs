@@ -211,8 +211,7 @@ pub(super) fn interpret(
         text = format!("{text}; {at_least}{}", counted(restarts as usize, "restart"));
     }
     let completed_at = checkpoints.and_then(|(seen, _)| seen.latest.completed.as_ref()?.latest_ack_timestamp);
-    let detail = checkpoint_fault.as_ref().and_then(|fault| fault.detail.clone());
-    evidence.facts = vec![Fact::new(SOURCE, completed_at, text).with_detail(detail)];
+    evidence.facts = vec![Fact::new(SOURCE, completed_at, text)];
     let loop_fault = is_loop.then(|| faults::RESTART_LOOP.with_cause(Cause::Unknown));
     evidence.fault = loop_fault.or(checkpoint_fault).map(Box::new);
     evidence

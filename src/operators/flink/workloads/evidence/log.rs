@@ -15,6 +15,9 @@ use crate::{
 const SOURCE: &str = "log";
 const CONTAINER: &str = "flink-main-container";
 const CAUSED_BY: &str = "Caused by: ";
+/// What Flink logs after a failure, as a result of it.
+const CONSEQUENCES: [&str; 3] =
+    ["Checkpoint Coordinator is suspending", "Could not send message [", "had already been terminated"];
 
 pub async fn read(resource: &FlinkResource, namespace: &Namespace, list: &[Pod], look: &Investigation<'_>) -> Findings {
     let job_managers = pods::staying(list).filter(|pod| pod.metadata.labels.component == pods::JOB_MANAGER);
@@ -65,6 +68,7 @@ fn root_exception(log: &str) -> Option<(Option<Millis>, &str)> {
         let class = text.split(':').next()?;
         let is_class = class.contains('.') && !class.contains(char::is_whitespace);
         let is_exception = is_class && ["Exception", "Error", "Throwable"].iter().any(|end| class.ends_with(end));
-        is_exception.then(|| (parse_time(time).ok(), text))
+        let is_consequence = || CONSEQUENCES.iter().any(|phrase| text.contains(phrase));
+        (is_exception && !is_consequence()).then(|| (parse_time(time).ok(), text))
     })
 }

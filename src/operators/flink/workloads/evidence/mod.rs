@@ -14,7 +14,10 @@ mod pods;
 mod tests;
 
 pub use self::{cluster::gather as gather_from_cluster, job_manager::gather as gather_from_job_manager};
-use super::resource::{FlinkResource, JobManagerStatus, JobState};
+use super::{
+    resource::{FlinkResource, JobManagerStatus, JobState},
+    rule_input::RuleInput,
+};
 use crate::{
     operators::flink::FlinkKind,
     workloads::{
@@ -87,9 +90,16 @@ pub fn refine(resource: &FlinkResource, context: &JudgeContext, by_status: Judge
         fault = fault
             .or_else(|| if status_is_stale { missing_job_manager(context) } else { None })
             .or_else(|| gathered(Source::Runtime))
-            .or_else(|| watched_loop.then(|| faults::RESTART_LOOP.with_cause(Cause::Unknown)));
+            .or_else(|| watched_loop.then(|| faults::RESTART_LOOP.with_cause(Cause::Unknown)))
+            .or_else(|| is_unobserved(resource, context).then(|| faults::NOT_OBSERVED.with_cause(Cause::Unknown)));
     }
     match fault {
+        Some(fault)
+            if fault.rule == faults::RESTART_LOOP.rule && (RuleInput { resource, context }).edit_waits_for_job() =>
+        {
+            let blocked = faults::EDIT_BLOCKED.with(fault.cause, fault.detail);
+            with_fault(Judgement { serving, ..by_status }, blocked, resource)
+        }
         Some(fault) => with_fault(Judgement { serving, ..by_status }, fault, resource),
         None if status_is_stale => Judgement {
             verdict: Verdict::Progressing,
@@ -105,6 +115,15 @@ pub fn refine(resource: &FlinkResource, context: &JudgeContext, by_status: Judge
 fn has_no_job_manager(resource: &FlinkResource, context: &JudgeContext) -> bool {
     resource.kind == FlinkKind::Deployment
         && matches!(context.rollout, Rollout::Absent | Rollout::Stopped | Rollout::NotReady(_))
+}
+
+/// Whether a job that has run stays RECONCILING beside a ready JobManager. The operator then cannot reach that, or gets
+/// only errors from it, as when it has lost its leadership.
+fn is_unobserved(resource: &FlinkResource, context: &JudgeContext) -> bool {
+    resource.stable
+        && resource.job == JobState::Reconciling
+        && is_older(resource.state_changed_at.or(context.unsettled_since), POD_GRACE, context.now)
+        && matches!(context.rollout, Rollout::Ready(since) if is_older(since, POD_GRACE, context.now))
 }
 
 /// The fault of a status that says RUNNING with no JobManager, unless its pod may just be being replaced.
@@ -170,7 +189,8 @@ pub fn status_fact(resource: &FlinkResource) -> Fact {
     ];
     let mut parts: Vec<_> =
         states.iter().filter(|(_, state)| !state.is_empty()).map(|(of, state)| format!("{of} {state}")).collect();
-    parts.extend(resource.spec_pending.then(|| "an edit is waiting".into()));
+    // A deletion raises the generation too.
+    parts.extend((resource.spec_pending && resource.deleted.is_none()).then(|| "an edit is waiting".into()));
     parts.extend(resource.deleted.is_some().then(|| "being deleted".into()));
     let text = if parts.is_empty() { "the operator has written none".into() } else { parts.join(", ") };
     let at = resource.deleted.or(resource.runtime.running_since).or(resource.state_changed_at).or(resource.applied_at);

@@ -137,7 +137,8 @@ fn container_trouble(pod: &Pod, container: &ContainerStatus, now: Millis) -> Opt
         }
         _ if reason == "CrashLoopBackOff" || container.restart_count > 0 && is_newer(ended, CRASH_HOLDS, now) => {
             let is_loop = container.restart_count >= 2;
-            let fault = is_loop.then(|| faults::CONTAINER_FAILS.with(Cause::Unknown, detail(message)));
+            // The same cause as for CrashLoopBackOff in the status, or it would change with every restart.
+            let fault = is_loop.then(|| faults::CONTAINER_FAILS.with(Cause::User, detail(message)));
             (format!("{name} has had {}", counted(container.restart_count as usize, "restart")), ended, fault)
         }
         _ => return None,
