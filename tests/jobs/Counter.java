@@ -15,6 +15,7 @@ import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
  */
 public final class Counter {
     private static final long TICK_MILLIS = 500;
+    private static final int TICKS_IN_20_SECONDS = 40;
 
     public static void main(String[] arguments) throws Exception {
         String faults = arguments[0];
@@ -60,6 +61,7 @@ public final class Counter {
         private static final long serialVersionUID = 1;
         private final String faults;
         private transient ValueState<Long> count;
+        private transient int ticksSinceStart;
 
         Count(String faults) {
             this.faults = faults;
@@ -72,7 +74,8 @@ public final class Counter {
 
         @Override
         public Long map(String tick) throws Exception {
-            if (has(faults, "Throw")) {
+            ticksSinceStart++;
+            if (has(faults, "Throw") || has(faults, "ThrowAfter20Seconds") && ticksSinceStart > TICKS_IN_20_SECONDS) {
                 throw new IllegalStateException("the counter was told to throw");
             }
             if (has(faults, "EatMemory")) {

@@ -20,6 +20,11 @@ pub const OTHER_TENANT: &str = "team-b";
 pub const OPERATOR: &str = "flink-kubernetes-operator";
 pub const WEBHOOK: &str = "flink-webhook";
 pub const WEBHOOK_SERVICE: &str = "flink-operator-webhook-service";
+pub const SESSION_JOB_SETTINGS: &str = concat!(
+    "kubernetes.operator.user.artifacts.allowed-schemes: file\n",
+    "kubernetes.operator.reconcile.interval: 15 s\n",
+    "kubernetes.operator.observer.progress-check.interval: 5 s\n",
+);
 
 /// The ways to add the sidecar.
 #[derive(Clone, Copy)]
@@ -44,6 +49,14 @@ impl Install {
     pub fn ready(supplied: &Supplied) -> Self {
         let install = Self::prepare(supplied);
         install.helm(&json!({}));
+        install.until_ready();
+        install
+    }
+
+    /// The same, and the operator takes a session job's jar from a file. Its intervals are the chart's.
+    pub fn ready_for_session_jobs(supplied: &Supplied) -> Self {
+        let install = Self::prepare(supplied);
+        install.helm(&json!({"defaultConfiguration": {"flink-conf.yaml": SESSION_JOB_SETTINGS}}));
         install.until_ready();
         install
     }

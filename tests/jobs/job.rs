@@ -15,6 +15,8 @@ use crate::supplied::{FLINK_IMAGE, JOB_JAR};
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
     Throw,
+    /// The job runs for 20 s after each restart.
+    ThrowAfter20Seconds,
     /// Checkpoints and savepoints hang.
     BlockSnapshots,
     /// The TaskManager is OOMKilled.
@@ -24,7 +26,7 @@ pub enum Fault {
 }
 
 /// Where the pods mount [`Install::data`].
-const DATA: &str = "/data";
+pub const DATA: &str = "/data";
 
 pub struct Job<'a> {
     install: &'a Install,
@@ -148,6 +150,20 @@ impl<'a> Job<'a> {
             let statistics = self.ask_job_manager("/checkpoints")?;
             require(statistics, |seen| seen["counts"]["completed"].as_u64() > Some(0)).map_err(|seen| seen.to_string())
         })
+    }
+
+    /// Waits for a completed checkpoint. Returns the path of the state that the job started from.
+    #[track_caller]
+    pub fn restored_from(&self) -> String {
+        let checkpoints = self.until_checkpoint();
+        let path = checkpoints["latest"]["restored"]["external_path"].as_str();
+        path.unwrap_or_else(|| panic!("{checkpoints}")).to_owned()
+    }
+
+    /// Waits until the JobManager's answer for a path below `/jobs/ID` has these words.
+    #[track_caller]
+    pub fn until_answer_has(&self, path: &str, words: &str) {
+        self.wait(words, || require(self.ask_job_manager(path)?.to_string(), |answer| answer.contains(words)));
     }
 
     /// Reads a path below `/jobs/ID` of Flink's REST API.

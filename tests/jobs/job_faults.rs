@@ -1,7 +1,5 @@
 //! Jobs that misbehave.
 
-use test_support::require;
-
 use crate::install::Install;
 use crate::job::{Fault, Job};
 use crate::supplied::Supplied;
@@ -17,15 +15,15 @@ pub fn no_fault_of_a_job_fails_the_pod(supplied: &Supplied) {
         job.until_checkpoint();
 
         job.start_fault(Fault::BlockSnapshots);
-        until_answer_has(&job, "/checkpoints", "Checkpoint expired");
+        job.until_answer_has("/checkpoints", "Checkpoint expired");
         job.end_fault(Fault::BlockSnapshots);
 
         job.start_fault(Fault::Throw);
-        until_answer_has(&job, "/exceptions", "told to throw");
+        job.until_answer_has("/exceptions", "told to throw");
         job.end_fault(Fault::Throw);
 
         job.start_fault(Fault::EatMemory);
-        until_answer_has(&job, "/exceptions", "OOMKilled");
+        job.until_answer_has("/exceptions", "OOMKilled");
         job.end_fault(Fault::EatMemory);
 
         job.start_fault(Fault::End);
@@ -33,9 +31,4 @@ pub fn no_fault_of_a_job_fails_the_pod(supplied: &Supplied) {
     });
     let unready: Vec<_> = samples.iter().filter(|sample| sample["ready"] != true).map(ToString::to_string).collect();
     assert!(!samples.is_empty() && unready.is_empty(), "{unready:#?}");
-}
-
-#[track_caller]
-fn until_answer_has(job: &Job, path: &str, words: &str) {
-    job.wait(words, || require(job.ask_job_manager(path)?.to_string(), |answer| answer.contains(words)));
 }

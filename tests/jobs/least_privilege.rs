@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::install::Install;
+use crate::install::{Install, SESSION_JOB_SETTINGS};
 use crate::job::Job;
 use crate::rbac::{JOB_ACCOUNT, OPERATOR_ACCOUNT};
 use crate::supplied::Supplied;
@@ -46,8 +46,7 @@ fn upgrade(job: &Job) -> String {
     job.until_checkpoint();
     job.edit(&json!({"restartNonce": 1}));
     job.until_running();
-    let checkpoints = job.until_checkpoint();
-    checkpoints["latest"]["restored"]["external_path"].as_str().unwrap_or_else(|| panic!("{checkpoints}")).to_owned()
+    job.restored_from()
 }
 
 fn with_generated_rbac(supplied: &Supplied, title: &str, work: impl FnOnce(&Install)) {
@@ -55,11 +54,7 @@ fn with_generated_rbac(supplied: &Supplied, title: &str, work: impl FnOnce(&Inst
     install.apply_generated_rbac();
     install.helm(&json!({
         "rbac": {"create": false},
-        "defaultConfiguration": {"flink-conf.yaml": concat!(
-            "kubernetes.operator.user.artifacts.allowed-schemes: file\n",
-            "kubernetes.operator.reconcile.interval: 15 s\n",
-            "kubernetes.operator.observer.progress-check.interval: 5 s\n",
-        )},
+        "defaultConfiguration": {"flink-conf.yaml": SESSION_JOB_SETTINGS},
     }));
     install.until_ready();
 

@@ -4,8 +4,12 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod advice;
+mod blocked_starts;
 mod certificate;
 mod doctor;
+mod healthy_jobs;
+mod hidden_faults;
 mod install;
 mod job;
 mod job_faults;
@@ -16,6 +20,7 @@ mod sidecar;
 mod supplied;
 mod table;
 mod unready_pod;
+mod verdicts;
 mod webhook;
 
 use std::process::ExitCode;
@@ -39,6 +44,14 @@ const SCENARIOS: &[Scenario] = scenarios! {
         session_job;
     job_faults:
         no_fault_of_a_job_fails_the_pod;
+    blocked_starts:
+        each_gets_its_verdict;
+    hidden_faults:
+        each_gets_its_verdict;
+    healthy_jobs:
+        no_start_or_upgrade_is_degraded;
+    advice:
+        each_step_works;
     webhook:
         frozen,
         dead,
@@ -61,7 +74,7 @@ const SCENARIOS: &[Scenario] = scenarios! {
         snapshots_granted_late;
 };
 
-/// A scenario runs a control plane and up to four JVMs.
+/// A scenario runs a control plane and up to fourteen JVMs.
 const SIDE_BY_SIDE: usize = 2;
 
 fn main() -> ExitCode {

@@ -26,6 +26,12 @@ impl Install {
         self.apply_output_of(&format!("gen-rbac --profile flink-job --service-account flink -n {TENANT}"));
     }
 
+    /// Gives a job's account the chart's Role for jobs, by a binding of the account's name.
+    pub fn bind_job_account(&self, account: &str) {
+        let create = format!("create rolebinding {account} --role flink --serviceaccount {TENANT}:{account}");
+        self.kubectl(TENANT, &create).exits(0);
+    }
+
     /// Deletes the chart's binding for the operator.
     pub fn unbind_operator(&self, namespace: &str) {
         self.kubectl(namespace, "delete rolebinding flink-operator-role-binding").exits(0);

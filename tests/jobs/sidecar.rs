@@ -25,7 +25,7 @@ impl Install {
         answer.is_ok()
     }
 
-    fn try_statusz(&self) -> Result<Report, String> {
+    pub fn try_statusz(&self) -> Result<Report, String> {
         Ok(Report::parse(&self.ask_sidecar("/statusz")?).unwrap())
     }
 
@@ -37,21 +37,9 @@ impl Install {
 
     /// Reads `/statusz` once a second while `work` runs. A sidecar that does not answer gives no sample.
     pub fn samples_during(&self, work: impl FnOnce()) -> Vec<Report> {
-        let (working, finished) = mpsc::channel::<()>();
-        thread::scope(|scope| {
-            let sampler = scope.spawn(move || {
-                let mut samples = Vec::new();
-                while finished.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
-                    samples.extend(self.try_statusz());
-                }
-                samples
-            });
-            // Moved here, so that a panic in `work` also ends the sampler.
-            let working = working;
-            work();
-            drop(working);
-            sampler.join().unwrap()
-        })
+        let mut samples = Vec::new();
+        repeat_during(Duration::from_secs(1), || samples.extend(self.try_statusz()), work);
+        samples
     }
 
     /// The next `count` samples, a second apart.
@@ -62,4 +50,19 @@ impl Install {
         };
         (0..count).map(sample).collect()
     }
+}
+
+/// Calls `sample` on another thread, with a pause before each call, while `work` runs.
+pub fn repeat_during(pause: Duration, mut sample: impl FnMut() + Send, work: impl FnOnce()) {
+    let (working, finished) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            while finished.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                sample();
+            }
+        });
+        // Moved here, so that a panic in `work` also ends the sampler.
+        let _working = working;
+        work();
+    });
 }

@@ -120,6 +120,28 @@ impl Node {
         self.fetch(&format!("http://127.0.0.1:10255{path}")).unwrap()
     }
 
+    /// Drops all that one pod sends to another, as a NetworkPolicy would. Both are given by their addresses.
+    pub fn block_traffic(&self, from: &str, to: &str) {
+        // No pod has this MAC address.
+        self.ip_in_pod(from, &format!("neighbour replace {to} dev eth0 lladdr 02:00:00:00:00:02")).exits(0);
+    }
+
+    pub fn unblock_traffic(&self, from: &str, to: &str) {
+        self.ip_in_pod(from, &format!("neighbour delete {to} dev eth0")).exits(0);
+    }
+
+    /// Runs `ip` in the network namespace of the pod with this address.
+    fn ip_in_pod(&self, address: &str, arguments: &str) -> Outcome {
+        let ip = |network: &Path, arguments: &str| {
+            let mut nsenter = Process::command("nsenter");
+            run(nsenter.arg(format!("--net={}", network.display())).arg("ip").args(arguments.split_whitespace()))
+        };
+        let networks = std::fs::read_dir(format!("/proc/{}/root/run/netns", self.unshare.pid())).unwrap();
+        let has_address = |network: &PathBuf| ip(network, "address").stdout.contains(&format!("inet {address}/"));
+        let network = networks.map(|entry| entry.unwrap().path()).find(has_address);
+        ip(&network.unwrap_or_else(|| panic!("no pod has the address {address}")), arguments)
+    }
+
     /// Sends a signal, such as `STOP`, to the first process of the container that this entry of a pod's
     /// `containerStatuses` describes.
     pub fn signal_container(&self, status: &Value, signal: &str) {
