@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 pub struct Index<K, V> {
     entries: BTreeMap<K, Entry<V>>,
     is_listing: bool,
+    has_listed: bool,
 }
 
 #[derive(Debug)]
@@ -19,7 +20,7 @@ struct Entry<V> {
 
 impl<K, V> Default for Index<K, V> {
     fn default() -> Self {
-        Self { entries: BTreeMap::new(), is_listing: false }
+        Self { entries: BTreeMap::new(), is_listing: false, has_listed: false }
     }
 }
 
@@ -34,6 +35,7 @@ impl<K: Ord, V> Index<K, V> {
     /// Drops the entries that the list did not bring, and returns how many those were.
     pub fn end_list(&mut self) -> usize {
         self.is_listing = false;
+        self.has_listed = true;
         let before = self.entries.len();
         self.entries.retain(|_, entry| entry.listed);
         before - self.entries.len()
@@ -42,6 +44,11 @@ impl<K: Ord, V> Index<K, V> {
     /// Whether a list has begun and not ended.
     pub fn is_listing(&self) -> bool {
         self.is_listing
+    }
+
+    /// Whether any list has ended, so that a missing entry means something.
+    pub fn has_listed(&self) -> bool {
+        self.has_listed
     }
 
     pub fn insert(&mut self, key: K, value: V) {

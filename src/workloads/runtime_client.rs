@@ -55,7 +55,11 @@ impl RuntimeClient {
     pub async fn get(&self, api: &Api, service: &Service, path: &str) -> Result<Bytes, CallError> {
         self.wait_for_turn().await;
         match self.route {
-            Route::Direct => direct(service, path, Instant::now() + DEADLINE).await,
+            Route::Direct => {
+                // `.svc` keeps the name of a Service that is missing from being looked up as a public domain.
+                let Service { namespace, name, port } = service;
+                direct(&format!("{name}.{namespace}.svc:{port}"), path, Instant::now() + DEADLINE).await
+            }
             Route::Proxy => {
                 let no_answer = || Err(CallError::Unreadable("no answer through the API server's proxy".into()));
                 timeout(DEADLINE, proxied(api, service, path)).await.unwrap_or_else(|_| no_answer())
@@ -70,12 +74,8 @@ impl RuntimeClient {
     }
 }
 
-async fn direct(
-    Service { namespace, name, port }: &Service,
-    path: &str,
-    deadline: Instant,
-) -> Result<Bytes, CallError> {
-    let url = format!("http://{name}.{namespace}:{port}{path}").parse().map_err(|_| CallError::Unreachable)?;
+async fn direct(address: &str, path: &str, deadline: Instant) -> Result<Bytes, CallError> {
+    let url = format!("http://{address}{path}").parse().map_err(|_| CallError::Unreachable)?;
     let Ok(Ok(stream)) = timeout_at(deadline, http_client::connect(&url)).await else {
         return Err(CallError::Unreachable);
     };
@@ -122,9 +122,8 @@ mod tests {
 
     use super::*;
 
-    /// Its host name is `127.0.0.1`, so nothing is looked up.
-    fn on_loopback(port: u16) -> Service {
-        Service { name: "127.0.0".into(), namespace: "1".parse().unwrap(), port }
+    fn on_loopback(port: u16) -> String {
+        format!("127.0.0.1:{port}")
     }
 
     #[tokio::test]

@@ -118,7 +118,7 @@ impl WorkloadStore {
         view: &View,
         mut visit: impl FnMut(&'a WatchId, &'a TrackedResource, &DeploymentIndex, bool),
     ) {
-        let is_usable = |(watch, rollouts): &(&WatchId, &Index<_, _>)| (view.is_fresh)(watch) && !rollouts.is_listing();
+        let is_usable = |(watch, rollouts): &(&WatchId, &Index<_, _>)| (view.is_fresh)(watch) && rollouts.has_listed();
         let usable: BTreeMap<_, _> =
             self.rollouts.iter().filter(is_usable).map(|(watch, rollouts)| (watch.target.as_str(), rollouts)).collect();
         let rollout_of = |id: ResourceId| match usable.get(id.namespace).or(usable.get(Target::Cluster.as_str())) {

@@ -42,7 +42,7 @@ impl Tenant {
             json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service}),
             json!({"apiVersion": "v1", "kind": "Endpoints", "metadata": metadata, "subsets": [subset]}),
         ]);
-        isolation::add_host(&format!("{name}-rest.{namespace}"));
+        isolation::add_host(&format!("{name}-rest.{namespace}.svc"));
         job.start_job_manager().report("RUNNING");
         mock
     }

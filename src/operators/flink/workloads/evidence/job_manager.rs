@@ -106,6 +106,7 @@ async fn ask(resource: &FlinkResource, look: &Investigation<'_>) -> Result<Optio
     };
     let job = format!("/jobs/{id:032x}");
     let mut checkpointing = look.earlier.as_ref().and_then(|earlier| earlier.counters.checkpointing);
+    let is_first_visit = checkpointing.is_none();
     let mut answers = Answers::default();
     // Flink answers 404 for a job that takes no checkpoints, as for one that it does not know.
     if let Some(checkpoints) = get(look, &service, &format!("{job}/checkpoints")).await? {
@@ -113,6 +114,11 @@ async fn ask(resource: &FlinkResource, look: &Investigation<'_>) -> Result<Optio
             checkpointing = get(look, &service, &format!("{job}/checkpoints/config")).await?.as_ref().map(timing);
         }
         answers.checkpoints = checkpointing.map(|checkpointing| (checkpoints, checkpointing));
+    }
+    // Once there is a checkpoint to restore, Flink's count of restores follows the restarts, and one request will do.
+    let counts_restarts = answers.checkpoints.as_ref().is_some_and(|(seen, _)| seen.latest.completed.is_some());
+    if counts_restarts && !is_first_visit {
+        return Ok(Some(answers));
     }
     let metrics = get::<Vec<Metric>>(look, &service, &format!("{job}/metrics?get=numRestarts")).await;
     answers.restarts = metrics.ok().flatten().and_then(|metrics| metrics.first()?.value.parse().ok());

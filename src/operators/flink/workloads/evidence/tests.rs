@@ -71,7 +71,7 @@ fn a_pod_is_a_fault_only_once_its_trouble_has_lasted() {
         (ended("OOMKilled", 20, 1), "out-of-memory user"),
         (ended("OOMKilled", 2000, 1), ""),
         (ended("Error", 20, 1), ""),
-        (ended("Error", 20, 2), "container-fails unknown"),
+        (ended("Error", 20, 2), "container-fails user"),
         (ended("Error", 2000, 9), ""),
         (ready(30), ""),
         (ready(120), "no-taskmanager unknown"),
