@@ -28,8 +28,8 @@ pub fn on_path(program: &str) -> Option<PathBuf> {
     std::env::split_paths(&path).map(|dir| dir.join(program)).find(|file| file.is_file())
 }
 
-/// The peak memory of client-go informers, once they hold this many objects. No namespaces means all.
-pub fn informers_memory(kubeconfig: &Kubeconfig, namespaces: &[String], objects: usize) -> Option<Figure> {
+/// The peak memory of client-go informers, once they hold this many resources. No namespaces means all.
+pub fn informers_memory(kubeconfig: &Kubeconfig, namespaces: &[String], resources: usize) -> Option<Figure> {
     static BINARY: LazyLock<Option<PathBuf>> = LazyLock::new(build_informers);
     let mut command = Process::command(BINARY.as_ref()?);
     let mut informers = Process::spawn(command.env("KUBECONFIG", &kubeconfig.path).args(namespaces));
@@ -37,7 +37,8 @@ pub fn informers_memory(kubeconfig: &Kubeconfig, namespaces: &[String], objects:
         informers.assert_running();
         require(informers.stdout(), |output| output.ends_with('\n'))
     });
-    assert_eq!(held.trim(), objects.to_string());
+    // Each resource has a Deployment.
+    assert_eq!(held.trim(), (2 * resources).to_string());
     Some(peak_resident(&informers))
 }
 
