@@ -12,7 +12,7 @@ use crate::{
     spec::{names::Namespace, webhook::Webhook},
     state::{
         observation::Observation,
-        webhook::{DRY_RUN_PERIOD, DryRun, DryRunResult, WebhookSample},
+        webhook::{DRY_RUN_PERIOD, DryRun, DryRunResult, WebhookSample, WebhookState},
     },
     tls_client,
 };
@@ -64,7 +64,9 @@ async fn send(sidecar: &Sidecar, webhook: &Webhook, operator_namespace: &Namespa
     let dry_run = || admission::dry_run(&sidecar.api, webhook, operator_namespace, write);
     let first = dry_run().await;
     let got_through = matches!(first, DryRunResult::Admitted | DryRunResult::Answered | DryRunResult::Refused(_));
-    if !got_through || !sidecar.store.read().webhook.needs_new_connections() {
+    // An unready pod can only take down a webhook that it serves.
+    let wants_burst = |known: &WebhookState| known.certificate.is_some() && known.needs_new_connections();
+    if !got_through || !wants_burst(&sidecar.store.read().webhook) {
         return first;
     }
     let burst = join_all((0..BURST).map(|_| dry_run())).await;

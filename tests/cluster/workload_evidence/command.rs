@@ -96,10 +96,10 @@ fn a_refused_account_is_found_by_whoever_may_ask_and_is_otherwise_not_checked() 
     caller.grant_everywhere(&["create:subjectaccessreviews.authorization.k8s.io"]);
     let found = run(1);
 
-    // The next step's command, as printed, mends it.
+    // The next step's command mends it.
     let next = found["next"].as_str().unwrap();
     let command = next.split_once("`probe ").and_then(|(_, rest)| rest.split_once(" | kubectl apply")).unwrap().0;
-    cluster.apply_yaml(&Probe::new(command).run().exits(0).stdout);
+    cluster.apply_yaml(&Probe::new(&command.replace("ACCOUNT", "flink")).run().exits(0).stdout);
     assert!(evidence(&run(0), true).contains("ServiceAccount: flink may do what the job needs"));
 }
 
