@@ -45,6 +45,9 @@ pub struct Args {
     /// Leave out what only some jobs need, and say which
     #[arg(long, env = "PROBE_REQUIRED_ONLY", value_parser = BoolishValueParser::new())]
     required_only: bool,
+    /// Also grant what `serve --publish` needs
+    #[arg(long, env = "PROBE_PUBLISH", value_parser = BoolishValueParser::new())]
+    publish: bool,
     /// YAML documents, or one JSON list
     #[arg(short, long, default_value = "yaml")]
     output: Syntax,
@@ -60,6 +63,9 @@ pub struct Args {
 /// the user's own requirements have a wildcard or a name that is not built in.
 pub async fn run(args: Args) -> Result<ExitStatus> {
     let mut probe_spec = args.spec.probe_spec(args.connection.as_user.as_deref())?;
+    if args.publish && args.spec.job_profile().is_none() {
+        probe_spec.profile.requirements.push(args.spec.operator().workloads().publish_requirement());
+    }
     if let Some(caveat) = probe_spec.version_caveat() {
         print::note(caveat);
     }

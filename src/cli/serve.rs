@@ -25,6 +25,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 #[command(after_help = "Examples:
   probe serve --operator-config /opt/flink/conf
   probe serve -n team-a,team-b --watch deployments.apps --require update:deployments.apps/scale")]
@@ -69,6 +70,9 @@ pub struct Args {
     /// Also judge the Flink resources that the watches see. Their health never fails a probe
     #[arg(long, env = "PROBE_WORKLOADS", value_parser = BoolishValueParser::new())]
     workloads: bool,
+    /// Write each verdict into its resource's annotations, for Argo CD, Flux and Karmada. It implies --workloads
+    #[arg(long, env = "PROBE_PUBLISH", value_parser = BoolishValueParser::new())]
+    publish: bool,
     /// With --workloads, inside the cluster: ask each running job's JobManager about checkpoints and restarts
     #[arg(
         long,
@@ -128,13 +132,15 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     let operator = spec.operator();
     let rules = operator.workloads();
     let watches_workloads = watched.flat_map(|entry| &entry.resources).any(|resource| rules.judges(&resource.name));
+    let judges_workloads = args.workloads || args.publish;
     ensure!(
-        watches_workloads || !args.workloads,
-        "--workloads needs a watch on a {} kind: add --profile {}",
+        watches_workloads || !judges_workloads,
+        "{} needs a watch on a {} kind: add --profile {}",
+        if args.publish { "--publish" } else { "--workloads" },
         operator.display_name(),
         operator.name()
     );
-    let workloads = args.workloads.then(|| WorkloadStore::new(rules, args.deadline));
+    let workloads = judges_workloads.then(|| WorkloadStore::new(rules, args.deadline, args.publish));
     let mut webhook = if args.check_webhook { probe_spec.profile.webhook.clone() } else { None };
     if let Some(webhook) = &mut webhook {
         webhook.address = args.webhook_address.unwrap_or(webhook.address);

@@ -167,6 +167,13 @@ fn overview(status: &SidecarStatus) -> TextOutput {
             if counts.is_empty() { "none".into() } else { format!("{:?}: {counts}", workloads.rollup) },
         );
     }
+    if let Some(counts) = &status.publish {
+        let refusal = counts.last_refusal.as_ref().map(|refusal| format!(", the last for {refusal}"));
+        field(
+            "Published:",
+            format!("{} written, {} refused{}", counts.written, counts.refused, refusal.unwrap_or_default()),
+        );
+    }
     field("Restart:", print::restart(&status.restart));
     for finding in &status.findings {
         page.line("");

@@ -47,6 +47,15 @@ impl<'a> Scrape<'a> {
         self.registry.register(name, help, gauge);
     }
 
+    /// A counter with the label `outcome`.
+    fn by_outcome<'o>(&mut self, name: &str, help: &str, counts: impl IntoIterator<Item = (&'o str, u64)>) {
+        let family = Family::<Labels, Counter>::default();
+        for (outcome, count) in counts {
+            family.get_or_create(&vec![("outcome", outcome.into())]).inc_by(count);
+        }
+        self.registry.register(name, help, family);
+    }
+
     fn namespace(&mut self, name: &'a str) -> (&'static str, String) {
         if self.namespaces.len() < MOST_NAMESPACES {
             self.namespaces.insert(name);
@@ -128,11 +137,12 @@ pub fn render(status: &SidecarStatus) -> String {
         scrape.gauge("workload_unhealthy", "1 for each resource that is Degraded or Failed", unhealthy);
     }
 
-    let requests = Family::<Labels, Counter>::default();
-    for (outcome, count) in &status.requests {
-        requests.get_or_create(&vec![("outcome", outcome.clone())]).inc_by(*count);
+    if let Some(counts) = &status.publish {
+        let outcomes = [("written", counts.written), ("conflict", counts.conflicts), ("refused", counts.refused)];
+        scrape.by_outcome("publish_writes", "Writes of verdicts into annotations", outcomes);
     }
-    scrape.registry.register("api_requests", "Requests to the API server", requests);
+    let requests = status.requests.iter().map(|(outcome, count)| (outcome.as_str(), *count));
+    scrape.by_outcome("api_requests", "Requests to the API server", requests);
 
     let dropped = Counter::<u64>::default();
     dropped.inc_by(logging::dropped_lines());

@@ -9,6 +9,7 @@ mod evidence;
 pub mod logging;
 mod metrics;
 mod polls;
+mod publish;
 mod rbac_watches;
 mod reports;
 mod reviews;
@@ -119,6 +120,7 @@ async fn run_tasks(
     polls::start(&sidecar);
     webhook::start(&sidecar);
     evidence::start(&sidecar);
+    publish::start(&sidecar);
     task::spawn("reports", reports::run(sidecar.clone(), reports_heartbeat, page_requests));
     reviews::run(&sidecar).await
 }

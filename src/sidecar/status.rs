@@ -22,7 +22,7 @@ use crate::{
         webhook::{DryRunResult, WebhookState},
     },
     text::timestamp,
-    workloads::{Verdict, Workload},
+    workloads::{Verdict, Workload, store::WriteCounts},
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -44,6 +44,9 @@ pub struct SidecarStatus {
     pub watches: Vec<WatchStatus>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workloads: Option<WorkloadsStatus>,
+    /// The writes of `--publish`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub publish: Option<WriteCounts>,
     pub oldest_review_age_seconds: u32,
     /// The RBAC kinds whose changes trigger a review at once.
     pub rbac_watches: Vec<String>,
@@ -124,6 +127,7 @@ impl SidecarStatus {
             watches: state.watches.iter().map(|(id, watch)| watch_status(id, watch)).collect(),
             rbac_watches: state.rbac_watches.open.iter().map(|kind| (*kind).into()).collect(),
             workloads: workloads(&state),
+            publish: state.workloads.as_ref().and_then(|workloads| workloads.writes.clone()),
             oldest_review_age_seconds: oldest_review_age.try_into().unwrap_or(u32::MAX),
             requests: requests.iter().map(|(outcome, count)| ((*outcome).into(), *count)).collect(),
         }

@@ -10,7 +10,7 @@ use super::{
     operator_health::HealthResult,
     watches::{WantedWatch, WatchId, WatchPhase, WatchState},
 };
-use crate::{k8s::error::ApiError, spec::names::Target};
+use crate::{k8s::error::ApiError, spec::names::Target, workloads::store::WorkloadStore};
 
 impl State {
     /// Records one observation. Returns whether it is urgent: the report should be renewed at once, or a task that
@@ -73,10 +73,13 @@ impl State {
             }
 
             Observation::EvidenceRead(due, source, evidence) => {
-                if let Some(workloads) = &mut self.workloads {
-                    workloads.record_evidence(due, source, evidence);
-                }
-                return false;
+                return self.update_workloads(|workloads| workloads.record_evidence(due, source, evidence));
+            }
+            Observation::WriteStarted(write) => {
+                return self.update_workloads(|workloads| workloads.record_write_started(write));
+            }
+            Observation::WriteEnded(write, result) => {
+                return self.update_workloads(|workloads| workloads.record_write_ended(write, result));
             }
 
             Observation::StallCheckStarted(id) => self.stalls.record_check_started(id, self.policy.stall_after, now),
@@ -85,6 +88,12 @@ impl State {
             }
         }
         true
+    }
+
+    /// No probe depends on workloads, so this is never urgent.
+    fn update_workloads(&mut self, update: impl FnOnce(&mut WorkloadStore)) -> bool {
+        self.workloads.as_mut().map(update);
+        false
     }
 
     /// The order matters: a failed start holds the stall timers, and the restart history reads both.

@@ -22,7 +22,7 @@ use crate::{
     },
     workloads::{
         evidence::{Evidence, Source},
-        store::Due,
+        store::{Due, Write},
     },
 };
 
@@ -81,6 +81,9 @@ pub enum Observation<'a> {
 
     /// A look at one source about a workload. `None` drops what an earlier look found.
     EvidenceRead(&'a Due, Source, Option<Evidence>),
+    /// A patch of a workload's annotations, under `--publish`.
+    WriteStarted(&'a Write),
+    WriteEnded(&'a Write, Result<(), ApiError>),
 
     StallCheckStarted(&'a PendingId),
     /// The end of a stall check. `None` if its requests failed.
@@ -154,6 +157,8 @@ impl Observation<'_> {
             Self::WatchesPlanned(_) => "the set of watches",
             Self::Watch(..) | Self::RbacWatch(..) => "a watch event",
             Self::EvidenceRead(..) => "evidence on a workload",
+            Self::WriteStarted(_) => "a write of a verdict began",
+            Self::WriteEnded(..) => "a write of a verdict ended",
             Self::StallCheckStarted(_) => "a stall check began",
             Self::StallChecked(..) => "a stall check ended",
         };

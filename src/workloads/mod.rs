@@ -4,10 +4,13 @@
 //! them. The rest is the same for every operator: `fetch` lists resources, `store` keeps those that the sidecar
 //! watches, `tracking` adds their history and related resources, and `wait` decides when a failure ends `--wait`.
 //! What a status cannot show comes from `rollout`, the Deployment that runs a resource, and from `evidence`.
+//! Under `--publish`, `publication` decides when a resource gets its `annotations`.
 
+mod annotations;
 pub mod dependencies;
 pub mod evidence;
 pub mod fetch;
+mod publication;
 pub mod rollout;
 pub mod rollouts;
 pub mod runtime_client;
@@ -29,7 +32,15 @@ use self::{
     runtime_client::RuntimeClient,
     time::Millis,
 };
-use crate::{input::RawObject, k8s::api::Api, review::accounts::AccountReviewer};
+use crate::{
+    input::RawObject,
+    k8s::api::Api,
+    review::accounts::AccountReviewer,
+    spec::{
+        names::{ResourceName, Verb},
+        profile::Requirement,
+    },
+};
 
 /// What one operator knows about the health of its own resources.
 pub trait WorkloadRules: Sync {
@@ -50,6 +61,21 @@ pub trait WorkloadRules: Sync {
     fn judges(&self, name: &str) -> bool {
         self.kinds().iter().any(|kind| kind.has_name(name))
     }
+
+    /// What `--publish` needs beyond the watches.
+    fn publish_requirement(&self) -> Requirement {
+        let name = |kind: &WorkloadKind| ResourceName {
+            name: kind.plural.into(),
+            group: Some(kind.group().into()),
+            subresource: String::new(),
+        };
+        Requirement {
+            verbs: vec![Verb("patch".into())],
+            resources: self.kinds().iter().filter(|kind| kind.is_published).map(name).collect(),
+            why: "the sidecar publishes its verdicts".into(),
+            ..Requirement::default()
+        }
+    }
 }
 
 /// One object, reduced to the facts that its operator's rules read.
@@ -67,6 +93,11 @@ pub trait WorkloadResource: Send {
     /// Drops the text of its error, which can hold credentials. The verdict and the cause stay the same.
     fn forget_error_text(&mut self);
     fn judge(&self, context: &JudgeContext) -> Judgement;
+
+    /// The few fields that a published verdict is tied to, as one string that a script can build too.
+    fn stamp(&self) -> &str;
+    /// Whether the operator has written a status.
+    fn has_status(&self) -> bool;
 
     /// When its current spec was applied. Evidence and restarts from before then are about something else.
     fn deployed_at(&self) -> Option<Millis>;
@@ -121,6 +152,8 @@ pub struct WorkloadKind {
     /// `GROUP/VERSION`
     pub api_version: &'static str,
     pub role: KindRole,
+    /// Whether `--publish` may annotate it.
+    pub is_published: bool,
 }
 
 impl WorkloadKind {

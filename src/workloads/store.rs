@@ -1,7 +1,10 @@
 //! The sidecar's store of watched resources. It keeps no error text, so none can leave through the port.
 
+mod writes;
+
 use std::{collections::BTreeMap, time::Duration};
 
+pub use self::writes::{Write, WriteCounts};
 use super::{
     Cause, KindRole, ResourceId, Verdict, Workload, WorkloadRules,
     evidence::{Evidence, Source},
@@ -20,6 +23,10 @@ pub struct WorkloadStore {
     /// The Deployments that run them, by the same key.
     rollouts: BTreeMap<WatchId, Index<Box<str>, Rollout>>,
     deadline: Duration,
+    /// Set under `--publish`.
+    pub writes: Option<WriteCounts>,
+    /// Grows with each object and each piece of evidence that comes.
+    pub revision: u64,
 }
 
 /// What the rest of the sidecar knows that bears on verdicts.
@@ -42,8 +49,9 @@ pub struct Due {
 
 impl WorkloadStore {
     /// An empty store. `deadline` is how long a resource may be in progress.
-    pub fn new(rules: &'static dyn WorkloadRules, deadline: Duration) -> Self {
-        Self { rules, watches: BTreeMap::new(), rollouts: BTreeMap::new(), deadline }
+    pub fn new(rules: &'static dyn WorkloadRules, deadline: Duration, publishes: bool) -> Self {
+        let writes = publishes.then(WriteCounts::default);
+        Self { rules, watches: BTreeMap::new(), rollouts: BTreeMap::new(), deadline, writes, revision: 0 }
     }
 
     /// The watch that delivers the deployments which the resources of `watch` may depend on.
@@ -73,6 +81,7 @@ impl WorkloadStore {
 
     /// Records one object of a list or of a watch event.
     pub fn record(&mut self, watch: &WatchId, json: &str, deleted: bool) {
+        self.revision += 1;
         if let Some(rollouts) = self.rollouts.get_mut(watch) {
             match Rollout::read(json) {
                 Some((key, _)) if deleted => _ = rollouts.remove(&key),
@@ -84,13 +93,19 @@ impl WorkloadStore {
         let Some(mut resource) = self.rules.read(&RawObject::json(json, "")) else { return };
         resource.forget_error_text();
         let key = rollout::key(resource.id().namespace, resource.id().name);
-        let earlier = resources.remove(&key);
-        if !deleted && !resource.is_canary() {
-            resources.insert(
-                key,
-                Box::new(TrackedResource::new(resource, earlier.map(|boxed| *boxed), self.deadline, now())),
-            );
+        let mut earlier = resources.remove(&key).map(|boxed| *boxed);
+        if deleted || resource.is_canary() {
+            return;
         }
+        let publication = (self.writes.is_some() && resource.id().kind.is_published).then(|| {
+            let has_new_stamp = earlier.as_ref().is_none_or(|earlier| earlier.resource.stamp() != resource.stamp());
+            let mut publication = earlier.as_mut().and_then(|earlier| earlier.publication.take()).unwrap_or_default();
+            publication.record_object(json, resource.stamp(), has_new_stamp);
+            publication
+        });
+        let mut tracked = TrackedResource::new(resource, earlier, self.deadline, now());
+        tracked.publication = publication;
+        resources.insert(key, Box::new(tracked));
     }
 
     pub fn get(&self, due: &Due) -> Option<&TrackedResource> {
@@ -99,6 +114,7 @@ impl WorkloadStore {
 
     /// Replaces a resource's evidence from one source.
     pub fn record_evidence(&mut self, due: &Due, source: Source, mut evidence: Option<Evidence>) {
+        self.revision += 1;
         let tracked = self.watches.get_mut(&due.watch).and_then(|resources| resources.get_mut(&due.key));
         if let Some(tracked) = tracked.filter(|tracked| tracked.resource.deployed_at() == due.deployed_at) {
             evidence.iter_mut().for_each(Evidence::forget_foreign_text);

@@ -5,6 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use super::{
     JudgeContext, Judgement, KindRole, Related, ResourceId, RunState, WorkloadResource,
     evidence::{Evidence, ShownFact, Source},
+    publication::{Publication, Subject},
     rollout::{self, Rollout},
     time::Millis,
 };
@@ -20,6 +21,8 @@ pub struct TrackedResource {
     last_restart: Option<Restart>,
     /// The last look at each [`Source`].
     evidence: [Option<Box<Evidence>>; 2],
+    /// Set under `--publish`.
+    pub(super) publication: Option<Box<Publication>>,
 }
 
 /// A change from running to restarting.
@@ -57,12 +60,12 @@ impl TrackedResource {
         // What kept it from running is over, and must not be blamed for its next restart.
         evidence[Source::Cluster as usize]
             .take_if(|look| has_come_up && look.fault.as_ref().is_some_and(|fault| !fault.outlasts_running));
-        Self { resource, unsettled_since, last_restart, evidence }
+        Self { resource, unsettled_since, last_restart, evidence, publication: None }
     }
 
     /// A resource that is seen only once, and so has no history.
     pub fn unwatched(resource: Box<dyn WorkloadResource>) -> Self {
-        Self { resource, unsettled_since: None, last_restart: None, evidence: [None, None] }
+        Self { resource, unsettled_since: None, last_restart: None, evidence: [None, None], publication: None }
     }
 
     pub fn id(&self) -> ResourceId<'_> {
@@ -141,6 +144,25 @@ impl<'a> DeploymentIndex<'a> {
     /// Judges one resource. `is_complete` says that the index holds every deployment of its namespace.
     pub fn judge(&self, tracked: &TrackedResource, is_complete: bool) -> Judgement {
         self.with_context(tracked, is_complete, |context| tracked.resource.judge(context))
+    }
+
+    /// What to publish about a resource, unless it is too malformed to have a stamp.
+    pub(super) fn subject<'r>(&self, tracked: &'r TrackedResource, is_complete: bool) -> Option<Subject<'r>> {
+        let resource = &tracked.resource;
+        let stamp = Some(resource.stamp()).filter(|stamp| !stamp.is_empty())?;
+        let is_recent = |since: Millis| u128::from(self.now.abs_diff(since)) <= self.deadline.as_millis();
+        self.with_context(tracked, is_complete, |context| {
+            let &JudgeContext { now, deadline, unsettled_since, in_first_restart, .. } = context;
+            let alone = JudgeContext { now, deadline, unsettled_since, in_first_restart, ..JudgeContext::default() };
+            Some(Subject {
+                stamp,
+                judgement: resource.judge(context),
+                by_status: resource.judge(&alone),
+                has_status: resource.has_status(),
+                created: resource.created(),
+                is_within_deadline: unsettled_since.is_some_and(is_recent),
+            })
+        })
     }
 
     /// Whether a look at `source` can add anything to the resource's verdict.

@@ -123,8 +123,6 @@ pub struct Judgement {
     pub must_not_move: bool,
     /// The operator cannot deserialize the object.
     pub stops_operator: bool,
-    /// The status alone would give another verdict or cause.
-    pub rests_on_evidence: bool,
 }
 
 impl Judgement {

@@ -42,7 +42,6 @@ mod tests {
             maybe_stale,
             must_not_move: false,
             stops_operator: false,
-            rests_on_evidence: false,
         }
     }
 

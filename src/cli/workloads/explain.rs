@@ -1,11 +1,9 @@
 //! `--explain`: one page for each resource, with its verdict, the evidence, what was not checked, and the next step.
 
-use std::time::Duration;
-
 use super::{Judged, table::style_of};
 use crate::{
     cli::print::{BOLD, TextOutput, paint, safe},
-    text::{format_duration, one_line},
+    text::one_line,
     workloads::{
         Cause,
         evidence::ShownFact,
@@ -46,6 +44,7 @@ fn when(fact: &ShownFact, now: Millis) -> String {
 /// The time since `at` in its two largest units, as in `3m 2s`.
 pub(super) fn age(at: Millis, now: Millis) -> String {
     let seconds = u64::try_from(now.saturating_sub(at) / 1000).unwrap_or_default();
-    let text = format_duration(Duration::from_secs(seconds)).to_string();
-    text.split(' ').take(2).collect::<Vec<_>>().join(" ")
+    let units = [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    let shown = units.into_iter().skip_while(|&(count, unit)| count == 0 && unit != 's').take(2);
+    shown.map(|(count, unit)| format!("{count}{unit}")).collect::<Vec<_>>().join(" ")
 }

@@ -140,6 +140,7 @@ struct Judged<'a> {
     id: ResourceId<'a>,
     judgement: Judgement,
     created: Option<Millis>,
+    stamp: &'a str,
     /// Left empty for a plain table, like `next`.
     evidence: Vec<ShownFact>,
     next: Option<String>,
@@ -240,7 +241,8 @@ impl Args {
                     evidence = self.evidence(tracked, &index, rollouts, now);
                     next = tracked.resource.next_step(&judgement, now);
                 }
-                Judged { id: tracked.id(), judgement, created: tracked.resource.created(), evidence, next }
+                let (created, stamp) = (tracked.resource.created(), tracked.resource.stamp());
+                Judged { id: tracked.id(), judgement, created, stamp, evidence, next }
             };
             resources.iter().filter(|tracked| self.is_wanted(tracked)).map(judge).collect::<Vec<_>>()
         };

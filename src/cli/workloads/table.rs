@@ -34,6 +34,7 @@ struct Item<'a> {
     argocd: &'static str,
     karmada: bool,
     kstatus: &'static str,
+    stamp: &'a str,
     next: Option<&'a str>,
 }
 
@@ -46,12 +47,13 @@ struct Document<'a> {
 
 /// Prints the verdicts and their roll-up. `is_partial` says that some resources could not be seen.
 pub(super) fn print<'a>(args: &Args, judged: &'a [Judged], is_partial: bool) -> Result<()> {
-    let item = |Judged { id, judgement, evidence, next, .. }: &'a Judged| Item {
+    let item = |Judged { id, judgement, stamp, evidence, next, .. }: &'a Judged| Item {
         workload: Workload { evidence: evidence.clone(), ..Workload::new(*id, judgement) },
         rule: judgement.rule,
         argocd: judgement.argocd(),
         karmada: judgement.karmada(),
         kstatus: judgement.kstatus(),
+        stamp,
         next: next.as_deref(),
     };
     let verdicts = || judged.iter().map(|one| one.judgement.verdict);

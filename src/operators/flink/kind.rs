@@ -13,6 +13,7 @@ pub(super) static KINDS: [WorkloadKind; 4] = [
         short_name: "flinkdep",
         api_version: API_VERSION,
         role: KindRole::Deployment,
+        is_published: true,
     },
     WorkloadKind {
         sort_order: 1,
@@ -21,6 +22,7 @@ pub(super) static KINDS: [WorkloadKind; 4] = [
         short_name: "sessionjob",
         api_version: API_VERSION,
         role: KindRole::DependsOnDeployment,
+        is_published: true,
     },
     WorkloadKind {
         sort_order: 2,
@@ -29,6 +31,8 @@ pub(super) static KINDS: [WorkloadKind; 4] = [
         short_name: "flinksnp",
         api_version: API_VERSION,
         role: KindRole::Independent,
+        // The operator takes a conflict on its own patch of a snapshot for the snapshot's failure.
+        is_published: false,
     },
     WorkloadKind {
         sort_order: 3,
@@ -37,6 +41,7 @@ pub(super) static KINDS: [WorkloadKind; 4] = [
         short_name: "flinkbgdep",
         api_version: API_VERSION,
         role: KindRole::DependsOnDeployment,
+        is_published: true,
     },
 ];
 

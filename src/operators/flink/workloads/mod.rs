@@ -106,6 +106,14 @@ impl WorkloadResource for FlinkResource {
         evidence::refine(self, context, rules::apply(self, context))
     }
 
+    fn stamp(&self) -> &str {
+        &self.stamp
+    }
+
+    fn has_status(&self) -> bool {
+        self.has_status
+    }
+
     fn deployed_at(&self) -> Option<Millis> {
         self.applied_at
     }

@@ -117,6 +117,8 @@ pub struct FlinkResource {
     /// When a blue/green transition that is not yet ready should be given up.
     pub(super) abort_at: Option<Millis>,
     pub(super) runtime: JobRuntime,
+    /// See [`ObjectJson::stamp`]. It is empty if the object is malformed.
+    pub(super) stamp: Box<str>,
 }
 
 /// Declares the parts that we parse. Leaves are untyped, so that no odd value makes the object unreadable.
@@ -169,6 +171,20 @@ impl ObjectJson {
         parts.into_iter().find_map(|(path, json)| unreadable_field_under(kind, path, json?.get()))
     }
 
+    /// The one definition of the stamp, such as `4/4/RUNNING/READY/`. The scripts under `deploy/gitops` must agree.
+    fn stamp(&self) -> Box<str> {
+        let absent = StatusJson::default();
+        let status = self.status.as_ref().unwrap_or(&absent);
+        let fields = [
+            &self.metadata.generation,
+            &status.observed_generation,
+            &status.job_status.state,
+            &status.job_manager_deployment_status,
+            &status.blue_green_state,
+        ];
+        one_line(&fields.map(json_text).join("/"), 200).into()
+    }
+
     /// The checkpoint timeout of the new spec or of the one that runs, whichever is longer, in seconds.
     fn longest_checkpoint_timeout(&self, status: &StatusJson) -> u32 {
         let specs = [
@@ -212,6 +228,7 @@ impl FlinkResource {
         };
         let ObjectJson { api_version, kind, metadata, spec, status } = &parsed;
         let mut identified = identify(api_version, kind, &metadata.namespace, &metadata.name)?;
+        identified.stamp = parsed.stamp();
         identified.stops_operator = parsed.unreadable_field(identified.kind).map(Into::into);
         let Ok(spec) = serde_json::from_str::<SpecJson>(spec.as_deref().map_or("{}", RawValue::get)) else {
             return Some(Self { unreadable: true, ..identified });

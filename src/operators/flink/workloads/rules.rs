@@ -333,7 +333,6 @@ pub fn apply(resource: &FlinkResource, context: &JudgeContext) -> Judgement {
             && (resource.spec_pending || edited_without_record),
         must_not_move: rule.effect == Effect::MustNotMove || is_being_cancelled,
         stops_operator,
-        rests_on_evidence: false,
     }
 }
 

@@ -157,7 +157,6 @@ fn with_fault(by_status: Judgement, fault: Fault, resource: &FlinkResource) -> J
         summary: fault.summary,
         detail: fault.detail,
         must_not_move: by_status.must_not_move || fault.outlasts_running || resource.deleted.is_some(),
-        rests_on_evidence: true,
         ..by_status
     }
 }
