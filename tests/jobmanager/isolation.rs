@@ -3,50 +3,24 @@
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::net::Ipv4Addr;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
 use std::sync::LazyLock;
 
 use serde_json::Value;
-use test_support::{Account, Cluster, Probe, flink, tools};
+use test_support::{Account, Cluster, Probe, flink};
 
-pub const NEEDS: &str = "the jobmanager suite needs `ip`, and `unshare` with user namespaces";
 /// Where the mocks listen. It is on the loopback interface of our own network.
 pub const POD_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
-const INSIDE: &str = "TEST_IS_ISOLATED";
-const SET_UP: &str = r#"
-set -e
-ip link set lo up
-ip address add "$0/32" dev lo
-mount -t tmpfs none /var/run
-echo '127.0.0.1 localhost' >/var/run/hosts
-mount --bind /var/run/hosts /etc/hosts
-exec "$@"
-"#;
 
-/// Starts this program again inside the namespaces, unless it is there. Returns false if they cannot be made.
+/// Returns false if the namespaces cannot be made.
 pub fn enter() -> bool {
-    if std::env::var_os(INSIDE).is_some() {
-        return true;
-    }
-    let isolated = || {
-        let mut command = Command::new("unshare");
-        command.args(["--map-root-user", "--net", "--mount", "sh", "-c", SET_UP, &POD_ADDRESS.to_string()]);
-        command
-    };
-    if !isolated().arg("true").output().is_ok_and(|trial| trial.status.success()) {
-        return false;
-    }
-    // Nothing can be installed from inside.
-    let etcd = tools::control_plane("etcd");
-    let error = isolated()
-        .arg(std::env::current_exe().unwrap())
-        .args(std::env::args_os().skip(1))
-        .env(INSIDE, "1")
-        .env("KUBEBUILDER_ASSETS", etcd.parent().unwrap())
-        .exec();
-    panic!("cannot start again in the namespaces: {error}");
+    let set_up = format!(
+        "ip address add {POD_ADDRESS}/32 dev lo
+        mount -t tmpfs none /var/run
+        echo '127.0.0.1 localhost' >/var/run/hosts
+        mount --bind /var/run/hosts /etc/hosts"
+    );
+    test_support::isolation::enter(|| (), &set_up)
 }
 
 /// Makes a Service's name resolve to [`POD_ADDRESS`].

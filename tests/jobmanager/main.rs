@@ -35,14 +35,14 @@ fn main() -> ExitCode {
     let ignored = !is_isolated && std::env::var_os("REQUIRE_KUBELET").is_none();
     let trial = |&(name, test): &(&str, fn())| {
         let run = move || {
-            assert!(is_isolated, "{}", isolation::NEEDS);
+            assert!(is_isolated, "{}", test_support::isolation::NEEDS);
             test();
             Ok(())
         };
         Trial::test(name, run).with_ignored_flag(ignored)
     };
     if ignored {
-        eprintln!("{}", isolation::NEEDS);
+        eprintln!("{}", test_support::isolation::NEEDS);
     }
     let mut arguments = Arguments::from_args();
     // They mostly wait, so they all run at once.

@@ -17,6 +17,7 @@ mod config_volume;
 pub mod flink;
 pub mod helm;
 pub mod http;
+pub mod isolation;
 pub mod job;
 pub mod job_manager;
 pub mod node;

@@ -1,0 +1,3 @@
+//! TODO
+
+pub const TESTS: &[crate::Test] = &[];
