@@ -27,6 +27,7 @@ mod outages;
 mod permissions;
 mod process_limits;
 mod proxies;
+mod publish;
 mod random_roles;
 mod restart_safety;
 mod status;

@@ -129,3 +129,11 @@ fn the_sidecar_and_the_job_meet_the_restricted_pod_security_level() {
     pod["containers"][0]["securityContext"].take();
     assert!(create(&pod).body.contains("violates PodSecurity"), "the level is enforced");
 }
+
+#[test]
+fn publish_sets_its_variable_as_a_component_and_as_an_argument() {
+    let expected = json!({"name": "PROBE_PUBLISH", "value": "true"});
+    assert_eq!(sidecar(&with_sidecar(&chart(""), &["publish"]))["env"][2], expected);
+    let patch = &shipped("deploy/kustomize/publish/kustomization.yaml")["patches"][0]["patch"];
+    assert_eq!(documents(patch.as_str().unwrap())[0][1]["value"], expected);
+}
