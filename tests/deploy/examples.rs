@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use test_support::helm::run;
 use test_support::{Probe, Process, documents, project_path, scratch, tools};
 
-use crate::{chart, of_kind, shipped, sidecar};
+use crate::{chart, of_kind, post_render, sidecar};
 
 const EXAMPLE_IMAGE: &str = "registry.example.com/operator-probe:0.1.0";
 
-fn build(folder: &Path) -> Vec<Value> {
+pub fn build(folder: &Path) -> Vec<Value> {
     let mut kustomize = Process::command(tools::bin_dir(&["kustomize"]).join("kustomize"));
     kustomize
         .args(["build", "--enable-helm", "--helm-command"])
@@ -37,14 +37,42 @@ fn the_argo_cd_recipe_builds() {
     assert_protected(&build(&recipe));
 }
 
-#[test]
-fn the_flux_recipe_builds() {
-    let manifests = scratch::file("chart.yaml", chart("-f deploy/helm/values.yaml"));
-    let mut kustomization =
-        shipped("deploy/examples/flux/release.yaml")["spec"]["postRenderers"][0]["kustomize"].take();
+/// The chart after the post-renderer of the Flux example, with these of its options uncommented.
+fn post_rendered_by_flux(options: &[&str]) -> Vec<Value> {
+    let example = fs::read_to_string(project_path("deploy/examples/flux/release.yaml")).unwrap();
+    let uncomment = |paragraph: &str| {
+        let is_chosen = options.iter().any(|option| paragraph.contains(&format!("## {option}:")));
+        if is_chosen { paragraph.replace(" # ", " ") } else { paragraph.to_owned() }
+    };
+    let example = documents(&example.split("\n\n").map(uncomment).collect::<Vec<_>>().join("\n"));
+    build_on_chart(of_kind(&example, "HelmRelease")["spec"]["postRenderers"][0]["kustomize"].clone())
+}
+
+fn build_on_chart(mut kustomization: Value) -> Vec<Value> {
+    let manifests = scratch::file("chart.yaml", chart(""));
     kustomization["resources"] = json!(["chart.yaml"]);
     fs::write(manifests.with_file_name("kustomization.yaml"), kustomization.to_string()).unwrap();
-    assert_protected(&build(manifests.parent().unwrap()));
+    build(manifests.parent().unwrap())
+}
+
+#[test]
+fn the_flux_recipe_adds_what_the_components_add() {
+    let example = documents(&fs::read_to_string(project_path("deploy/examples/flux/release.yaml")).unwrap());
+    let version = of_kind(&example, "HelmRelease")["spec"]["chart"]["spec"]["version"].as_str().unwrap();
+    Probe::new("gen-rbac --operator-namespace flink-system").env("PROBE_OPERATOR_VERSION", version).run().exits(0);
+    let set_version = format!("PROBE_OPERATOR_VERSION={version}");
+
+    let options_and_arguments: [(&[&str], &[&str]); 3] =
+        [(&[], &[]), (&["restart"], &["restart"]), (&["publish", "restart"], &["PROBE_PUBLISH=true", "restart"])];
+    for (options, arguments) in options_and_arguments {
+        let by_flux = post_rendered_by_flux(options);
+        let arguments = [&[EXAMPLE_IMAGE, &set_version], arguments].concat();
+        let by_components = documents(&post_render(&chart(""), &arguments).exits(0).stdout);
+        assert_protected(&by_flux);
+        for kind in ["Deployment", "Service"] {
+            assert_eq!(of_kind(&by_flux, kind), of_kind(&by_components, kind), "with {options:?}");
+        }
+    }
 }
 
 #[test]
