@@ -24,6 +24,7 @@ fn main() -> ExitCode {
         let install = || {
             go::build();
             argocd::install_tools();
+            flux::install_tools();
         };
         assert!(isolation::enter(install, ""), "{}", isolation::NEEDS);
     }

@@ -49,15 +49,15 @@ impl<'a> Controller<'a> {
     /// Waits until Flux has judged the FlinkDeployments as they are now, and asserts that it is still waiting.
     #[track_caller]
     pub fn assert_keeps_waiting(&self, release: &Value) {
-        let reads = || {
+        let count_reads = || {
             let requests = self.account.requests().into_iter();
             requests.filter(|request| request.resource == "flinkdeployments" && request.verb != "patch").count()
         };
         // The second of two more reads shows that the first did not end the wait.
-        let enough = reads() + 2;
+        let enough = count_reads() + 2;
         eventually("Flux to look again", || {
             std::thread::sleep(POLL);
-            let has_looked = reads() >= enough;
+            let has_looked = count_reads() >= enough;
             let ready = self.ready(release);
             assert_eq!(ready["status"], "Unknown", "{ready}");
             require(ready, |_| has_looked)

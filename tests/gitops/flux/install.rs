@@ -19,6 +19,8 @@ pub fn the_example_installs_the_sidecar() {
     let mut example = documents(&fs::read_to_string(project_path("deploy/examples/flux/release.yaml")).unwrap());
     // No kubelet runs, so the pod would never be ready.
     example[1]["spec"]["install"] = json!({"disableWait": true});
+    // The stand-in needs a namespace to watch.
+    example[1]["spec"]["values"] = json!({"watchNamespaces": [cluster.namespace()]});
     cluster.apply(&example);
     let release = &example[1];
     let version = release["spec"]["chart"]["spec"]["version"].as_str().unwrap();

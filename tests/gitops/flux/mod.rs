@@ -7,6 +7,11 @@ mod judge;
 mod scenes;
 mod source;
 
+/// Runs before the suite loses its network.
+pub fn install_tools() {
+    test_support::helm::path_with_kubectl();
+}
+
 pub const TESTS: &[crate::Test] = &[
     ("flux::samples", expressions::samples),
     ("flux::captured_objects", expressions::captured_objects),
@@ -16,5 +21,6 @@ pub const TESTS: &[crate::Test] = &[
     ("flux::a_kustomization_fails_and_is_fixed", scenes::a_kustomization_fails_and_is_fixed),
     ("flux::a_helm_release_fails_and_is_fixed", scenes::a_helm_release_fails_and_is_fixed),
     ("flux::a_verdict_on_evidence_fails_nothing", scenes::a_verdict_on_evidence_fails_nothing),
+    ("flux::flux_builds_the_component", scenes::flux_builds_the_component),
     ("flux::the_example_installs_the_sidecar", install::the_example_installs_the_sidecar),
 ];

@@ -1,6 +1,7 @@
 //! Flux's controllers deploy a job, the test writes its status as the operator would, and the real sidecar judges it.
 
 use std::fs;
+use std::path::Path;
 use std::time::Instant;
 
 use serde_json::{Value, json};
@@ -73,6 +74,22 @@ pub fn a_verdict_on_evidence_fails_nothing() {
         require(scene.flux.ready(&scene.release), |ready| ready["status"] == "True" && is_second(ready))
     });
     assert_eq!(scene.annotations()["operator-probe/argocd"], "Degraded");
+}
+
+/// Flux has a kustomize of its own, and that is the one which builds the component for most users.
+pub fn flux_builds_the_component() {
+    let (cluster, scene) = (Cluster::shared(), Scene::kustomization());
+    let mut child = scene.release.clone();
+    child["metadata"]["name"] = json!("child");
+    child["spec"]["suspend"] = json!(true);
+    let checks = child["spec"].as_object_mut().unwrap().remove("healthCheckExprs").unwrap();
+    let repository = scratch::dir().join("jobs");
+    write_with_component(&repository.join("templates"), &child);
+    source::publish(cluster, "GitRepository", &scene.namespace, "jobs", &repository, "1.0.0");
+
+    let path = cluster.path_of(&child);
+    eventually("Flux to create the child", || cluster.try_get(&path));
+    assert_eq!(cluster.get(&path)["spec"]["healthCheckExprs"], checks);
 }
 
 fn running(generation: u32) -> Value {
@@ -176,9 +193,14 @@ impl Scene {
 /// The object as the shipped component leaves it.
 fn with_component(object: &Value) -> Value {
     let folder = scratch::dir();
-    run(Process::command("cp").arg("-R").arg(project_path("deploy/gitops/flux")).arg(&folder)).exits(0);
-    fs::write(folder.join("release.yaml"), object.to_string()).unwrap();
-    fs::write(folder.join("kustomization.yaml"), "resources: [release.yaml]\ncomponents: [flux]").unwrap();
+    write_with_component(&folder, object);
     let mut kubectl = Process::command("kubectl");
     documents(&run(kubectl.env("PATH", path_with_kubectl()).arg("kustomize").arg(folder)).exits(0).stdout).remove(0)
+}
+
+fn write_with_component(folder: &Path, object: &Value) {
+    fs::create_dir_all(folder).unwrap();
+    run(Process::command("cp").arg("-R").arg(project_path("deploy/gitops/flux")).arg(folder)).exits(0);
+    fs::write(folder.join("release.yaml"), object.to_string()).unwrap();
+    fs::write(folder.join("kustomization.yaml"), "resources: [release.yaml]\ncomponents: [flux]").unwrap();
 }
