@@ -5,6 +5,7 @@
 mod components;
 mod examples;
 mod gitops_argocd;
+mod gitops_flux;
 mod post_renderer;
 
 use std::fs::{self, File};
