@@ -4,6 +4,7 @@
 
 mod components;
 mod examples;
+mod gitops_karmada;
 mod post_renderer;
 
 use std::fs::{self, File};
