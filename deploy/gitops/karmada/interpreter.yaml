@@ -80,6 +80,7 @@ spec:
         end
 
         -- A job can run between two looks of the operator, so any sign that its JobManager was up counts as a run.
+        -- So does DEPLOYING: if the operator stops then, the status stays as it is while the job starts.
         local function hasNeverRun(obj)
           local deployed = text(obj, "status", "reconciliationStatus", "lastReconciledSpec")
           local jobManager = text(obj, "status", "jobManagerDeploymentStatus")
@@ -88,7 +89,7 @@ spec:
             and (deployed == "" or contains(deployed, '"firstDeployment":true'))
             and text(obj, "status", "jobStatus", "startTime") == ""
             and (state == "" or state == "RECONCILING")
-            and jobManager ~= "READY" and jobManager ~= "DEPLOYED_NOT_READY"
+            and (jobManager == "" or jobManager == "MISSING" or jobManager == "ERROR")
         end
 
         -- Whether a key at any depth of a Flink configuration is about keeping state.

@@ -1,4 +1,4 @@
-# Places a FlinkDeployment in one member cluster, and moves it when interpreter.yaml has called it unhealthy for long enough.
+# Places a FlinkDeployment in one member cluster, and moves it once interpreter.yaml has long called it unhealthy.
 apiVersion: policy.karmada.io/v1alpha1
 kind: ClusterPropagationPolicy
 metadata:
@@ -24,7 +24,7 @@ spec:
   failover:
     application:
       decisionConditions:
-        # A job that is starting counts as unhealthy. Keep this above the sidecar's --deadline, which is 600 s by default.
+        # A job that is starting counts as unhealthy. Keep this above the sidecar's --deadline (600 s by default).
         tolerationSeconds: 900
-      # Delete the old copy first. With the default, Gracefully, two copies could write to one sink.
+      # Delete the old copy before making the new one. With the default, Gracefully, both could write to one sink.
       purgeMode: Directly

@@ -71,24 +71,28 @@ fn has_state(object: &Value) -> bool {
     has_stable_spec(object) && object["spec"]["job"]["upgradeMode"] != "stateless"
 }
 
+/// A FlinkDeployment with a job of its own, the only thing that our script ever moves.
+fn is_application(object: &Value) -> bool {
+    object["kind"] == "FlinkDeployment" && object["spec"]["job"].is_object()
+}
+
 /// An application that should run, with no edit or upgrade under way.
 fn is_settled_job(object: &Value) -> bool {
     let (job, status) = (&object["spec"]["job"], &object["status"]);
-    object["kind"] == "FlinkDeployment"
-        && job.is_object()
+    is_application(object)
         && job["state"] != "suspended"
         && status["observedGeneration"] == object["metadata"]["generation"]
         && (status["reconciliationStatus"]["state"] == "DEPLOYED" || !has_stable_spec(object))
 }
 
 fn print_agreement(title: &str, samples: &[Sample], moved: &[bool]) {
-    let differing = |is_moved: bool| -> Vec<_> {
-        let judged = samples.iter().zip(moved).filter(|(_, moved)| **moved == is_moved);
-        judged.filter(|(sample, _)| should_move(sample) != is_moved).map(|(sample, _)| &sample.name).collect()
+    let count = |only_applications: bool| {
+        let judged =
+            samples.iter().zip(moved).filter(|(sample, _)| !only_applications || is_application(&sample.object));
+        let pairs: Vec<_> = judged.map(|(sample, is_moved)| (should_move(sample), *is_moved)).collect();
+        let [kept, moved] =
+            [(true, false), (false, true)].map(|case| pairs.iter().filter(|pair| **pair == case).count());
+        format!("{} of {} agree, {kept} more stay, {moved} more move", pairs.len() - kept - moved, pairs.len())
     };
-    let (kept, moved) = (differing(false), differing(true));
-    let agreeing = samples.len() - kept.len() - moved.len();
-    println!("{title}: {agreeing} of {} agree", samples.len());
-    println!("  {} stay that probe would move: {kept:?}", kept.len());
-    println!("  {} move that probe would keep: {moved:?}", moved.len());
+    println!("{title}: {}; applications only: {}", count(false), count(true));
 }

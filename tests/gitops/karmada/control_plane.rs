@@ -25,7 +25,7 @@ impl Karmada {
         let (api, member) = (Cluster::start(), Cluster::start());
         member.apply(&flink::crds());
         api.apply(&flink::crds());
-        api.apply(&karmada_crds());
+        install_karmada_crds(&api);
         join(&api, &member);
         let controller = Process::spawn(
             Process::command(go::program("controller-manager"))
@@ -74,17 +74,25 @@ fn read_documents(path: PathBuf) -> Vec<Value> {
 }
 
 /// The CRDs in Karmada's source, and a loose one for Cluster, which an aggregated API server usually serves.
-fn karmada_crds() -> Vec<Value> {
+fn install_karmada_crds(api: &Cluster) {
     const MODULE: &str = "github.com/karmada-io/karmada";
     let go_mod = fs::read_to_string(project_path("tests/gitops/go/go.mod")).unwrap();
     let version = go_mod.split_whitespace().skip_while(|word| *word != MODULE).nth(1).unwrap();
     let cache = String::from_utf8(Command::new("go").args(["env", "GOMODCACHE"]).output().unwrap().stdout).unwrap();
     let bases = PathBuf::from(format!("{}/{MODULE}@{version}/charts/karmada/_crds/bases", cache.trim()));
     let files = ["config", "policy", "work"].into_iter().flat_map(|group| fs::read_dir(bases.join(group)).unwrap());
+    // `apply` would wait for each in its group's newest version, which Work does not have.
+    for definition in files.flat_map(|file| read_documents(file.unwrap().path())) {
+        api.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition);
+        let spec = &definition["spec"];
+        let parts = [&spec["group"], &spec["versions"][0]["name"], &spec["names"]["plural"]];
+        let path = format!("/apis/{}", parts.map(|part| part.as_str().unwrap()).join("/"));
+        eventually("the CRD to be served", || api.try_get(&path));
+    }
 
     let mut cluster = crd("cluster.karmada.io", "v1alpha1", "Cluster", &[]);
     cluster["spec"]["scope"] = "Cluster".into();
-    files.flat_map(|file| read_documents(file.unwrap().path())).chain([cluster]).collect()
+    api.apply(&[cluster]);
 }
 
 /// Registers the member in Push mode, and marks it ready.

@@ -1,6 +1,6 @@
 //! The recipe under Karmada's real controllers, with the real sidecar on the member. The test writes the Flink status.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use test_support::job::millis_ago;
@@ -66,6 +66,13 @@ pub fn evicts_only_what_is_safe_and_worth_moving() {
         karmada.member.get(&job.path);
     }
     assert_eq!(karmada.api.try_get(&binding_path(NAMESPACE, "unlabelled")).err().map(|reply| reply.status), Some(404));
+
+    // The manual's first step of removal. A binding that kept its failover would be left to the built-in script.
+    let policy = "/apis/policy.karmada.io/v1alpha1/clusterpropagationpolicies/operator-probe-flink-failover";
+    karmada.api.patch(policy, &json!({"spec": {"failover": null}}));
+    eventually("the binding to lose its failover", || {
+        require(karmada.api.get(&binding_path(NAMESPACE, "stateful")), |binding| binding["spec"]["failover"].is_null())
+    });
 }
 
 /// The object as a user would give it to Karmada.
@@ -128,7 +135,7 @@ impl<'a> MemberJob<'a> {
     }
 
     fn until_evicted(&self) {
-        eventually_within(std::time::Duration::from_mins(2), &format!("{} to be deleted", self.name), || {
+        eventually_within(Duration::from_mins(2), &format!("{} to be deleted", self.name), || {
             let reply = self.karmada.member.try_get(&self.path).unwrap_or_else(|refusal| refusal);
             require(reply, |reply| reply.status == 404)
         });

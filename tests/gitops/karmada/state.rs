@@ -15,10 +15,10 @@ fn with_and_without_verdict(objects: &[Value]) -> Vec<Value> {
 
 fn assert_each_change_needs_the_opt_in(movable: &Value, changes: &[(&str, Value)]) {
     assert_all_move(&with_and_without_verdict(std::slice::from_ref(movable)));
-    let changed: Vec<_> = changes.iter().map(|(path, value)| with(movable, path, value.clone())).collect();
-    let changed = with_and_without_verdict(&changed);
-    assert_all_stay(&changed);
-    assert_all_move(&changed.iter().map(opted_in).collect::<Vec<_>>());
+    let objects: Vec<_> = changes.iter().map(|(path, value)| with(movable, path, value.clone())).collect();
+    let objects = with_and_without_verdict(&objects);
+    assert_all_stay(&objects);
+    assert_all_move(&objects.iter().map(opted_in).collect::<Vec<_>>());
 }
 
 pub fn a_job_that_may_have_run_needs_the_opt_in() {
@@ -29,11 +29,13 @@ pub fn a_job_that_may_have_run_needs_the_opt_in() {
         (RECONCILED, r#"{"job":{"state":"running"}}"#.into()),
         ("status.jobStatus.startTime", "1788263820000".into()),
         ("status.jobStatus.state", "CREATED".into()),
+        ("status.jobManagerDeploymentStatus", "DEPLOYING".into()),
         ("status.jobManagerDeploymentStatus", "READY".into()),
         ("status.jobManagerDeploymentStatus", "DEPLOYED_NOT_READY".into()),
         ("spec.job.initialSavepointPath", "s3://state/savepoint-1".into()),
     ];
-    assert_each_change_needs_the_opt_in(&never_run("savepoint"), &changes);
+    let cannot_start = with(&never_run("savepoint"), "status.jobManagerDeploymentStatus", "ERROR");
+    assert_each_change_needs_the_opt_in(&cannot_start, &changes);
 }
 
 pub fn a_job_that_may_have_state_needs_the_opt_in() {
@@ -61,6 +63,7 @@ pub fn some_resources_stay_despite_the_opt_in() {
     let movable = opted_in(&has_run("stateless"));
     // The first deployment is UPGRADING for as long as the cluster refuses it.
     let first_deployment = with(&never_run("savepoint"), "status.reconciliationStatus.state", "UPGRADING");
+    let first_deployment = with(&first_deployment, "status.jobManagerDeploymentStatus", "MISSING");
     assert_all_move(&with_and_without_verdict(&[movable.clone(), first_deployment]));
     assert_all_stay(&with_and_without_verdict(&[
         with(&movable, "spec", json!({"image": "a-session-cluster"})),
