@@ -6,6 +6,7 @@ mod components;
 mod examples;
 mod gitops_argocd;
 mod gitops_flux;
+mod gitops_karmada;
 mod post_renderer;
 
 use std::fs::{self, File};
