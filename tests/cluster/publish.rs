@@ -93,7 +93,9 @@ fn a_restart_costs_no_write_and_snapshots_and_canaries_get_none() {
     for _start in 0..2 {
         let sidecar = publishing(&account, &namespace, "");
         sidecar.until_ready();
-        published.iter().for_each(|job| _ = until_published(job, "Healthy"));
+        for job in &published {
+            until_published(job, "Healthy");
+        }
         after_another_round(&namespace);
     }
     assert_eq!(published.each_ref().map(|job| writes(&account, job)), [1, 1, 1]);
@@ -224,7 +226,9 @@ fn a_backlog_of_healthy_jobs_does_not_delay_a_bad_verdict() {
     let bad = [&namespace, &other].map(|namespace| Job::running(Cluster::shared(), namespace, "last"));
     bad.iter().for_each(fail);
     let _sidecar = publishing(&account, &format!("{namespace},{other}"), "");
-    bad.iter().for_each(|job| _ = until_published(job, "Failed"));
+    for job in &bad {
+        until_published(job, "Failed");
+    }
 
     let requests = account.requests();
     let writes = requests.iter().filter(|request| request.uri.ends_with("?fieldManager=operator-probe"));
