@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use test_support::{Probe, documents};
+use test_support::{Probe, documents, project_path};
 
 /// The folders of other projects' cases and of bug reports, on which the docs' table of agreement is made.
 pub const SHARED: [&str; 3] = ["argocd", "karmada", "field"];
@@ -61,10 +61,22 @@ pub fn read(folders: &[&str]) -> Vec<Sample> {
             let name = format!("{folder}/{}", row[0]);
             let object = documents(&fs::read_to_string(root.join(&name)).unwrap()).remove(0);
             let now = time_column.map_or("2026-09-01T12:00:00Z", |column| row[column]);
-            let report =
-                Probe::new(&format!("workloads -o json --now {now} -f -")).stdin(object.to_string()).run().json();
-            samples.push(Sample { name, object, judged: report["items"][0].clone() });
+            samples.push(judge(name, object, now));
         }
     }
     samples
+}
+
+/// What real operators left on a test API server, which includes blue/green deployments and snapshots.
+pub fn captured() -> Vec<Sample> {
+    let sample = |line: &str| {
+        let case: Value = serde_json::from_str(line).unwrap();
+        judge(format!("{} {}", case["operator"], case["case"]), case["object"].clone(), case["at"].as_str().unwrap())
+    };
+    fs::read_to_string(project_path("tests/cluster/captured.jsonl")).unwrap().lines().map(sample).collect()
+}
+
+fn judge(name: String, object: Value, now: &str) -> Sample {
+    let report = Probe::new("workloads -o json -f -").flag("--now", now).stdin(object.to_string()).run().json();
+    Sample { name, object, judged: report["items"][0].clone() }
 }

@@ -58,16 +58,9 @@ pub fn the_fallback_is_safe_on_every_sample() {
 
 /// These include blue/green deployments and snapshots.
 pub fn the_fallback_is_safe_on_captured_objects() {
-    let sample = |line: &str| {
-        let case: Value = serde_json::from_str(line).unwrap();
-        let probe = Probe::new("workloads -o json -f -").flag("--now", case["at"].as_str().unwrap());
-        let judged = probe.stdin(case["object"].to_string()).run().json()["items"][0].clone();
-        Sample { name: format!("{} {}", case["operator"], case["case"]), object: case["object"].clone(), judged }
-    };
-    let captured = fs::read_to_string(project_path("tests/cluster/captured.jsonl")).unwrap();
     // The script would count a snapshot's deletion by today's clock.
     let is_timeless = |sample: &Sample| sample.judged["verdict"] != "Terminating";
-    assert_fallback_is_safe("captured objects", &captured.lines().map(sample).filter(is_timeless).collect::<Vec<_>>());
+    assert_fallback_is_safe("captured objects", &samples::captured().into_iter().filter(is_timeless).collect::<Vec<_>>());
 }
 
 fn assert_fallback_is_safe(label: &str, samples: &[Sample]) {

@@ -15,14 +15,7 @@ pub fn samples() {
 
 /// What real operators left, which includes blue/green deployments and snapshots.
 pub fn captured_objects() {
-    let sample = |line: &str| {
-        let case: Value = serde_json::from_str(line).unwrap();
-        let probe = Probe::new("workloads -o json -f -").flag("--now", case["at"].as_str().unwrap());
-        let judged = probe.stdin(case["object"].to_string()).run().json()["items"][0].clone();
-        Sample { name: format!("{} {}", case["operator"], case["case"]), object: case["object"].clone(), judged }
-    };
-    let captured = fs::read_to_string(project_path("tests/cluster/captured.jsonl")).unwrap();
-    let samples: Vec<_> = captured.lines().map(sample).filter(|sample| !sample.judged.is_null()).collect();
+    let samples: Vec<_> = samples::captured().into_iter().filter(|sample| !sample.judged.is_null()).collect();
     assert_safe("captured objects", &samples);
 }
 
