@@ -103,8 +103,55 @@ pub struct Args {
     connection: Connection,
 }
 
+impl Args {
+    /// Refuses the flags that are wrong together, and returns what they require.
+    fn probe_spec(&self) -> Result<ProbeSpec> {
+        let spec = &self.spec;
+        if let Some(name) = spec.job_profile() {
+            anyhow::bail!("serve runs beside an operator, and --profile {name} is for a job: use check-rbac or doctor");
+        }
+        let mut probe_spec = spec.probe_spec(self.connection.as_user.as_deref())?;
+        probe_spec.health_url = self.operator_health.as_ref().map(ToString::to_string);
+        let has_scope = probe_spec.scope.is_some()
+            || !probe_spec.profile.namespaces.is_empty()
+            || probe_spec.manifests.determine_namespaces();
+        ensure!(
+            has_scope || spec.operator_config.is_some(),
+            "say where the operator works: --operator-config DIR, --namespace a,b or --all-namespaces"
+        );
+        let watched = probe_spec.profile.requirements.iter().filter(|entry| matches!(entry.origin, Origin::Watch(_)));
+        let operator = spec.operator();
+        let rules = operator.workloads();
+        let watches_workloads = watched.flat_map(|entry| &entry.resources).any(|resource| rules.judges(&resource.name));
+        ensure!(
+            watches_workloads || !self.judges_workloads(),
+            "{} needs a watch on a {} kind: add --profile {}",
+            if self.publish { "--publish" } else { "--workloads" },
+            operator.display_name(),
+            operator.name()
+        );
+        Ok(probe_spec)
+    }
+
+    fn judges_workloads(&self) -> bool {
+        self.workloads || self.publish
+    }
+
+    /// The same checks for `inject`, as far as they can be made outside the pod. Returns where it would listen.
+    pub(super) fn check(&self) -> Result<(Option<SocketAddr>, u16)> {
+        if !self.spec.names_files() {
+            self.probe_spec()?;
+        }
+        Ok(self.listen)
+    }
+}
+
 /// Refuses bad flags, opens the port, and then runs the sidecar until it is stopped.
 pub async fn run(args: Args) -> Result<ExitStatus> {
+    let mut probe_spec = args.probe_spec()?;
+    let operator = args.spec.operator();
+    let workloads =
+        args.judges_workloads().then(|| WorkloadStore::new(operator.workloads(), args.deadline, args.publish));
     let Args {
         listen: (address, port),
         interval,
@@ -116,31 +163,6 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
         connection,
         ..
     } = args;
-    if let Some(name) = spec.job_profile() {
-        anyhow::bail!("serve runs beside an operator, and --profile {name} is for a job: use check-rbac or doctor");
-    }
-    let mut probe_spec = spec.probe_spec(connection.as_user.as_deref())?;
-    probe_spec.health_url = args.operator_health.map(|url| url.to_string());
-    let has_scope = probe_spec.scope.is_some()
-        || !probe_spec.profile.namespaces.is_empty()
-        || probe_spec.manifests.determine_namespaces();
-    ensure!(
-        has_scope || spec.operator_config.is_some(),
-        "say where the operator works: --operator-config DIR, --namespace a,b or --all-namespaces"
-    );
-    let watched = probe_spec.profile.requirements.iter().filter(|entry| matches!(entry.origin, Origin::Watch(_)));
-    let operator = spec.operator();
-    let rules = operator.workloads();
-    let watches_workloads = watched.flat_map(|entry| &entry.resources).any(|resource| rules.judges(&resource.name));
-    let judges_workloads = args.workloads || args.publish;
-    ensure!(
-        watches_workloads || !judges_workloads,
-        "{} needs a watch on a {} kind: add --profile {}",
-        if args.publish { "--publish" } else { "--workloads" },
-        operator.display_name(),
-        operator.name()
-    );
-    let workloads = judges_workloads.then(|| WorkloadStore::new(rules, args.deadline, args.publish));
     let mut webhook = if args.check_webhook { probe_spec.profile.webhook.clone() } else { None };
     if let Some(webhook) = &mut webhook {
         webhook.address = args.webhook_address.unwrap_or(webhook.address);

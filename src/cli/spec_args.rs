@@ -9,7 +9,7 @@ use crate::{
     http_client,
     input::{MANIFEST_LIMIT, PathFlag, Paths, Source},
     operators::{
-        self, BuiltInProfile, Operator,
+        self, BuiltInProfile, Operator, image,
         pod::{ConfigSource, LocalPod},
     },
     spec::{
@@ -82,6 +82,12 @@ pub struct SpecArgs {
     /// The operator's version, such as 1.15. Without it, what only some versions need is a warning
     #[arg(long, env = "PROBE_OPERATOR_VERSION", value_name = "VERSION")]
     pub operator_version: Option<Version>,
+    /// The operator's image. Without --operator-version, a release tag gives the version
+    #[arg(long, env = "PROBE_OPERATOR_IMAGE", value_name = "IMAGE")]
+    operator_image: Option<String>,
+    /// The version in the chart's label, which counts if that image's tag is a commit hash
+    #[arg(long, env = "PROBE_CHART_VERSION", value_name = "VERSION")]
+    chart_version: Option<String>,
     /// The operator's own namespace [default: that of the account in --as, the pod or the context]
     #[arg(long, env = "PROBE_OPERATOR_NAMESPACE", value_name = "NS")]
     pub operator_namespace: Option<Namespace>,
@@ -134,10 +140,18 @@ impl SpecArgs {
             scope = account_namespace.clone().map(|namespace| WatchedNamespaces::Named([namespace].into()));
         }
         let own_namespace = self.operator_namespace.clone().or(account_namespace);
-        let version = self.operator_version;
+        let version = self.operator_version.or_else(|| self.version_of_image(&profile));
         let namespaces_setting =
             self.uses_built_in_profile().then(|| self.operator().custom_resources().namespaces_setting);
         Ok(ProbeSpec { profile, manifests, scope, version, own_namespace, namespaces_setting, ..ProbeSpec::default() })
+    }
+
+    /// A version that is older than the profile counts as unknown, because nobody chose to pass it.
+    fn version_of_image(&self, profile: &Profile) -> Option<Version> {
+        let known = profile.versions?;
+        let chart = self.chart_version.as_ref().and_then(|label| label.parse().ok());
+        let version = image::version(self.operator_image.as_ref()?, chart, &(known.oldest..=known.newest));
+        version.filter(|version| *version >= known.oldest)
     }
 
     /// A function that reads the operator's configuration from disk, if `--operator-config` is given.
@@ -184,6 +198,11 @@ impl SpecArgs {
             parsed.settings = Settings { scope: parsed.settings.scope, ..Settings::default() };
         }
         Ok(probe_spec.effective_config(parsed))
+    }
+
+    /// Whether [`Self::probe_spec`] would read a file.
+    pub fn names_files(&self) -> bool {
+        self.config.is_some() || !self.rbac.groups.is_empty()
     }
 
     fn uses_built_in_profile(&self) -> bool {

@@ -2,10 +2,9 @@
 
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
-use super::image;
 use crate::{
     k8s::deployment::{Container, Deployment, DeploymentStatus, PodSpec},
-    operators::{self, Operator},
+    operators::{self, Operator, image},
     spec::names::{Namespace, Version},
 };
 

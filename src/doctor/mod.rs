@@ -5,7 +5,6 @@
 pub mod checklist;
 pub mod crds;
 mod deployed_pod;
-mod image;
 mod installation;
 mod inventory;
 mod job_accounts;

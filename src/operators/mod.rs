@@ -3,6 +3,7 @@
 //! To add an operator, implement [`Operator`] in a new folder and list it in [`ALL`].
 
 pub mod flink;
+pub mod image;
 pub mod job;
 pub mod pod;
 
@@ -13,7 +14,10 @@ use std::{
 
 use anyhow::Result;
 
-use self::{job::JobNeeds, pod::ConfigSource};
+use self::{
+    job::JobNeeds,
+    pod::{ConfigSource, SidecarInputs},
+};
 use crate::{
     doctor::{DeployedPod, checklist::Check, crds::SchemaAddition},
     k8s::deployment::{Container, Deployment},
@@ -85,6 +89,9 @@ pub trait Operator: Sync {
 
     /// The container that runs it, if this Deployment is one of its own.
     fn find_container<'a>(&self, deployment: &'a Deployment) -> Option<&'a Container>;
+
+    /// What `inject` gives the sidecar, so that it reads the same settings as this container does.
+    fn sidecar_inputs(&self, container: &Container) -> SidecarInputs;
 
     /// The directories from which it reads its configuration.
     fn config_directories(&self, source: &ConfigSource) -> Result<Vec<PathBuf>>;

@@ -21,6 +21,17 @@ pub struct ConfigSource<'a> {
     pub version: Option<Version>,
 }
 
+/// What a sidecar needs of the operator's container.
+#[derive(Default)]
+pub struct SidecarInputs {
+    /// The sidecar's own variables. The volumes behind the paths among them are mounted too.
+    pub settings: Vec<(&'static str, String)>,
+    /// The operator's variables that it must have too, if they are set.
+    pub variables: &'static [&'static str],
+    /// Those of `variables` that name a directory, whose volumes it must have too.
+    pub directory_variables: &'static [&'static str],
+}
+
 /// What the operator's container sees: from our own process and disk, or from the API server.
 pub trait Pod {
     /// The value of an environment variable. Fails if the value cannot be known.

@@ -1,9 +1,16 @@
-//! Tells the operator's own Deployment from others that look like it.
+//! Tells the operator's own Deployment from others that look like it, and says what a sidecar needs of it.
 
-use super::{FlinkKind, config::files::CONF_DIR_VARIABLE};
-use crate::k8s::deployment::{Container, Deployment};
+use super::{
+    FlinkKind,
+    config::files::{CONF_DIR_VARIABLE, NAMESPACES_VARIABLE, OVERRIDE_DIR_VARIABLE},
+};
+use crate::{
+    k8s::deployment::{Container, Deployment},
+    operators::pod::SidecarInputs,
+};
 
 const IMAGE_NAME: &str = "flink-kubernetes-operator";
+const CHARTS_CONF_DIR: &str = "/opt/flink/conf";
 
 /// The container of this Deployment that runs the operator, if any does.
 pub fn find_operator_container(deployment: &Deployment) -> Option<&Container> {
@@ -11,6 +18,19 @@ pub fn find_operator_container(deployment: &Deployment) -> Option<&Container> {
         return None;
     }
     deployment.spec.template.spec.containers.iter().find(|container| runs_operator(container))
+}
+
+pub fn sidecar_inputs(container: &Container) -> SidecarInputs {
+    let conf_dir = container.env.iter().rfind(|variable| variable.name == CONF_DIR_VARIABLE);
+    let conf_dir = conf_dir.map(|variable| variable.value.as_str()).filter(|path| path.starts_with('/'));
+    SidecarInputs {
+        settings: vec![
+            ("PROBE_OPERATOR_CONFIG", conf_dir.unwrap_or(CHARTS_CONF_DIR).into()),
+            ("PROBE_WORKLOADS", "true".into()),
+        ],
+        variables: &[NAMESPACES_VARIABLE, OVERRIDE_DIR_VARIABLE],
+        directory_variables: &[OVERRIDE_DIR_VARIABLE],
+    }
 }
 
 /// Whether Flink or the operator made this Deployment, for a JobManager or TaskManagers.

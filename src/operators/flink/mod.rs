@@ -17,7 +17,11 @@ use std::{
 use anyhow::Result;
 
 pub use self::kind::{API_VERSION, FlinkKind};
-use super::{CustomKind, CustomResources, Operator, job::JobNeeds, pod::ConfigSource};
+use super::{
+    CustomKind, CustomResources, Operator,
+    job::JobNeeds,
+    pod::{ConfigSource, SidecarInputs},
+};
 use crate::{
     doctor::{DeployedPod, checklist::Check, crds::SchemaAddition},
     input::Source,
@@ -81,6 +85,10 @@ impl Operator for Flink {
 
     fn find_container<'a>(&self, deployment: &'a Deployment) -> Option<&'a Container> {
         deployment::find_operator_container(deployment)
+    }
+
+    fn sidecar_inputs(&self, container: &Container) -> SidecarInputs {
+        deployment::sidecar_inputs(container)
     }
 
     fn config_directories(&self, source: &ConfigSource) -> Result<Vec<PathBuf>> {

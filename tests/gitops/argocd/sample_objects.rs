@@ -60,7 +60,10 @@ pub fn the_fallback_is_safe_on_every_sample() {
 pub fn the_fallback_is_safe_on_captured_objects() {
     // The script would count a snapshot's deletion by today's clock.
     let is_timeless = |sample: &Sample| sample.judged["verdict"] != "Terminating";
-    assert_fallback_is_safe("captured objects", &samples::captured().into_iter().filter(is_timeless).collect::<Vec<_>>());
+    assert_fallback_is_safe(
+        "captured objects",
+        &samples::captured().into_iter().filter(is_timeless).collect::<Vec<_>>(),
+    );
 }
 
 fn assert_fallback_is_safe(label: &str, samples: &[Sample]) {

@@ -14,7 +14,8 @@ use crate::{
 /// Names the main configuration directory.
 pub const CONF_DIR_VARIABLE: &str = "FLINK_CONF_DIR";
 /// Names a second directory, whose keys override those of the main one.
-const OVERRIDE_DIR_VARIABLE: &str = "CONF_OVERRIDE_DIR";
+pub const OVERRIDE_DIR_VARIABLE: &str = "CONF_OVERRIDE_DIR";
+pub const NAMESPACES_VARIABLE: &str = "WATCH_NAMESPACES";
 /// The legacy file wins whenever it exists; the two are never merged.
 const FILE_NAMES: [&str; 2] = [LEGACY_FILE, STANDARD_FILE];
 
@@ -25,7 +26,7 @@ pub fn read(source: &ConfigSource) -> Result<ParsedConfig> {
 
 /// The settings that these files give in the operator's environment.
 pub fn settings_of(files: &[ConfigFile], source: &ConfigSource) -> Result<ParsedConfig> {
-    let watch_namespaces = variable(source, "WATCH_NAMESPACES")?;
+    let watch_namespaces = variable(source, NAMESPACES_VARIABLE)?;
     interpret(files, &Environment { watch_namespaces, ..environment(source) })
 }
 
