@@ -36,13 +36,14 @@ pub enum Syntax {
 #[command(after_help = "Examples:
   probe gen-rbac -n team-a,team-b --operator-namespace flink-system --operator-version 1.15 | kubectl apply -f -
   probe gen-rbac --profile flink-job -n team-a,team-b | kubectl apply -f -
+  probe gen-rbac --profile strimzi -n kafka --operator-namespace strimzi | kubectl apply -f -
   probe gen-rbac -A --watch deploy --require update:deploy/scale --service-account scaler --operator-namespace ops")]
 /// The flags of `probe gen-rbac`.
 pub struct Args {
     /// The ServiceAccount to bind, in --operator-namespace, or for a job in each namespace [default: the one in --as, or the profile's]
     #[arg(long, env = "PROBE_SERVICE_ACCOUNT", value_name = "NAME", value_parser = object_name)]
     service_account: Option<String>,
-    /// Leave out what only some jobs need, and say which
+    /// Leave out what only some jobs or features need
     #[arg(long, env = "PROBE_REQUIRED_ONLY", value_parser = BoolishValueParser::new())]
     required_only: bool,
     /// Also grant what `serve --publish` needs
@@ -64,7 +65,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<ExitStatus> {
     let mut probe_spec = args.spec.probe_spec(args.connection.as_user.as_deref())?;
     if args.publish && args.spec.job_profile().is_none() {
-        probe_spec.profile.requirements.push(args.spec.operator().workloads().publish_requirement());
+        probe_spec.profile.requirements.push(args.spec.workload_rules("--publish")?.publish_requirement());
     }
     if let Some(caveat) = probe_spec.version_caveat() {
         print::note(caveat);
@@ -141,6 +142,9 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
         None => grants::manifests(&granted, &identity, Purpose::Whole),
     };
     note_jobs_left_out(&probe_spec.profile, &planned, &granted);
+    for (name, without) in &probe_spec.profile.operator.binds_cluster_roles {
+        print::note(format_args!("keep the ClusterRole {name} of the operator's own install: without it, {without}"));
+    }
     print_manifests(&manifests, args.output)?;
     Ok(ExitStatus::Success)
 }

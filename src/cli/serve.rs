@@ -21,13 +21,14 @@ use crate::{
     },
     spec::{probe_spec::ProbeSpec, profile::Origin, settings::ParsedConfig},
     state::{Policy, State, config::OperatorConfig},
-    workloads::store::WorkloadStore,
+    workloads::{WorkloadRules, store::WorkloadStore},
 };
 
 #[derive(clap::Args)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 #[command(after_help = "Examples:
   probe serve --operator-config /opt/flink/conf
+  STRIMZI_NAMESPACE=kafka probe serve --profile strimzi
   probe serve -n team-a,team-b --watch deployments.apps --require update:deployments.apps/scale")]
 pub struct Args {
     /// HOST:PORT, or a port alone for every address, IPv4 and IPv6
@@ -67,7 +68,7 @@ pub struct Args {
     /// Where that webhook listens in this pod [default: from the profile]
     #[arg(long, env = "PROBE_WEBHOOK_ADDRESS", value_name = "IP:PORT")]
     webhook_address: Option<SocketAddr>,
-    /// Also judge the Flink resources that the watches see. Their health never fails a probe
+    /// For --profile flink: also judge the resources that the watches see. Their health never fails a probe
     #[arg(long, env = "PROBE_WORKLOADS", value_parser = BoolishValueParser::new())]
     workloads: bool,
     /// Write each verdict into its resource's annotations, for Argo CD, Flux and Karmada. It implies --workloads
@@ -112,29 +113,31 @@ impl Args {
         }
         let mut probe_spec = spec.probe_spec(self.connection.as_user.as_deref())?;
         probe_spec.health_url = self.operator_health.as_ref().map(ToString::to_string);
-        let has_scope = probe_spec.scope.is_some()
-            || !probe_spec.profile.namespaces.is_empty()
-            || probe_spec.manifests.determine_namespaces();
+        // The variables are checked by `run`, since `inject` does not have them.
         ensure!(
-            has_scope || spec.operator_config.is_some(),
+            has_scope(&probe_spec) || spec.operator_config.is_some() || spec.operator().config_variables().is_some(),
             "say where the operator works: --operator-config DIR, --namespace a,b or --all-namespaces"
         );
-        let watched = probe_spec.profile.requirements.iter().filter(|entry| matches!(entry.origin, Origin::Watch(_)));
-        let operator = spec.operator();
-        let rules = operator.workloads();
-        let watches_workloads = watched.flat_map(|entry| &entry.resources).any(|resource| rules.judges(&resource.name));
-        ensure!(
-            watches_workloads || !self.judges_workloads(),
-            "{} needs a watch on a {} kind: add --profile {}",
-            if self.publish { "--publish" } else { "--workloads" },
-            operator.display_name(),
-            operator.name()
-        );
+        self.workload_rules(&probe_spec)?;
         Ok(probe_spec)
     }
 
-    fn judges_workloads(&self) -> bool {
-        self.workloads || self.publish
+    /// How resources are judged, if a flag asks for that. Fails if none could be.
+    fn workload_rules(&self, probe_spec: &ProbeSpec) -> Result<Option<&'static dyn WorkloadRules>> {
+        if !self.workloads && !self.publish {
+            return Ok(None);
+        }
+        let flag = if self.publish { "--publish" } else { "--workloads" };
+        let rules = self.spec.workload_rules(flag)?;
+        let watched = probe_spec.profile.requirements.iter().filter(|entry| matches!(entry.origin, Origin::Watch(_)));
+        let operator = self.spec.operator();
+        ensure!(
+            watched.flat_map(|entry| &entry.resources).any(|resource| rules.judges(&resource.name)),
+            "{flag} needs a watch on a {} kind: add --profile {}",
+            operator.display_name(),
+            operator.name()
+        );
+        Ok(Some(rules))
     }
 
     /// The same checks for `inject`, as far as they can be made outside the pod. Returns where it would listen.
@@ -150,8 +153,13 @@ impl Args {
 pub async fn run(args: Args) -> Result<ExitStatus> {
     let mut probe_spec = args.probe_spec()?;
     let operator = args.spec.operator();
+    ensure!(
+        has_scope(&probe_spec) || args.spec.config_reader(&probe_spec).is_some(),
+        "say where the operator works: copy its variables, such as {}, or give --namespace a,b or --all-namespaces",
+        operator.custom_resources().namespaces_setting
+    );
     let workloads =
-        args.judges_workloads().then(|| WorkloadStore::new(operator.workloads(), args.deadline, args.publish));
+        args.workload_rules(&probe_spec)?.map(|rules| WorkloadStore::new(rules, args.deadline, args.publish));
     let Args {
         listen: (address, port),
         interval,
@@ -189,6 +197,13 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     let options = SidecarOptions { connection, probe_spec, read_config, object_checks, interval, tick, calls_runtimes };
     sidecar::run(listener, located.config, state, options).await?;
     Ok(ExitStatus::Success)
+}
+
+/// Whether a flag, the profile or the manifests name the namespaces.
+fn has_scope(probe_spec: &ProbeSpec) -> bool {
+    probe_spec.scope.is_some()
+        || !probe_spec.profile.namespaces.is_empty()
+        || probe_spec.manifests.determine_namespaces()
 }
 
 /// The operator's config at start. One that cannot be read is a finding: if we exited, a liveness probe that goes

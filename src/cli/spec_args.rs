@@ -10,7 +10,7 @@ use crate::{
     input::{MANIFEST_LIMIT, PathFlag, Paths, Source},
     operators::{
         self, BuiltInProfile, Operator, image,
-        pod::{ConfigSource, LocalPod},
+        pod::{ConfigSource, LocalPod, Pod},
     },
     spec::{
         manifests::Manifests,
@@ -21,6 +21,7 @@ use crate::{
         settings::{ParsedConfig, ReadConfig, Settings},
     },
     state::Policy,
+    workloads::WorkloadRules,
 };
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -73,10 +74,10 @@ pub struct SpecArgs {
     /// A YAML profile of requirements, watches and policy
     #[arg(long, env = "PROBE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
-    /// A built-in profile, for an operator or for a job's ServiceAccount [default: flink, unless one of the four flags above is given]
+    /// A built-in profile, for an operator or for a job's ServiceAccount [default: flink, unless one of the four flags above is given]. With strimzi, the STRIMZI_* variables apply as they do in the operator
     #[arg(long, env = "PROBE_PROFILE", value_parser = profile_parser())]
     profile: Option<BuiltInProfile>,
-    /// The Flink operator's mounted configuration directory. WATCH_NAMESPACES and CONF_OVERRIDE_DIR apply as they do there
+    /// For --profile flink: the operator's mounted configuration directory. WATCH_NAMESPACES and CONF_OVERRIDE_DIR apply as they do there
     #[arg(long, env = "PROBE_OPERATOR_CONFIG", value_name = "DIR")]
     pub operator_config: Option<PathBuf>,
     /// The operator's version, such as 1.15. Without it, what only some versions need is a warning
@@ -104,15 +105,37 @@ impl SpecArgs {
 
     /// The name of the profile, if it is for a job's ServiceAccount and not for an operator's.
     pub fn job_profile(&self) -> Option<&'static str> {
-        self.profile.filter(|profile| profile.is_for_jobs).map(BuiltInProfile::name)
+        self.profile.filter(|profile| profile.jobs.is_some()).map(BuiltInProfile::name)
+    }
+
+    /// How the operator's resources are judged. Fails if they are not, since `flag` asks for it.
+    pub fn workload_rules(&self, flag: &str) -> Result<&'static dyn WorkloadRules> {
+        let operator = self.operator();
+        operator.workloads().with_context(|| format!("{flag}: --profile {} judges no resources", operator.name()))
+    }
+
+    /// Whether the operator is configured by its environment, and ours has one of its variables.
+    pub fn has_config_variables(&self) -> bool {
+        let mut names = self.operator().config_variables().into_iter().flat_map(|variables| variables.all);
+        names.any(|name| matches!(LocalPod.variable(name), Ok(Some(_))))
+    }
+
+    /// The operator's own namespace, if its variable for that is in our environment.
+    fn own_namespace_from_variable(&self) -> Option<Namespace> {
+        LocalPod.variable(self.operator().config_variables()?.own_namespace).ok()??.parse().ok()
     }
 
     fn built_in_profile(&self) -> BuiltInProfile {
-        self.profile.unwrap_or(BuiltInProfile { operator: operators::DEFAULT, is_for_jobs: false })
+        self.profile.unwrap_or(BuiltInProfile { operator: operators::DEFAULT, jobs: None })
     }
 
     /// What the flags require. Reads every file, so that bad input is refused before the cluster is asked.
     pub fn probe_spec(&self, as_user: Option<&str>) -> Result<ProbeSpec> {
+        ensure!(
+            self.operator_config.is_none() || self.operator().config_variables().is_none(),
+            "--profile {} reads the operator's variables and no directory: leave out --operator-config",
+            self.operator().name()
+        );
         let mut profile =
             if self.uses_built_in_profile() { self.built_in_profile().load()? } else { Profile::default() };
         if let Some(path) = &self.config {
@@ -139,7 +162,8 @@ impl SpecArgs {
             // A job works in the namespace of its ServiceAccount.
             scope = account_namespace.clone().map(|namespace| WatchedNamespaces::Named([namespace].into()));
         }
-        let own_namespace = self.operator_namespace.clone().or(account_namespace);
+        let own_namespace =
+            self.operator_namespace.clone().or(account_namespace).or_else(|| self.own_namespace_from_variable());
         let version = self.operator_version.or_else(|| self.version_of_image(&profile));
         let namespaces_setting =
             self.uses_built_in_profile().then(|| self.operator().custom_resources().namespaces_setting);
@@ -154,9 +178,12 @@ impl SpecArgs {
         version.filter(|version| *version >= known.oldest)
     }
 
-    /// A function that reads the operator's configuration from disk, if `--operator-config` is given.
+    /// A function that reads the operator's configuration, if we have its directory or its variables.
     pub fn config_reader(&self, probe_spec: &ProbeSpec) -> Option<ReadConfig> {
-        let directory = self.operator_config.clone()?;
+        let directory = self.operator_config.clone();
+        if directory.is_none() && !self.has_config_variables() {
+            return None;
+        }
         let operator = self.operator();
         let own_namespace = probe_spec.operator_namespace();
         let version = probe_spec.version;
@@ -164,13 +191,11 @@ impl SpecArgs {
         let profile_lists_namespaces = probe_spec.scope.is_none() && !probe_spec.profile.namespaces.is_empty();
         Some(Box::new(move || {
             let own_namespace = own_namespace.clone();
-            let source = ConfigSource { pod: &LocalPod, directory: Some(&directory), own_namespace, version };
+            let source = ConfigSource { pod: &LocalPod, directory: directory.as_deref(), own_namespace, version };
             let parsed = operator.read_config(&source)?;
-            if uses_built_in_profile {
-                return Ok(parsed);
-            }
+            let Some(directory) = source.directory.filter(|_| !uses_built_in_profile) else { return Ok(parsed) };
             // A built-in operator's defaults, such as its namespaces and its port, say nothing about another operator.
-            operator.ensure_own_config(&directory, &source)?;
+            operator.ensure_own_config(directory, &source)?;
             ensure!(
                 !profile_lists_namespaces || parsed.settings.scope != Some(WatchedNamespaces::All),
                 "{} means every namespace, but --config lists some: choose with -n or -A",

@@ -13,7 +13,7 @@ use crate::{
     spec::names::{Namespace, Target},
     state::access::NamespacePhase,
     text::truncated_list,
-    workloads::{KindRole, tracking::TrackedResource},
+    workloads::{KindRole, WorkloadRules, tracking::TrackedResource},
 };
 
 /// A selected installation, with what its config says about the jobs that it deploys.
@@ -124,8 +124,11 @@ async fn list_kind(
 ) -> Result<Vec<CustomObject>, ApiError> {
     let rules = operator.workloads();
     // An independent kind, such as a snapshot, is a record and not a job.
-    let workload_kind = rules.kinds().iter().find(|of| of.plural == kind.plural && of.role != KindRole::Independent);
-    let deployers = if kind.has_pods { checked } else { &[] };
+    let workload_kind = rules
+        .into_iter()
+        .flat_map(WorkloadRules::kinds)
+        .find(|of| of.plural == kind.plural && of.role != KindRole::Independent);
+    let deployers = if kind.is_job { checked } else { &[] };
     let selections = try_join_all(deployers.iter().map(|deployer| selected_by(api, deployer, &collection))).await?;
     let no_defaults = BTreeMap::new();
 
@@ -136,10 +139,10 @@ async fn list_kind(
         for (index, (deployer, selection)) in deployers.iter().zip(&selections).enumerate() {
             if deployer.may_watch(&id.namespace) && selection.as_ref().is_none_or(|selected| selected.contains(&id)) {
                 let defaults = deployer.job_defaults.as_ref().unwrap_or(&no_defaults);
-                jobs.push((index, operator.job_needs(kind.plural, json, defaults)));
+                jobs.push((index, operator.jobs().and_then(|jobs| jobs.job_needs(kind.plural, json, defaults))));
             }
         }
-        let workload = workload_kind.and_then(|kind| rules.read(&RawObject::json(json, kind.name)));
+        let workload = workload_kind.and_then(|kind| rules?.read(&RawObject::json(json, kind.name)));
         objects.push(CustomObject {
             namespace: id.namespace,
             name: id.name,
@@ -149,7 +152,7 @@ async fn list_kind(
             workload: workload.map(TrackedResource::unwatched),
         });
     };
-    let metadata_only = !kind.has_pods && workload_kind.is_none();
+    let metadata_only = !kind.is_job && workload_kind.is_none();
     Collection { metadata_only, ..collection }.list(api, &mut visit).await?;
     Ok(objects)
 }

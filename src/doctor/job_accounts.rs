@@ -16,10 +16,7 @@ use super::{
 };
 use crate::{
     k8s::{api::Api, error::ApiError},
-    operators::{
-        Operator,
-        job::{JobFeatures, job_profile_needs},
-    },
+    operators::job::{JobFeatures, JobRules, job_profile_needs},
     review::{accounts::AccountReviewer, once::REQUESTS_AT_ONCE},
     spec::{
         names::{Namespace, Target, object_name},
@@ -52,7 +49,7 @@ impl Account<'_> {
 pub(super) async fn check(
     api: &Api,
     reviewer: &AccountReviewer<'_>,
-    operator: &dyn Operator,
+    rules: &dyn JobRules,
     jobs: &[Job<'_>],
 ) -> Result<Vec<Check>> {
     // A job that is going away needs no account, and in a namespace that is going away none can be made or bound.
@@ -61,10 +58,10 @@ pub(super) async fn check(
     let accounts = look_up_accounts(api, &jobs).await;
     let mut checks = check_existence(&jobs, &accounts);
 
-    let needs = job_profile_needs(operator)?;
+    let needs = job_profile_needs(rules)?;
     let reviews = stream::iter(&accounts).map(|account| review(reviewer, account, &needs));
     let lacks: Vec<_> = reviews.buffered(REQUESTS_AT_ONCE).collect().await;
-    checks.extend(check_permissions(operator, accounts.iter().zip(lacks)));
+    checks.extend(check_permissions(rules, accounts.iter().zip(lacks)));
     Ok(checks)
 }
 
@@ -143,7 +140,7 @@ enum Unreviewed {
 
 /// One check for each fix, and one for the accounts that were not reviewed.
 fn check_permissions<'a>(
-    operator: &dyn Operator,
+    rules: &dyn JobRules,
     reviewed: impl Iterator<Item = (&'a Account<'a>, Result<Lack<'a>, Unreviewed>)>,
 ) -> Vec<Check> {
     let mut lacking_by_name = BTreeMap::<_, Vec<_>>::new();
@@ -168,7 +165,7 @@ fn check_permissions<'a>(
             let namespaces: Vec<_> = chunk.iter().map(|(account, _)| account.namespace.as_str()).collect();
             let fix = format!(
                 "probe gen-rbac --profile {} -n {} --service-account {name} | kubectl apply -f -",
-                operator.job_profile_name(),
+                rules.job_profile_name(),
                 namespaces.join(",")
             );
             let lacks: Vec<_> = chunk.iter().map(|(account, lack)| (account.qualified_name(), lack)).collect();

@@ -2,6 +2,7 @@
 //!
 //! The checks here hold for any operator. What is particular to one comes through [`Operator`].
 
+mod bound_roles;
 pub mod checklist;
 pub mod crds;
 mod deployed_pod;
@@ -58,13 +59,14 @@ impl Doctor<'_> {
     /// Finds the operators, checks each one that is selected, and then checks their custom resources.
     pub async fn run(&self) -> Result<DoctorReport> {
         let mut report = DoctorReport::default();
-        let found = match self.find_operators().await {
+        let mut found = match self.find_operators().await {
             Ok(found) => found,
             Err(check) => {
                 report.sections.push(Section { title: "Operator".into(), checks: vec![check] });
                 return Ok(report);
             }
         };
+        let set_aside = if self.for_fix || self.version.is_some() { found.keep_one_kind() } else { Vec::new() };
         if self.for_fix {
             self.ensure_one_operator(&found)?;
         }
@@ -77,6 +79,7 @@ impl Doctor<'_> {
             let section = self.resources_section(*operator, &found, &report.operators, &mut report.job_grants);
             report.sections.extend(Box::pin(section).await?);
         }
+        report.sections.extend(set_aside);
         Ok(report)
     }
 

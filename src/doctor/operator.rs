@@ -46,6 +46,8 @@ impl Doctor<'_> {
     pub(super) async fn check_operator(&self, installation: &Installation) -> Result<(Vec<Check>, OperatorResult)> {
         let profile = installation.operator.profile()?;
         let webhook = profile.webhook.clone();
+        profile.ensure_knows(self.version)?;
+        let bound_roles = self.check_bound_roles(&profile.operator.binds_cluster_roles).await;
         let known = profile.versions.map_or(Version(0, 0)..=Version(0, 0), |known| known.oldest..=known.newest);
         let installed = installation.version(&known);
         let version = self.version.or(installed).map(|version| version.clamp(*known.start(), *known.end()));
@@ -54,7 +56,7 @@ impl Doctor<'_> {
             checked_as: self.version.filter(|requested| Some(*requested) != installed),
             scope: None,
             restart: None,
-            restart_refuses_writes: installation.runs_webhook(),
+            restart_refuses_writes: webhook.is_some() && installation.runs_webhook(),
             state: State::default(),
         };
 
@@ -65,7 +67,10 @@ impl Doctor<'_> {
             vec![check_version(installed, self.version, &known), check_replicas(installation), account_check];
         checks.extend(self.check_crds(installation.operator, version).await);
 
-        match self.read_config(installation, version).await {
+        checks.extend(bound_roles);
+
+        // A release that we do not know may accept what the nearest known one refuses.
+        match self.read_config(installation, self.version.or(installed)).await {
             Err(check) => {
                 if check.status == CheckStatus::Failed {
                     restart_blockers.extend(check.fix.clone());
@@ -89,8 +94,8 @@ impl Doctor<'_> {
         }
         if let Some(webhook) = &webhook {
             checks.push(self.check_admission(installation, webhook, &result).await);
+            checks.push(self.check_webhook(installation).await);
         }
-        checks.push(self.check_webhook(installation).await);
         Ok((checks, result))
     }
 
@@ -149,7 +154,7 @@ fn check_version(installed: Option<Version>, requested: Option<Version>, known: 
     let Some(version) = requested.or(installed) else {
         return Check::warning(
             "its version is known",
-            "its image has no release tag, nor a commit hash beside the chart's label, so what only some versions \
+            "its image has no release tag that we know, nor a commit hash beside the chart's label, so what only some versions \
              need is a warning",
             "pass --operator-version",
         );

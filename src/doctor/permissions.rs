@@ -97,7 +97,9 @@ pub(super) fn checks(operator: &dyn Operator, result: &mut OperatorResult) -> Ve
     checks.extend(Check::of_findings("the CRDs that it needs are installed", &not_served));
     checks.extend(check_namespaces(&result.state, &report));
     checks.extend(Check::of_findings(PERMISSIONS_TITLE, &findings(&report, &[Reason::Denied, Reason::RuleSplit])));
-    checks.push(check_objects(operator, &result.state));
+    if !operator.object_checks().is_empty() {
+        checks.push(check_objects(operator, &result.state));
+    }
     result.restart = Some(report.restart);
     checks
 }

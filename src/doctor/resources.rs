@@ -11,7 +11,7 @@ use super::{
     operator_needs::{self, JobGrants},
 };
 use crate::{
-    operators::Operator,
+    operators::{CustomResources, Operator, job::JobRules},
     review::accounts::AccountReviewer,
     spec::names::{Target, WatchedNamespaces},
     text::truncated_list,
@@ -55,11 +55,17 @@ impl Doctor<'_> {
         match listed {
             Ok(mut objects) => {
                 objects.retain(|object| checked.iter().any(|operator| operator.may_watch(&object.namespace)));
-                checks.extend(self.check_jobs(operator, &checked, &objects, grants).await?);
-                checks.push(job_health::check(self.api, operator.workloads(), &targets, &objects).await);
+                if let Some(rules) = operator.jobs() {
+                    checks.extend(self.check_jobs(rules, &checked, &objects, grants).await?);
+                }
+                if let Some(rules) = operator.workloads() {
+                    checks.push(job_health::check(self.api, rules, &targets, &objects).await);
+                }
             }
             Err(error) => {
-                let titles = [job_accounts::EXISTS, job_accounts::PERMITTED, operator_needs::TITLE, job_health::TITLE];
+                let of_jobs =
+                    operator.jobs().map(|_| [job_accounts::EXISTS, job_accounts::PERMITTED, operator_needs::TITLE]);
+                let titles = of_jobs.into_iter().flatten().chain(operator.workloads().map(|_| job_health::TITLE));
                 checks.extend(titles.map(|title| Check::skipped(title, &error)));
             }
         }
@@ -69,7 +75,7 @@ impl Doctor<'_> {
     /// The checks on what the jobs' specs need. None of them passes unless every job's needs are known.
     async fn check_jobs(
         &self,
-        operator: &dyn Operator,
+        rules: &dyn JobRules,
         checked: &[CheckedOperator<'_>],
         objects: &[CustomObject],
         grants: &mut JobGrants,
@@ -86,7 +92,7 @@ impl Doctor<'_> {
             }
         }
         let reviewer = AccountReviewer::new(self.connection);
-        let mut checks = job_accounts::check(self.api, &reviewer, operator, &jobs).await?;
+        let mut checks = job_accounts::check(self.api, &reviewer, rules, &jobs).await?;
         checks.extend(operator_needs::check(&reviewer, &jobs, grants).await);
         if !unknown.is_empty() {
             let why = format!("cannot read the spec, or the operator's defaults, for {}", truncated_list(unknown, 5));
@@ -110,6 +116,8 @@ fn check_watched(
     if names.is_empty() {
         return Check::passed(title);
     }
-    let fix = format!("add the namespace to {}, or move the resource", operator.custom_resources().namespaces_setting);
+    let CustomResources { namespaces_setting, setting_adds_bindings, .. } = operator.custom_resources();
+    let first = if setting_adds_bindings { "" } else { "bind the operator's roles there and only then " };
+    let fix = format!("{first}add the namespace to {namespaces_setting}, or move the resource");
     Check::failed(title, format!("nothing will ever act on {names}"), fix)
 }

@@ -2,7 +2,11 @@
 
 use anyhow::{Result, bail};
 
-use super::{Doctor, checklist::Check, installation::Installation};
+use super::{
+    Doctor,
+    checklist::{Check, Section},
+    installation::Installation,
+};
 use crate::{
     k8s::{error::ApiError, list::Collection},
     operators,
@@ -19,6 +23,22 @@ pub struct Found {
     pub others: Vec<Installation>,
     /// Every namespace was searched, so there are no more.
     pub is_complete: bool,
+}
+
+impl Found {
+    /// Selects only the operators of one kind, the first in the registry, and returns a section for each of the rest.
+    pub(super) fn keep_one_kind(&mut self) -> Vec<Section> {
+        let is_selected = |name: &&str| self.selected.iter().any(|found| found.operator.name() == *name);
+        let kind = operators::ALL.iter().map(|operator| operator.name()).find(is_selected);
+        let mut sections = Vec::new();
+        for other in self.selected.extract_if(.., |found| Some(found.operator.name()) != kind) {
+            let check = Check::skipped("it is checked", "--operator-version and --fix are for one kind of operator")
+                .with_fix(format!("name this one with -n {} --deployment {}", other.namespace, other.name));
+            sections.push(Section { title: format!("Operator {}", other.qualified_name()), checks: vec![check] });
+            self.others.push(other);
+        }
+        sections
+    }
 }
 
 impl Doctor<'_> {

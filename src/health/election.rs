@@ -14,7 +14,7 @@ use crate::{
 
 pub(super) fn findings(state: &State, restart: &RestartSafety, now: Instant) -> Vec<Finding> {
     let (Some(plan), Some(name)) = (&state.access.plan, &state.config.running.lease) else { return Vec::new() };
-    let lease = format!("{}/{name}", plan.operator_namespace);
+    let lease = format!("{}/{name}", plan.lease_namespace);
     let findings = [no_leader(state, &lease, restart), lease_unreadable(state, &lease), unknown_holder(state, now)];
     findings.into_iter().flatten().collect()
 }
@@ -41,7 +41,8 @@ fn lease_unreadable(state: &State, lease: &str) -> Option<Finding> {
 fn unknown_holder(state: &State, now: Instant) -> Option<Finding> {
     let holder = &state.election.as_ref()?.lease.holder;
     let is_named_like_a_replica = holder.split('-').next() == state.policy.pod.split('-').next();
-    if state.leader(now) != Leader::Other || is_named_like_a_replica {
+    let knows_own_name = state.config.running.lease_identity.is_some();
+    if state.leader(now) != Leader::Other || is_named_like_a_replica || knows_own_name {
         return None;
     }
     let summary = format!(

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     spec::{
         names::{Namespace, Target},
+        plan::RequiredPermission,
         profile::{Level, RequirementScope},
     },
     state::State,
@@ -44,10 +45,13 @@ pub(super) fn harms_only_its_tenants(state: &State, finding: &Finding) -> bool {
 /// The operator's own namespace can be a tenant too. What it needs there for itself, such as its Lease, matters to all.
 fn denies_the_operator_itself(state: &State, finding: &Finding) -> bool {
     let Some(plan) = &state.access.plan else { return false };
-    if finding.reason != Reason::Denied || !finding.namespaces.contains(&plan.operator_namespace) {
-        return false;
-    }
-    let Some(own) = state.access.targets.get(&Target::In(plan.operator_namespace.clone())) else { return false };
-    let denied = state.access.features().denied(own);
-    denied.iter().any(|(need, level)| *level == Level::Required && need.source.scope == RequirementScope::Own)
+    let is_denied = |namespace: &Namespace, scope| {
+        let Some(access) = state.access.targets.get(&Target::In(namespace.clone())) else { return false };
+        let is_own_need =
+            |(need, level): &(&RequiredPermission, Level)| *level == Level::Required && need.source.scope == scope;
+        finding.namespaces.contains(namespace) && state.access.features().denied(access).iter().any(is_own_need)
+    };
+    finding.reason == Reason::Denied
+        && (is_denied(&plan.operator_namespace, RequirementScope::Own)
+            || is_denied(&plan.lease_namespace, RequirementScope::Lease))
 }

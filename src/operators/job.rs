@@ -4,14 +4,26 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::Operator;
 use crate::{
     k8s::builtin,
-    spec::{plan::RequiredPermission, probe_spec::ProbeSpec, rules::Identity, settings::Settings},
+    spec::{plan::RequiredPermission, probe_spec::ProbeSpec, profile::Profile, rules::Identity, settings::Settings},
 };
 
 /// Names from the `jobFeatures` of a profile.
 pub type JobFeatures = BTreeSet<&'static str>;
+
+/// What the jobs of one operator need.
+pub trait JobRules: Sync {
+    /// The value of `--profile` for [`Self::job_profile`], such as `flink-job`.
+    fn job_profile_name(&self) -> &'static str;
+
+    /// The permissions that the ServiceAccount of a job needs, in the job's namespace.
+    fn job_profile(&self) -> Result<Profile>;
+
+    /// What a job needs, or `None` if its spec cannot be read. `defaults` are the `job_defaults` in the config of the
+    /// installation that deploys it.
+    fn job_needs(&self, plural: &str, json: &str, defaults: &BTreeMap<String, String>) -> Option<JobNeeds>;
+}
 
 /// One job, as its operator would deploy it.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -28,8 +40,8 @@ pub struct JobNeeds {
 }
 
 /// The permissions of the job profile, which are the same in every namespace.
-pub fn job_profile_needs(operator: &dyn Operator) -> Result<Vec<RequiredPermission>> {
-    let probe_spec = ProbeSpec { profile: operator.job_profile()?, ..ProbeSpec::default() };
+pub fn job_profile_needs(rules: &dyn JobRules) -> Result<Vec<RequiredPermission>> {
+    let probe_spec = ProbeSpec { profile: rules.job_profile()?, ..ProbeSpec::default() };
     let plan = probe_spec.plan(&Settings::default(), &Identity::default(), &builtin::api_resources())?;
     Ok(plan.targets.values().flat_map(|check_set| &check_set.needs).map(|(_, need)| (**need).clone()).collect())
 }

@@ -2,21 +2,20 @@
 //!
 //! To add an operator, implement [`Operator`] in a new folder and list it in [`ALL`].
 
+mod fabric8;
 pub mod flink;
 pub mod image;
 pub mod job;
 pub mod pod;
+pub mod strimzi;
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use self::{
-    job::JobNeeds,
-    pod::{ConfigSource, SidecarInputs},
+    job::JobRules,
+    pod::{ConfigSource, ConfigVariables, SidecarInputs},
 };
 use crate::{
     doctor::{DeployedPod, checklist::Check, crds::SchemaAddition},
@@ -27,7 +26,7 @@ use crate::{
 };
 
 /// The registry of built-in operators. The first is the default.
-pub const ALL: &[&dyn Operator] = &[&flink::Flink];
+pub const ALL: &[&dyn Operator] = &[&flink::Flink, &strimzi::Strimzi];
 
 /// The operator that is meant when `--profile` is not given.
 pub const DEFAULT: &dyn Operator = ALL[0];
@@ -36,12 +35,16 @@ pub const DEFAULT: &dyn Operator = ALL[0];
 #[derive(Clone, Copy)]
 pub struct BuiltInProfile {
     pub operator: &'static dyn Operator,
-    pub is_for_jobs: bool,
+    /// Set if the profile is for the jobs.
+    pub jobs: Option<&'static dyn JobRules>,
 }
 
 impl BuiltInProfile {
     pub fn all() -> impl Iterator<Item = Self> {
-        ALL.iter().flat_map(|&operator| [false, true].map(|is_for_jobs| Self { operator, is_for_jobs }))
+        ALL.iter().flat_map(|&operator| {
+            let for_jobs = operator.jobs().map(|jobs| Self { operator, jobs: Some(jobs) });
+            std::iter::once(Self { operator, jobs: None }).chain(for_jobs)
+        })
     }
 
     pub fn named(name: &str) -> Option<Self> {
@@ -49,15 +52,15 @@ impl BuiltInProfile {
     }
 
     pub fn name(self) -> &'static str {
-        if self.is_for_jobs { self.operator.job_profile_name() } else { self.operator.name() }
+        self.jobs.map_or(self.operator.name(), JobRules::job_profile_name)
     }
 
     pub fn load(self) -> Result<Profile> {
-        if self.is_for_jobs { self.operator.job_profile() } else { self.operator.profile() }
+        self.jobs.map_or_else(|| self.operator.profile(), JobRules::job_profile)
     }
 }
 
-/// What we know about one operator.
+/// What we know about one operator. A method with a default is for something that not every operator has.
 pub trait Operator: Sync {
     /// Its value of `--profile`, such as `flink`. `doctor` parses only the Deployments that contain this word.
     fn name(&self) -> &'static str;
@@ -68,24 +71,23 @@ pub trait Operator: Sync {
     /// The permissions and watches that it needs.
     fn profile(&self) -> Result<Profile>;
 
-    /// The value of `--profile` for [`Self::job_profile`], such as `flink-job`.
-    fn job_profile_name(&self) -> &'static str;
-
-    /// The permissions that the ServiceAccount of one of its jobs needs, in the job's namespace.
-    fn job_profile(&self) -> Result<Profile>;
-
-    /// What an object of a kind that has pods needs, or `None` if its spec cannot be read. `defaults` are the
-    /// [`ParsedConfig::job_defaults`] of the installation that deploys it.
-    fn job_needs(&self, plural: &str, json: &str, defaults: &BTreeMap<String, String>) -> Option<JobNeeds>;
-
     /// The custom resources that it reconciles.
     fn custom_resources(&self) -> CustomResources;
 
     /// How to find the objects that would stop it.
-    fn object_checks(&self) -> ObjectChecks;
+    fn object_checks(&self) -> ObjectChecks {
+        ObjectChecks::new()
+    }
 
     /// How its resources are judged.
-    fn workloads(&self) -> &'static dyn WorkloadRules;
+    fn workloads(&self) -> Option<&'static dyn WorkloadRules> {
+        None
+    }
+
+    /// What its jobs need, if users choose the ServiceAccounts that those run as.
+    fn jobs(&self) -> Option<&'static dyn JobRules> {
+        None
+    }
 
     /// The container that runs it, if this Deployment is one of its own.
     fn find_container<'a>(&self, deployment: &'a Deployment) -> Option<&'a Container>;
@@ -94,7 +96,14 @@ pub trait Operator: Sync {
     fn sidecar_inputs(&self, container: &Container) -> SidecarInputs;
 
     /// The directories from which it reads its configuration.
-    fn config_directories(&self, source: &ConfigSource) -> Result<Vec<PathBuf>>;
+    fn config_directories(&self, _source: &ConfigSource) -> Result<Vec<PathBuf>> {
+        Ok(Vec::new())
+    }
+
+    /// Set if it reads its configuration from its environment, and from no directory.
+    fn config_variables(&self) -> Option<ConfigVariables> {
+        None
+    }
 
     /// Reads its settings as it would itself. A mistake in them is part of the result, and not an error.
     fn read_config(&self, source: &ConfigSource) -> Result<ParsedConfig>;
@@ -110,7 +119,9 @@ pub trait Operator: Sync {
     }
 
     /// Fails unless `directory`, which is on our own disk, holds the configuration of this operator and not of another.
-    fn ensure_own_config(&self, directory: &Path, source: &ConfigSource) -> Result<()>;
+    fn ensure_own_config(&self, _directory: &Path, _source: &ConfigSource) -> Result<()> {
+        Ok(())
+    }
 
     /// Checks of its own, which `doctor` adds to those that hold for any operator.
     fn extra_checks(&self, _pod: &DeployedPod) -> Vec<Check> {
@@ -124,11 +135,13 @@ pub struct CustomResources {
     pub kinds: Vec<CustomKind>,
     /// Where a user lists the namespaces in which they are reconciled. Completes "add the namespace to ...".
     pub namespaces_setting: &'static str,
+    /// Whether adding a namespace there also binds the operator's roles in it.
+    pub setting_adds_bindings: bool,
 }
 
 /// One kind of custom resource.
 pub struct CustomKind {
     pub plural: &'static str,
-    /// Whether the operator deploys pods for it.
-    pub has_pods: bool,
+    /// Whether the operator deploys pods for it, whose needs [`JobRules`] reads.
+    pub is_job: bool,
 }

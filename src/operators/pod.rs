@@ -32,6 +32,15 @@ pub struct SidecarInputs {
     pub directory_variables: &'static [&'static str],
 }
 
+/// The variables of an operator that is configured by its environment.
+#[derive(Clone, Copy)]
+pub struct ConfigVariables {
+    /// Those that we read. If none is set, the environment is not a copy of the operator's.
+    pub all: &'static [&'static str],
+    /// The one that names the namespace in which it runs.
+    pub own_namespace: &'static str,
+}
+
 /// What the operator's container sees: from our own process and disk, or from the API server.
 pub trait Pod {
     /// The value of an environment variable. Fails if the value cannot be known.

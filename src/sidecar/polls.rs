@@ -93,5 +93,5 @@ fn lease_to_read(state: &State) -> Option<(Namespace, String)> {
     if state.outage.is_some() || state.access.is_lease_denied() {
         return None;
     }
-    Some((state.access.plan.as_ref()?.operator_namespace.clone(), state.config.running.lease.clone()?))
+    Some((state.access.plan.as_ref()?.lease_namespace.clone(), state.config.running.lease.clone()?))
 }

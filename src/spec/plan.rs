@@ -24,6 +24,8 @@ pub struct Plan {
     pub scope: WatchedNamespaces,
     /// The namespace that the operator runs in.
     pub operator_namespace: Namespace,
+    /// The namespace of its Lease.
+    pub lease_namespace: Namespace,
     /// Namespaces that the operator serves, and which must therefore exist.
     pub tenants: BTreeSet<Namespace>,
     /// Roles that `--rbac` manifests bind but do not define, so their rules are not checked.
@@ -154,11 +156,16 @@ impl Planner<'_> {
         tenants.retain(|tenant| targets.contains_key(&Target::In(tenant.clone())));
         Ok(Plan {
             targets,
+            lease_namespace: self.lease_namespace(),
             scope: self.scope,
             operator_namespace: self.operator_namespace,
             tenants,
             undefined_roles: BTreeSet::new(),
         })
+    }
+
+    fn lease_namespace(&self) -> Namespace {
+        self.settings.lease_namespace.as_ref().unwrap_or(&self.operator_namespace).clone()
     }
 
     /// The targets that a requirement's `namespaces` or `scope` names.
@@ -167,6 +174,7 @@ impl Planner<'_> {
             _ if !entry.namespaces.is_empty() => WatchedNamespaces::Named(entry.namespaces.clone()).targets(),
             RequirementScope::Watched => self.scope.targets(),
             RequirementScope::Own => [Target::In(self.operator_namespace.clone())].into(),
+            RequirementScope::Lease => [Target::In(self.lease_namespace())].into(),
             RequirementScope::Cluster => [Target::Cluster].into(),
         }
     }
@@ -194,7 +202,9 @@ impl Planner<'_> {
         let mut needs = Vec::new();
         for resource in &entry.resources {
             for (kind, subresource) in self.resolve_resource(entry, resource) {
-                let mut level = level;
+                let is_served = |kind: &Arc<ApiResource>| kind.verbs_of(&subresource).is_some();
+                let is_unused = entry.if_served && !kind.as_ref().is_some_and(is_served);
+                let mut level = if is_unused { Level::Extra } else { level };
                 let down_api =
                     if kind.is_none() { self.api_resources.unavailable_api_service_for(resource) } else { None };
                 let cluster_only = kind.as_ref().map_or(resource.name.starts_with('/'), |kind| kind.cluster_scoped);

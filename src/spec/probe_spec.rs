@@ -125,7 +125,9 @@ impl ProbeSpec {
             let same_check = other.resources == entry.resources
                 && other.verbs.contains(&entry.verbs[0])
                 && (other.names.is_empty() || other.names.iter().any(|name| name == LEASE_NAME || *name == lease));
-            let same_namespace = other.scope == RequirementScope::Own && other.namespaces.is_empty();
+            let same_scope = other.scope == RequirementScope::Lease
+                || (other.scope == RequirementScope::Own && settings.lease_namespace.is_none());
+            let same_namespace = same_scope && other.namespaces.is_empty();
             let always = settings.has(&other.when) && other.versions().is_none() && other.provided.is_none();
             same_check && same_namespace && always && other.level == Level::Required && other.is_needed_to_start()
         };
@@ -133,6 +135,6 @@ impl ProbeSpec {
             return None;
         }
         let why = "reads its leader election Lease".into();
-        Some(Requirement { names: vec![lease], scope: RequirementScope::Own, why, ..entry })
+        Some(Requirement { names: vec![lease], scope: RequirementScope::Lease, why, ..entry })
     }
 }

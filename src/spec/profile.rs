@@ -74,6 +74,8 @@ pub struct OperatorSection {
     pub health: Option<String>,
     /// The name of its Lease. Setting it turns on leader election.
     pub lease: Option<String>,
+    /// The ClusterRoles that it binds for others and so must exist, each with what breaks without it.
+    pub binds_cluster_roles: BTreeMap<String, String>,
 }
 
 /// How serious it is if a permission is missing.
@@ -98,6 +100,8 @@ pub enum RequirementScope {
     Watched,
     /// In the operator's own namespace.
     Own,
+    /// In the namespace of the operator's Lease, which is its own unless its config names another.
+    Lease,
     /// Cluster-wide.
     Cluster,
 }
@@ -130,6 +134,8 @@ pub struct Requirement {
     pub until: Option<Version>,
     /// Whether a single RBAC rule must hold all the verbs, because the operator inspects its own rules for one.
     pub in_one_rule: bool,
+    /// Whether the operator does without it in a cluster that does not serve the resource.
+    pub if_served: bool,
     /// Switches that must all be on.
     pub when: Vec<String>,
     /// A label shared by requirements that are alternatives, each for different operator versions.
@@ -315,6 +321,7 @@ impl Profile {
         self.operator.service_account = other.operator.service_account.or(self.operator.service_account.take());
         self.operator.health = other.operator.health.or(self.operator.health.take());
         self.operator.lease = other.operator.lease.or(self.operator.lease.take());
+        self.operator.binds_cluster_roles.extend(other.operator.binds_cluster_roles);
         self.webhook = other.webhook.or(self.webhook.take());
         self.requirements.extend(other.requirements);
     }
@@ -331,7 +338,8 @@ impl Profile {
     /// unchecked.
     pub fn validate(&self) -> Result<()> {
         self.webhook.iter().try_for_each(Webhook::validate)?;
-        for name in [&self.operator.lease, &self.operator.service_account].into_iter().flatten() {
+        let OperatorSection { lease, service_account, binds_cluster_roles, .. } = &self.operator;
+        for name in lease.iter().chain(service_account).chain(binds_cluster_roles.keys()) {
             object_name(name).map_err(anyhow::Error::msg)?;
         }
         for entry in &self.requirements {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::names::WatchedNamespaces;
+use super::names::{Namespace, WatchedNamespaces};
 
 /// The operator's settings that affect what is checked.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -13,6 +13,10 @@ pub struct Settings {
     pub selector: Option<String>,
     /// The name of the Lease, when leader election is on.
     pub lease: Option<String>,
+    /// The namespace of the Lease, if the operator does not simply use its own.
+    pub lease_namespace: Option<Namespace>,
+    /// The name under which this replica holds the Lease, if it does not simply use its host name.
+    pub lease_identity: Option<String>,
     /// How long the Lease is valid after a renewal.
     pub lease_duration: Option<Duration>,
     /// The URL of its health endpoint, if it has one.

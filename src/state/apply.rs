@@ -139,7 +139,7 @@ impl State {
                 if error.is(403) {
                     error = ApiError::new("the API server would not return it");
                     if let (None, Some(plan)) = (&self.lease_failing, &self.access.plan) {
-                        self.access.mark_stale(&Target::In(plan.operator_namespace.clone()));
+                        self.access.mark_stale(&Target::In(plan.lease_namespace.clone()));
                     }
                 }
                 FailureStreak::extend(&mut self.lease_failing, error, now);

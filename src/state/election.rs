@@ -71,18 +71,23 @@ impl State {
         if self.config.running.lease.is_none() {
             return Leader::ThisPod;
         }
-        let pod = self.policy.pod.as_str();
         let is_fresh = |election: &&Election| {
             election.renewed_at.is_some_and(|at| now <= at + self.lease_duration(election) + LEASE_POLL)
         };
         match self.election.as_ref().filter(is_fresh) {
-            // controller-runtime adds `_UUID` to the pod's name.
-            Some(election) if !pod.is_empty() && election.lease.holder.split('_').next() == Some(pod) => {
-                Leader::ThisPod
-            }
+            Some(election) if self.is_this_pod(&election.lease.holder) => Leader::ThisPod,
             Some(_) => Leader::Other,
             None if self.lease_failing.is_some() => Leader::Unknown,
             None => Leader::Nobody,
+        }
+    }
+
+    fn is_this_pod(&self, holder: &str) -> bool {
+        let pod = self.policy.pod.as_str();
+        match &self.config.running.lease_identity {
+            Some(identity) => holder == identity,
+            // controller-runtime adds `_UUID` to the pod's name.
+            None => !pod.is_empty() && holder.split('_').next() == Some(pod),
         }
     }
 

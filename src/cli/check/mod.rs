@@ -42,6 +42,7 @@ const PROGRESS_BAR_DELAY: Duration = Duration::from_millis(500);
 #[command(after_help = "Examples:
   probe check-rbac -n team-a,team-b --as system:serviceaccount:flink-system:flink-operator
   probe check-rbac --profile flink-job --as system:serviceaccount:team-a:flink
+  probe check-rbac --profile strimzi -n kafka --as system:serviceaccount:kafka:strimzi-cluster-operator
   probe check-rbac -n default --require get,list:pods --require update:deploy/scale
   helm get manifest my-operator | probe check-rbac --rbac - --as system:serviceaccount:ops:my-operator")]
 pub struct Args {

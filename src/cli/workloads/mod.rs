@@ -126,7 +126,7 @@ fn parse_kind(name: &str) -> Result<&'static WorkloadKind, String> {
 
 /// The workload rules of every built-in operator.
 fn all_rules() -> Vec<&'static dyn WorkloadRules> {
-    operators::ALL.iter().map(|operator| operator.workloads()).collect()
+    operators::ALL.iter().filter_map(|operator| operator.workloads()).collect()
 }
 
 /// The operators' names for messages, such as `Flink` in "no Flink resources found".

@@ -19,7 +19,7 @@ use anyhow::Result;
 pub use self::kind::{API_VERSION, FlinkKind};
 use super::{
     CustomKind, CustomResources, Operator,
-    job::JobNeeds,
+    job::{JobNeeds, JobRules},
     pod::{ConfigSource, SidecarInputs},
 };
 use crate::{
@@ -46,27 +46,20 @@ impl Operator for Flink {
         Profile::parse(&Source { name: "the flink profile".into(), text: include_str!("profile.yaml").into() })
     }
 
-    fn job_profile_name(&self) -> &'static str {
-        "flink-job"
-    }
-
-    fn job_profile(&self) -> Result<Profile> {
-        Profile::parse(&Source { name: "the flink-job profile".into(), text: include_str!("job_profile.yaml").into() })
-    }
-
-    fn job_needs(&self, plural: &str, json: &str, defaults: &BTreeMap<String, String>) -> Option<JobNeeds> {
-        job_needs::read(FlinkKind::named(plural)?, json, defaults)
+    fn jobs(&self) -> Option<&'static dyn JobRules> {
+        Some(&Self)
     }
 
     fn custom_resources(&self) -> CustomResources {
         let describe = |kind: FlinkKind| CustomKind {
             plural: kind.plural(),
-            has_pods: matches!(kind, FlinkKind::Deployment | FlinkKind::BlueGreen),
+            is_job: matches!(kind, FlinkKind::Deployment | FlinkKind::BlueGreen),
         };
         CustomResources {
             api_version: API_VERSION,
             kinds: FlinkKind::ALL.map(describe).into(),
             namespaces_setting: "the chart's watchNamespaces",
+            setting_adds_bindings: true,
         }
     }
 
@@ -79,8 +72,8 @@ impl Operator for Flink {
         FlinkKind::ALL.into_iter().map(|kind| (kind.resource(), check(kind))).collect()
     }
 
-    fn workloads(&self) -> &'static dyn crate::workloads::WorkloadRules {
-        &workloads::FlinkWorkloads
+    fn workloads(&self) -> Option<&'static dyn crate::workloads::WorkloadRules> {
+        Some(&workloads::FlinkWorkloads)
     }
 
     fn find_container<'a>(&self, deployment: &'a Deployment) -> Option<&'a Container> {
@@ -113,5 +106,19 @@ impl Operator for Flink {
 
     fn extra_checks(&self, pod: &DeployedPod) -> Vec<Check> {
         checks::ignored_config_file(pod).into_iter().collect()
+    }
+}
+
+impl JobRules for Flink {
+    fn job_profile_name(&self) -> &'static str {
+        "flink-job"
+    }
+
+    fn job_profile(&self) -> Result<Profile> {
+        Profile::parse(&Source { name: "the flink-job profile".into(), text: include_str!("job_profile.yaml").into() })
+    }
+
+    fn job_needs(&self, plural: &str, json: &str, defaults: &BTreeMap<String, String>) -> Option<JobNeeds> {
+        job_needs::read(FlinkKind::named(plural)?, json, defaults)
     }
 }

@@ -193,7 +193,9 @@ impl AccessState {
 
     /// Whether a permission on Leases is denied. The Lease is then not read, since the denial is already reported.
     pub fn is_lease_denied(&self) -> bool {
-        let mut needs = self.in_operator_namespace().into_iter().flat_map(NamespaceAccess::needs);
+        let target = self.plan.as_ref().map(|plan| Target::In(plan.lease_namespace.clone()));
+        let mut needs =
+            target.and_then(|target| self.targets.get(&target)).into_iter().flat_map(NamespaceAccess::needs);
         needs.any(|(need, decision)| need.permission.resource == "leases" && decision == AccessDecision::Denied)
     }
 

@@ -8,6 +8,7 @@ use super::{
     startup_error, values,
 };
 use crate::{
+    operators::fabric8,
     spec::{names::object_name, settings::ConfigError},
     text::format_duration,
 };
@@ -39,8 +40,6 @@ fn timing_faults(parsed: &RawConfig) -> Option<Vec<ConfigError>> {
     let lease = Timing::read(parsed, "lease-duration", 15)?;
     let renew = Timing::read(parsed, "renew-deadline", 10)?;
     let retry = Timing::read(parsed, "retry-period", 2)?;
-    // fabric8 rounds the jitter up to a whole millisecond.
-    let jitter = Duration::from_millis((retry.duration.as_millis() * 12).div_ceil(10).try_into().unwrap_or(u64::MAX));
 
     let mut faults = Vec::new();
     let fix = "choose timings with lease-duration > renew-deadline > 2.2 times retry-period";
@@ -48,7 +47,7 @@ fn timing_faults(parsed: &RawConfig) -> Option<Vec<ConfigError>> {
         let cause = format!("{PREFIX}leader-election.{} is not longer than {}", lease.description, renew.description);
         faults.push(startup_error(&cause, fix));
     }
-    if renew.duration <= retry.duration.saturating_add(jitter) {
+    if renew.duration <= fabric8::longest_retry(retry.duration) {
         let cause =
             format!("{PREFIX}leader-election.{} is not longer than 2.2 times {}", renew.description, retry.description);
         faults.push(startup_error(&cause, fix));

@@ -69,6 +69,8 @@ pub fn interpret(mut parsed: RawConfig, environment: &Environment) -> Result<Par
     ];
     let lease_duration = if lease.is_some() { parsed.duration("leader-election.lease-duration") } else { None };
     let settings = Settings {
+        lease_namespace: None,
+        lease_identity: None,
         scope: Some(scope),
         selector: parsed.selector(),
         lease_duration,
