@@ -49,10 +49,10 @@ pub struct Args {
     /// How long the operator may take to open that port. Meanwhile the pod is not ready, and nothing is wrong
     #[arg(long, env = "PROBE_START_TIMEOUT", value_name = "DURATION", default_value = "5m", value_parser = positive_duration)]
     start_timeout: Duration,
-    /// How long the operator may leave a new object untouched before /readyz fails
-    #[arg(long, env = "PROBE_STALL_AFTER", value_name = "DURATION", default_value = "2m", value_parser = positive_duration)]
-    stall_after: Duration,
-    /// The same for /livez. Keep it above your longest savepoint
+    /// How long the operator may leave a new object untouched before /readyz fails [default: from the profile, else 2m]
+    #[arg(long, env = "PROBE_STALL_AFTER", value_name = "DURATION", value_parser = positive_duration)]
+    stall_after: Option<Duration>,
+    /// The same for /livez. For Flink, keep it above your longest savepoint
     #[arg(long, env = "PROBE_RESTART_AFTER", value_name = "DURATION", default_value = "15m", value_parser = positive_duration)]
     restart_after: Duration,
     /// Test the operator's admission webhook with a dry-run write every 10 s
@@ -171,6 +171,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
         connection,
         ..
     } = args;
+    let stall_after = stall_after.map_or_else(|| probe_spec.profile.operator.stall_after(), Ok)?;
     let mut webhook = if args.check_webhook { probe_spec.profile.webhook.clone() } else { None };
     if let Some(webhook) = &mut webhook {
         webhook.address = args.webhook_address.unwrap_or(webhook.address);

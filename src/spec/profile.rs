@@ -3,16 +3,20 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     str::FromStr,
+    time::Duration,
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{
     names::{Namespace, ResourceName, Verb, Version, object_name},
     webhook::Webhook,
 };
-use crate::{input::Source, text::one_line};
+use crate::{
+    input::{Source, positive_duration},
+    text::one_line,
+};
 
 /// A switch that is on whenever the operator elects a leader.
 pub const LEADER_ELECTION: &str = "leader-election";
@@ -74,8 +78,18 @@ pub struct OperatorSection {
     pub health: Option<String>,
     /// The name of its Lease. Setting it turns on leader election.
     pub lease: Option<String>,
+    /// The default of `--stall-after`, such as `3m`.
+    pub stall_after: Option<String>,
     /// The ClusterRoles that it binds for others and so must exist, each with what breaks without it.
     pub binds_cluster_roles: BTreeMap<String, String>,
+}
+
+impl OperatorSection {
+    /// How long the operator may leave a new object untouched, unless a flag says.
+    pub fn stall_after(&self) -> Result<Duration> {
+        let text = self.stall_after.as_deref().unwrap_or("2m");
+        positive_duration(text).map_err(|error| anyhow!("operator.stallAfter: {error}"))
+    }
 }
 
 /// How serious it is if a permission is missing.
@@ -321,6 +335,7 @@ impl Profile {
         self.operator.service_account = other.operator.service_account.or(self.operator.service_account.take());
         self.operator.health = other.operator.health.or(self.operator.health.take());
         self.operator.lease = other.operator.lease.or(self.operator.lease.take());
+        self.operator.stall_after = other.operator.stall_after.or(self.operator.stall_after.take());
         self.operator.binds_cluster_roles.extend(other.operator.binds_cluster_roles);
         self.webhook = other.webhook.or(self.webhook.take());
         self.requirements.extend(other.requirements);
@@ -338,6 +353,7 @@ impl Profile {
     /// unchecked.
     pub fn validate(&self) -> Result<()> {
         self.webhook.iter().try_for_each(Webhook::validate)?;
+        self.operator.stall_after()?;
         let OperatorSection { lease, service_account, binds_cluster_roles, .. } = &self.operator;
         for name in lease.iter().chain(service_account).chain(binds_cluster_roles.keys()) {
             object_name(name).map_err(anyhow::Error::msg)?;

@@ -3,6 +3,7 @@
 mod deleted_namespace;
 mod deployment;
 mod jobs;
+mod strimzi;
 mod upgrades;
 
 use std::fs;

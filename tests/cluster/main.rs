@@ -31,6 +31,7 @@ mod publish;
 mod random_roles;
 mod restart_safety;
 mod status;
+mod strimzi;
 mod tenants;
 mod triggers;
 mod unreadable_objects;

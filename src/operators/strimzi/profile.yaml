@@ -4,6 +4,8 @@ operator:
   serviceAccount: strimzi-cluster-operator
   # The port is fixed, and a request for a path that it does not know is never answered.
   health: http://127.0.0.1:8080/healthy
+  # After a failed attempt it tries again only at its next periodic pass, by default within 2 minutes.
+  stallAfter: 3m
   bindsClusterRoles:
     strimzi-kafka-broker: Kafka clusters with rack awareness or a NodePort listener fail
     strimzi-kafka-client: Connect, MirrorMaker 2 and Bridge clusters with rack awareness fail

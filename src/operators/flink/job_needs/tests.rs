@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::operators::{flink::Flink, job::JobRules};
+use crate::operators::{Operator, flink::Flink, job::JobRules};
 
 /// The needs of a Flink 1.20 job in `team-a`. Both arguments are YAML maps.
 fn needs(spec: &str, defaults: &str) -> JobNeeds {
