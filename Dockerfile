@@ -7,6 +7,8 @@ COPY Cargo.toml Cargo.lock .cargo/static.toml ./
 # Cargo reads the manifest of every workspace member, even one that it does not build.
 COPY tests/support/Cargo.toml tests/support/
 COPY src src
+# `probe inject` has the components built in.
+COPY deploy/kustomize deploy/kustomize
 RUN cargo build --release --locked --config static.toml && cp target/*/release/probe /probe
 
 FROM scratch

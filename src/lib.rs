@@ -10,6 +10,7 @@ mod doctor;
 mod health;
 mod http_client;
 mod index;
+mod inject;
 mod input;
 mod k8s;
 mod operators;

@@ -4,41 +4,65 @@
 #
 # Values for the Flink operator's chart, 1.12 or later, where a post-renderer is not an option.
 # Older charts ignore them. Set the image here, or with --set 'operatorPod.sidecarContainers[0].image=...'.
-# This is the container of deploy/kustomize/container, where the reasons are; a test holds the two equal.
+# Generated from deploy/kustomize/container, where the reasons are, by: UPDATE_VALUES=1 cargo test --test deploy the_values
 operatorPod:
   sidecarContainers:
-    - name: probe
-      image: operator-probe
-      args: [serve]
-      env:
-        - {name: PROBE_OPERATOR_CONFIG, value: /opt/flink/conf}
-        - {name: PROBE_WORKLOADS, value: "true"}
-      volumeMounts:
-        - {name: flink-operator-config-volume, mountPath: /opt/flink/conf, readOnly: true}
-      ports:
-        - {name: probe, containerPort: 8086}
-      startupProbe:
-        exec: {command: [/probe, status, --probe, startupz]}
-        periodSeconds: 5
-        timeoutSeconds: 5
-        failureThreshold: 1000000000
-      readinessProbe:
-        exec: {command: [/probe, status, --probe, readyz]}
-        periodSeconds: 10
-        timeoutSeconds: 5
-        failureThreshold: 2
-      livenessProbe:
-        httpGet: {path: /livez/self, port: probe}
-        periodSeconds: 10
-        timeoutSeconds: 5
-        failureThreshold: 3
-      resources:
-        requests: {cpu: 10m, memory: 32Mi}
-        limits: {memory: 256Mi}
-      securityContext:
-        runAsNonRoot: true
-        readOnlyRootFilesystem: true
-        allowPrivilegeEscalation: false
-        capabilities: {drop: [ALL]}
-        seccompProfile: {type: RuntimeDefault}
-      terminationMessagePolicy: FallbackToLogsOnError
+  - args:
+    - serve
+    env:
+    - name: PROBE_OPERATOR_CONFIG
+      value: /opt/flink/conf
+    - name: PROBE_WORKLOADS
+      value: "true"
+    image: operator-probe
+    livenessProbe:
+      failureThreshold: 3
+      httpGet:
+        path: /livez/self
+        port: probe
+      periodSeconds: 10
+      timeoutSeconds: 5
+    name: probe
+    ports:
+    - containerPort: 8086
+      name: probe
+    readinessProbe:
+      exec:
+        command:
+        - /probe
+        - status
+        - --probe
+        - readyz
+      failureThreshold: 2
+      periodSeconds: 10
+      timeoutSeconds: 5
+    resources:
+      limits:
+        memory: 256Mi
+      requests:
+        cpu: 10m
+        memory: 32Mi
+    securityContext:
+      allowPrivilegeEscalation: false
+      capabilities:
+        drop:
+        - ALL
+      readOnlyRootFilesystem: true
+      runAsNonRoot: true
+      seccompProfile:
+        type: RuntimeDefault
+    startupProbe:
+      exec:
+        command:
+        - /probe
+        - status
+        - --probe
+        - startupz
+      failureThreshold: 1000000000
+      periodSeconds: 5
+      timeoutSeconds: 5
+    terminationMessagePolicy: FallbackToLogsOnError
+    volumeMounts:
+    - mountPath: /opt/flink/conf
+      name: flink-operator-config-volume
+      readOnly: true

@@ -3,6 +3,7 @@
 mod check;
 mod doctor;
 mod generate;
+mod inject;
 mod matrix;
 mod namespace_policy;
 mod print;
@@ -35,9 +36,11 @@ enum Command {
     CheckRbac(check::Args),
     /// Print the least-privilege Roles and bindings for the requirements
     GenRbac(generate::Args),
+    /// Add the sidecar to an operator's manifests
+    Inject(inject::Args),
     /// Ask a running sidecar what is wrong
     Status(status::Args),
-    /// Find an installed Flink operator and say what is wrong with it
+    /// Find an installed operator and say what is wrong with it
     Doctor(doctor::Args),
     /// Judge the health of Flink resources, from a cluster or from files
     Workloads(workloads::Args),
@@ -61,6 +64,7 @@ pub fn main() -> ExitCode {
             Command::Serve(args) => serve::run(*args).await,
             Command::CheckRbac(args) => Box::pin(check::run(args)).await,
             Command::GenRbac(args) => generate::run(args).await,
+            Command::Inject(args) => inject::run(args),
             Command::Status(args) => status::run(args).await,
             Command::Doctor(args) => Box::pin(doctor::run(args)).await,
             Command::Workloads(args) => Box::pin(workloads::run(args)).await,

@@ -37,6 +37,11 @@ pub struct Output {
     pub format: Format,
 }
 
+/// Writes a text to standard output as it is.
+pub fn verbatim(text: &str) -> Result<()> {
+    ignore_broken_pipe(std::io::stdout().write_all(text.as_bytes()))
+}
+
 /// A buffer of lines for standard output.
 #[derive(Default)]
 pub struct TextOutput(String);

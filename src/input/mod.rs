@@ -78,6 +78,14 @@ impl Source {
     }
 }
 
+/// Parses manifests that will be written out again. As in Kubernetes, `0644` is octal and `yes` is true.
+pub fn kubernetes_yaml(text: &str) -> Result<Vec<serde_json::Value>> {
+    let mut options = options_for(text.len(), DuplicateKeyPolicy::LastWins);
+    options.legacy_octal_numbers = true;
+    options.strict_booleans = false;
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| describe_yaml_error(&error, text))
+}
+
 fn parse_yaml<T: DeserializeOwned>(text: &str, duplicates: DuplicateKeyPolicy) -> Result<Vec<T>> {
     serde_saphyr::from_multiple_with_options(text, options_for(text.len(), duplicates))
         .map_err(|error| describe_yaml_error(&error, text))

@@ -1,8 +1,13 @@
 //! Which version of an operator an image holds, as far as its tag tells.
 
-use std::ops::RangeInclusive;
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use crate::spec::names::Version;
+
+/// The version of `image`, in a Deployment that has these labels.
+pub fn version_in(labels: &BTreeMap<String, String>, image: &str, known: &RangeInclusive<Version>) -> Option<Version> {
+    version(image, labels.get("app.kubernetes.io/version").and_then(|label| label.parse().ok()), known)
+}
 
 /// The version of `image`, which a chart of version `chart` installed.
 ///

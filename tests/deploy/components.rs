@@ -1,15 +1,16 @@
-//! The kustomize components.
+//! What `inject` and its options add, and that the kustomize components and the values add the same.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use serde_json::{Value, json};
-use test_support::helm::IMAGE;
-use test_support::{Account, Cluster, documents, flink};
+use test_support::helm::{IMAGE, run};
+use test_support::{Account, Cluster, Probe, Process, documents, flink, project_path, scratch};
 
+use crate::examples::build_on;
 use crate::{chart, containers, of_kind, shipped, sidecar, with_sidecar};
 
-/// Asserts that the component adds the container, keeps the webhook published, and changes nothing else.
+/// Asserts that `inject` adds the container, keeps the webhook published, and changes nothing else.
 #[track_caller]
 fn assert_minimal(manifests: &str) {
     let (mut expected, rendered) = (documents(manifests), with_sidecar(manifests, &[]));
@@ -17,6 +18,7 @@ fn assert_minimal(manifests: &str) {
         if object["kind"] == "Service" {
             object["spec"]["publishNotReadyAddresses"] = true.into();
         } else if object["kind"] == "Deployment" {
+            object["metadata"]["annotations"]["operator-probe/injected"] = "true".into();
             let pod = &mut object["spec"]["template"]["spec"];
             pod["containers"].as_array_mut().unwrap().push(sidecar(&rendered).clone());
             let mounted = &sidecar(&rendered)["volumeMounts"][0]["name"];
@@ -45,6 +47,7 @@ fn the_components_fit_the_upstream_charts() {
             let manifests = fs::read_to_string(folder.join(file)).unwrap();
             assert_minimal(&manifests);
             assert_restart_wiring(&manifests);
+            assert_components_equal_inject(&manifests, &["restart"]);
         }
     }
 }
@@ -79,10 +82,71 @@ fn report_only_drops_two_probes_and_nothing_else() {
     assert_eq!(sidecar(&with_sidecar(&chart(""), &["report-only"])).as_object(), Some(&expected));
 }
 
+/// `sidecar` and these components, from a copy of the folder. kustomize takes no absolute path.
+fn with_components(manifests: &str, options: &[&str]) -> Vec<Value> {
+    let copy = scratch::dir();
+    run(Process::command("cp").arg("-R").arg(project_path("deploy/kustomize/.")).arg(&copy)).exits(0);
+    let path = |name: &&str| format!("../{}/{name}", copy.file_name().unwrap().display());
+    let components: Vec<_> = ["sidecar"].iter().chain(options).map(path).collect();
+    let (name, tag) = IMAGE.split_once(':').unwrap();
+    let images = json!([{"name": "operator-probe", "newName": name, "newTag": tag}]);
+    build_on(manifests, json!({"components": components, "images": images}))
+}
+
+/// The two differ only in how they pass the version: kustomize cannot work it out, so it passes what it comes from.
+#[track_caller]
+fn assert_components_equal_inject(manifests: &str, options: &[&str]) {
+    let (built, injected) = (with_components(manifests, options), with_sidecar(manifests, options));
+    let without_version = |objects: &[Value]| {
+        let mut spec = of_kind(objects, "Deployment")["spec"].clone();
+        let env = &mut spec["template"]["spec"]["containers"].as_array_mut().unwrap().last_mut().unwrap()["env"];
+        let names = ["PROBE_OPERATOR_VERSION", "PROBE_OPERATOR_IMAGE", "PROBE_CHART_VERSION"];
+        env.as_array_mut().unwrap().retain(|variable| !names.contains(&variable["name"].as_str().unwrap()));
+        spec
+    };
+    assert_eq!(without_version(&built), without_version(&injected), "{options:?}");
+    let others = |objects: &[Value]| -> BTreeSet<_> {
+        objects.iter().filter(|object| object["kind"] != "Deployment").map(Value::to_string).collect()
+    };
+    assert_eq!(others(&built), others(&injected), "{options:?}");
+}
+
+#[test]
+fn the_components_add_what_inject_adds() {
+    for options in [&[][..], &["report-only"], &["restart", "rbac-watch", "publish"]] {
+        assert_components_equal_inject(&chart(""), options);
+    }
+}
+
+#[test]
+fn the_sidecar_knows_the_version_from_what_the_component_passes() {
+    // Only an operator from 1.14 on needs the blue/green kind.
+    for (label, tag, expected) in [("1.12", "79d730b", false), ("1.12", "1.15.0", true), ("1.15.0", "1.12.1", false)] {
+        let manifests = chart("").replace("1.15.0", label).replace("stand-in:0000000", &format!("stand-in:{tag}"));
+        let built = with_components(&manifests, &[]);
+        let passed = &sidecar(&built)["env"].as_array().unwrap()[2..];
+        let set =
+            |probe: Probe, entry: &Value| probe.env(entry["name"].as_str().unwrap(), entry["value"].as_str().unwrap());
+        let grants = passed.iter().fold(Probe::new("gen-rbac -n a"), set).run().exits(0).stdout;
+        assert_eq!(grants.contains("flinkbluegreendeployments"), expected, "{label}, {tag}");
+    }
+}
+
+/// The values are generated from the container that `inject` adds. `UPDATE_VALUES=1` writes them anew.
 #[test]
 fn the_values_hold_the_same_container() {
+    let mut container = sidecar(&with_sidecar(&chart(""), &[])).clone();
+    container["env"].as_array_mut().unwrap().retain(|variable| variable["name"] != "PROBE_OPERATOR_VERSION");
     let values = format!("-f deploy/helm/values.yaml --set operatorPod.sidecarContainers[0].image={IMAGE}");
-    assert_eq!(sidecar(&documents(&chart(&values))), sidecar(&with_sidecar(&chart(""), &[])));
+    if std::env::var_os("UPDATE_VALUES").is_some() {
+        let mut generated = json!({"operatorPod": {"sidecarContainers": [container]}});
+        generated["operatorPod"]["sidecarContainers"][0]["image"] = "operator-probe".into();
+        let path = project_path("deploy/helm/values.yaml");
+        let text = fs::read_to_string(&path).unwrap();
+        let (comments, _) = text.split_once("\noperatorPod:").unwrap();
+        fs::write(path, format!("{comments}\n{}", serde_saphyr::to_string(&generated).unwrap())).unwrap();
+    }
+    assert_eq!(*sidecar(&documents(&chart(&values))), container);
 }
 
 #[test]
@@ -128,12 +192,4 @@ fn the_sidecar_and_the_job_meet_the_restricted_pod_security_level() {
     }
     pod["containers"][0]["securityContext"].take();
     assert!(create(&pod).body.contains("violates PodSecurity"), "the level is enforced");
-}
-
-#[test]
-fn publish_sets_its_variable_as_a_component_and_as_an_argument() {
-    let expected = json!({"name": "PROBE_PUBLISH", "value": "true"});
-    assert_eq!(sidecar(&with_sidecar(&chart(""), &["publish"]))["env"][2], expected);
-    let patch = &shipped("deploy/kustomize/publish/kustomization.yaml")["patches"][0]["patch"];
-    assert_eq!(documents(patch.as_str().unwrap())[0][1]["value"], expected);
 }

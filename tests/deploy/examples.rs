@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use test_support::helm::run;
 use test_support::{Probe, Process, documents, project_path, scratch, tools};
 
-use crate::{chart, of_kind, post_render, sidecar};
+use crate::{chart, inject, of_kind, sidecar};
 
 const EXAMPLE_IMAGE: &str = "registry.example.com/operator-probe:0.1.0";
 
@@ -45,18 +45,18 @@ fn post_rendered_by_flux(options: &[&str]) -> Vec<Value> {
         if is_chosen { paragraph.replace(" # ", " ") } else { paragraph.to_owned() }
     };
     let example = documents(&example.split("\n\n").map(uncomment).collect::<Vec<_>>().join("\n"));
-    build_on_chart(of_kind(&example, "HelmRelease")["spec"]["postRenderers"][0]["kustomize"].clone())
+    build_on(&chart(""), of_kind(&example, "HelmRelease")["spec"]["postRenderers"][0]["kustomize"].clone())
 }
 
-fn build_on_chart(mut kustomization: Value) -> Vec<Value> {
-    let manifests = scratch::file("chart.yaml", chart(""));
+pub fn build_on(manifests: &str, mut kustomization: Value) -> Vec<Value> {
+    let manifests = scratch::file("chart.yaml", manifests);
     kustomization["resources"] = json!(["chart.yaml"]);
     fs::write(manifests.with_file_name("kustomization.yaml"), kustomization.to_string()).unwrap();
     build(manifests.parent().unwrap())
 }
 
 #[test]
-fn the_flux_recipe_adds_what_the_components_add() {
+fn the_flux_recipe_adds_what_inject_adds() {
     let example = documents(&fs::read_to_string(project_path("deploy/examples/flux/release.yaml")).unwrap());
     let version = of_kind(&example, "HelmRelease")["spec"]["chart"]["spec"]["version"].as_str().unwrap();
     Probe::new("gen-rbac --operator-namespace flink-system").env("PROBE_OPERATOR_VERSION", version).run().exits(0);
@@ -67,10 +67,10 @@ fn the_flux_recipe_adds_what_the_components_add() {
     for (options, arguments) in options_and_arguments {
         let by_flux = post_rendered_by_flux(options);
         let arguments = [&[EXAMPLE_IMAGE, &set_version], arguments].concat();
-        let by_components = documents(&post_render(&chart(""), &arguments).exits(0).stdout);
+        let by_inject = documents(&inject(&chart(""), &arguments).exits(0).stdout);
         assert_protected(&by_flux);
         for kind in ["Deployment", "Service"] {
-            assert_eq!(of_kind(&by_flux, kind), of_kind(&by_components, kind), "with {options:?}");
+            assert_eq!(of_kind(&by_flux, kind)["spec"], of_kind(&by_inject, kind)["spec"], "with {options:?}");
         }
     }
 }

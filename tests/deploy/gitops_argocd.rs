@@ -1,7 +1,7 @@
 //! deploy/gitops/argocd renders, and reads the stamp that `probe` writes. The `gitops` suite runs its scripts.
 
 use serde_json::{Value, json};
-use test_support::helm::{path_with_kubectl, run};
+use test_support::helm::{path_with_tools, run};
 use test_support::{Probe, Process, documents, project_path, scratch};
 
 use crate::shipped;
@@ -28,7 +28,7 @@ fn the_components_add_the_same_checks_as_the_helm_values() {
         std::fs::write(dir.join("kustomization.yaml"), kustomization.to_string()).unwrap();
         let component = project_path(&format!("deploy/gitops/argocd/{folder}"));
         run(Process::command("cp").arg("-R").arg(component).arg(dir)).exits(0);
-        let rendered = run(Process::command("kubectl").env("PATH", path_with_kubectl()).arg("kustomize").arg(dir));
+        let rendered = run(Process::command("kubectl").env("PATH", path_with_tools()).arg("kustomize").arg(dir));
 
         expected["url"] = "kept".into();
         assert_eq!(documents(&rendered.exits(0).stdout)[0]["data"], expected);

@@ -1,14 +1,14 @@
 //! What `deploy/gitops/karmada` renders. The gitops suite runs it under Karmada itself.
 
 use serde_json::{Value, json};
-use test_support::helm::{path_with_kubectl, run};
+use test_support::helm::{path_with_tools, run};
 use test_support::{Probe, Process, documents, project_path};
 
 use crate::of_kind;
 
 fn rendered() -> Vec<Value> {
     let mut kubectl = Process::command("kubectl");
-    kubectl.env("PATH", path_with_kubectl()).arg("kustomize").arg(project_path("deploy/gitops/karmada"));
+    kubectl.env("PATH", path_with_tools()).arg("kustomize").arg(project_path("deploy/gitops/karmada"));
     documents(&run(&mut kubectl).exits(0).stdout)
 }
 

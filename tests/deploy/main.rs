@@ -7,27 +7,27 @@ mod examples;
 mod gitops_argocd;
 mod gitops_flux;
 mod gitops_karmada;
+mod inject;
 mod post_renderer;
 
 use std::fs::{self, File};
 
 use serde_json::Value;
-use test_support::helm::{Helm, IMAGE, path_with_kubectl, run};
-use test_support::{Outcome, Process, documents, project_path, scratch, tools};
+use test_support::helm::{Helm, IMAGE, run};
+use test_support::{Outcome, Probe, Process, documents, project_path, scratch, tools};
 
 /// The stand-in chart with these Helm arguments and no post-renderer.
 fn chart(arguments: &str) -> String {
     Helm::V3.run(Process::command, "template", &format!("-n flink-system {arguments}"), &[]).exits(0).stdout
 }
 
-fn post_render(manifests: &str, arguments: &[&str]) -> Outcome {
-    let mut script = Process::command(project_path("deploy/helm/post-render"));
+fn inject(manifests: &str, arguments: &[&str]) -> Outcome {
     let input = File::open(scratch::file("chart.yaml", manifests)).unwrap();
-    run(script.args(arguments).env("PATH", path_with_kubectl()).stdin(input))
+    run(Process::command(Probe::binary()).arg("inject").args(arguments).stdin(input))
 }
 
 fn with_sidecar(manifests: &str, extras: &[&str]) -> Vec<Value> {
-    documents(&post_render(manifests, &[&[IMAGE], extras].concat()).exits(0).stdout)
+    documents(&inject(manifests, &[&[IMAGE], extras].concat()).exits(0).stdout)
 }
 
 fn shipped(path: &str) -> Value {

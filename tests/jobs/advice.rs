@@ -4,9 +4,9 @@ use std::fs;
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use test_support::helm::{path_with_kubectl, run};
+use test_support::helm::run;
 use test_support::node::eventually;
-use test_support::{Probe, require};
+use test_support::require;
 
 use crate::doctor::command_in;
 use crate::install::{Install, OPERATOR, OTHER_TENANT, SYSTEM, TENANT};
@@ -22,8 +22,7 @@ impl Install {
         let printed = format!("{program}{}", command_in(&explained["next"], &format!("`{program}")));
         let command = placeholders.iter().fold(printed, |command, (word, value)| command.replace(word, value));
         println!("$ {command}");
-        let path = format!("{}:{}", Probe::binary().parent().unwrap().display(), path_with_kubectl());
-        run(self.node.command("bash").env("PATH", path).args(["-o", "pipefail", "-c", &command])).exits(0);
+        run(self.node.command("bash").args(["-o", "pipefail", "-c", &command])).exits(0);
     }
 }
 

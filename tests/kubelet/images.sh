@@ -15,15 +15,16 @@ mkdir -p "$out/root/"{etc,opt,tmp,usr}
 for link in bin lib lib64; do ln -sfn "usr/$link" "$out/root/$link"; done
 cp /bin/busybox stand_in.py "$out/root/opt"
 
-build stand-in:test --file - "$out" <<'END'
+# As in the real chart, the tag is a commit hash, so the chart's label gives the version.
+build stand-in:0000000 --file - "$out" <<'END'
 FROM scratch
 COPY root /
 ENTRYPOINT ["/opt/busybox", "sleep", "inf"]
 END
-save stand-in:test
+save stand-in:0000000
 
 build builder:test --file - "$out" <<'END'
-FROM localhost/stand-in:test
+FROM localhost/stand-in:0000000
 ENV PATH=/toolchain/bin:/usr/bin CARGO_HOME=/cargo CARGO_NET_OFFLINE=true
 END
 

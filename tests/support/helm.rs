@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::{Outcome, Process, project_path, scratch, tools};
+use crate::{Outcome, Probe, Process, project_path, scratch, tools};
 
 pub const IMAGE: &str = "localhost/operator-probe:test";
 
@@ -13,10 +13,14 @@ pub fn run(command: &mut Command) -> Outcome {
     Process::spawn(command).wait()
 }
 
-/// A `PATH` that begins with kubectl, as a user's would.
-pub fn path_with_kubectl() -> &'static str {
+/// A `PATH` that begins with `probe` and kubectl, as a user's would.
+pub fn path_with_tools() -> &'static str {
     static PATH: LazyLock<String> = LazyLock::new(|| {
-        format!("{}:/usr/sbin:/usr/bin:/sbin:/bin", tools::bin_dir(&["kubernetes-client=1.34"]).display())
+        // The binary under test may have any name.
+        let own = scratch::dir();
+        std::os::unix::fs::symlink(Probe::binary(), own.join("probe")).unwrap();
+        let kubectl = tools::bin_dir(&["kubernetes-client=1.34"]);
+        format!("{}:{}:/usr/sbin:/usr/bin:/sbin:/bin", own.display(), kubectl.display())
     });
     &PATH
 }
@@ -45,7 +49,7 @@ impl Helm {
         let data = scratch::dir();
         let helm = || {
             let mut helm = launch(program.clone());
-            helm.env("PATH", path_with_kubectl()).env("HELM_DATA_HOME", &data).current_dir(project_path(""));
+            helm.env("PATH", path_with_tools()).env("HELM_DATA_HOME", &data).current_dir(project_path(""));
             helm
         };
         let mut command = helm();

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::helm::{path_with_kubectl, run};
+use crate::helm::{path_with_tools, run};
 use crate::{Outcome, Process, eventually_within, flink, project_path, require, scratch, tools};
 
 /// Waits for a condition without asking so often that the cluster starves.
@@ -86,7 +86,7 @@ impl Node {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Process::command("nsenter");
         command.arg(format!("--net=/proc/{}/ns/net", self.unshare.pid())).arg(program);
-        command.env("PATH", path_with_kubectl()).env("KUBECONFIG", self.dir.join("kubeconfig"));
+        command.env("PATH", path_with_tools()).env("KUBECONFIG", self.dir.join("kubeconfig"));
         command.current_dir(project_path(""));
         command
     }
@@ -154,7 +154,7 @@ impl Node {
 
 fn script<'a>(command: &'a mut Command, dir: &Path, part: &str) -> &'a mut Command {
     let servers = tools::control_plane("kubelet");
-    command.env("PATH", format!("{}:{}", servers.parent().unwrap().display(), path_with_kubectl()));
+    command.env("PATH", format!("{}:{}", servers.parent().unwrap().display(), path_with_tools()));
     command
         .env("KUBECONFIG", dir.join("kubeconfig"))
         .current_dir(dir)

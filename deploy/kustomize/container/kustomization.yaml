@@ -1,4 +1,5 @@
 # The sidecar for any operator, added to each Deployment as its last container. Other components patch it at index -1.
+# `probe inject` and deploy/helm/values.yaml take the container from here.
 # It is no init container, so the operator never waits for its image or its startup probe.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component

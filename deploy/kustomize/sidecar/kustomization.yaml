@@ -11,10 +11,13 @@ patches:
       - op: add
         path: /spec/template/spec/containers/-1/env/-
         value: {name: PROBE_OPERATOR_CONFIG, value: /opt/flink/conf}
-      # deploy/helm/post-render and docs/install.md replace these two variables by their position.
+      # docs/install.md replaces this one by its position.
       - op: add
         path: /spec/template/spec/containers/-1/env/-
         value: {name: PROBE_WORKLOADS, value: "true"}
+      # The sidecar works out the operator's version from these two, unless you add PROBE_OPERATOR_VERSION.
+      - {op: add, path: /spec/template/spec/containers/-1/env/-, value: {name: PROBE_OPERATOR_IMAGE, value: ""}}
+      - {op: add, path: /spec/template/spec/containers/-1/env/-, value: {name: PROBE_CHART_VERSION, value: ""}}
       - op: add
         path: /spec/template/spec/containers/-1/volumeMounts/-
         value: {name: flink-operator-config-volume, mountPath: /opt/flink/conf, readOnly: true}
@@ -22,3 +25,12 @@ patches:
   - target: {kind: Service, name: flink-operator-webhook-service}
     patch: |
       - {op: add, path: /spec/publishNotReadyAddresses, value: true}
+replacements:
+  - source: {kind: Deployment, fieldPath: spec.template.spec.containers.0.image}
+    targets:
+      - select: {kind: Deployment}
+        fieldPaths: ["spec.template.spec.containers.[name=probe].env.[name=PROBE_OPERATOR_IMAGE].value"]
+  - source: {kind: Deployment, fieldPath: "metadata.labels.[app.kubernetes.io/version]"}
+    targets:
+      - select: {kind: Deployment}
+        fieldPaths: ["spec.template.spec.containers.[name=probe].env.[name=PROBE_CHART_VERSION].value"]

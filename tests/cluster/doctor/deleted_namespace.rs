@@ -34,7 +34,7 @@ fn doctor_gives_a_way_out_that_works_and_no_binding() {
     let report = report.omits("add a binding").omits("restore the RoleBinding").omits("--fix");
     let command = report.text.split_once("clean-up: `").unwrap().1.split('`').next().unwrap();
     let mut shell = Command::new("sh");
-    shell.env_clear().env("PATH", helm::path_with_kubectl()).env("HOME", scratch::dir()).env("KUBECONFIG", &admin.path);
+    shell.env_clear().env("PATH", helm::path_with_tools()).env("HOME", scratch::dir()).env("KUBECONFIG", &admin.path);
     helm::run(shell.args(["-c", command])).exits(0);
     assert_eq!(cluster.try_get(&cluster.path_of(&stuck)).unwrap_err().status, 404);
     operator.watch("team-a");

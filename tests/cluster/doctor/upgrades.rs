@@ -140,7 +140,7 @@ fn real_crds_that_helm_left_behind_fail_and_the_fix_repairs_them() {
         fs::create_dir(chart.join("crds")).unwrap();
         fs::copy(flink::chart(version).join("crds.yaml"), chart.join("crds/all.yaml")).unwrap();
         let mut kubectl = Command::new("kubectl");
-        kubectl.env_clear().env("PATH", helm::path_with_kubectl()).env("HOME", &chart).env("KUBECONFIG", &admin.path);
+        kubectl.env_clear().env("PATH", helm::path_with_tools()).env("HOME", &chart).env("KUBECONFIG", &admin.path);
         helm::run(kubectl.args(command.split(' ')).current_dir(&chart)).exits(0);
         test_support::eventually("the new schema", accepts_job);
         cluster.apply(&chart_file(version, "crds.yaml"));

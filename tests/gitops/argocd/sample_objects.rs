@@ -1,10 +1,8 @@
 //! The Flink checks on every sample, against the verdicts of `probe workloads`.
 
-use std::fs;
 use std::sync::LazyLock;
 
 use serde_json::Value;
-use test_support::{Probe, project_path};
 
 use super::library::{Health, judge, judge_by_stock, recipe};
 use crate::samples::{self, REAL_JOBS, SHARED, Sample};

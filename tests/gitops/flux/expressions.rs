@@ -1,9 +1,8 @@
 //! What the shipped expressions say of single objects.
 
-use std::fs;
 
 use serde_json::{Value, json};
-use test_support::{Probe, project_path};
+use test_support::Probe;
 
 use super::judge::{as_flux_ships, with_our_checks};
 use crate::samples::{self, REAL_JOBS, SHARED, Sample};

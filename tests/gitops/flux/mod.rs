@@ -9,7 +9,7 @@ mod source;
 
 /// Runs before the suite loses its network.
 pub fn install_tools() {
-    test_support::helm::path_with_kubectl();
+    test_support::helm::path_with_tools();
 }
 
 pub const TESTS: &[crate::Test] = &[

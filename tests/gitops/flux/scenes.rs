@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use test_support::helm::{path_with_kubectl, run};
+use test_support::helm::{path_with_tools, run};
 use test_support::job::millis_ago;
 use test_support::{Cluster, Process, Sidecar, documents, eventually, flink, project_path, require, scratch};
 
@@ -195,7 +195,7 @@ fn with_component(object: &Value) -> Value {
     let folder = scratch::dir();
     write_with_component(&folder, object);
     let mut kubectl = Process::command("kubectl");
-    documents(&run(kubectl.env("PATH", path_with_kubectl()).arg("kustomize").arg(folder)).exits(0).stdout).remove(0)
+    documents(&run(kubectl.env("PATH", path_with_tools()).arg("kustomize").arg(folder)).exits(0).stdout).remove(0)
 }
 
 fn write_with_component(folder: &Path, object: &Value) {

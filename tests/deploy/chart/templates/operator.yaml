@@ -10,7 +10,10 @@ data:
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: {{ .Values.nameOverride }}, namespace: {{ .Release.Namespace }}}
+metadata:
+  name: {{ .Values.nameOverride }}
+  namespace: {{ .Release.Namespace }}
+  labels: {app.kubernetes.io/version: "1.15.0"}
 spec:
   strategy: {type: Recreate}
   selector:
@@ -25,13 +28,14 @@ spec:
       dnsPolicy: Default
       containers:
         - name: flink-kubernetes-operator
-          image: localhost/stand-in:test
+          image: localhost/stand-in:0000000
           command: [/usr/bin/python3, /opt/stand_in.py, operator]
           env: {{- toYaml .Values.operatorPod.env | nindent 12 }}
           ports:
             - {name: health-port, containerPort: 8085}
           volumeMounts:
             - {name: usr, mountPath: /usr, readOnly: true}
+            - {name: flink-operator-config-volume, mountPath: /opt/flink/conf}
           {{- if .Values.operatorHealth }}
           livenessProbe:
             httpGet: {path: /, port: health-port}
@@ -44,7 +48,7 @@ spec:
           {{- end }}
         {{- if .Values.webhook.create }}
         - name: flink-webhook
-          image: localhost/stand-in:test
+          image: localhost/stand-in:0000000
           command: [/usr/bin/python3, /opt/stand_in.py, webhook]
           volumeMounts:
             - {name: usr, mountPath: /usr, readOnly: true}
