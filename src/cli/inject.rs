@@ -110,7 +110,8 @@ fn parse(command: &clap::Command, settings: &[&Variable]) -> Result<ArgMatches> 
     });
     command.try_get_matches_from(flags).map_err(|error| {
         // clap names the flag, and adds a usage line that does not apply here.
-        let first_line = || error.to_string().lines().next().unwrap_or_default().replace("error: ", "");
-        anyhow!(std::error::Error::source(&error).map_or_else(first_line, ToString::to_string))
+        let rendered = error.to_string();
+        let message = rendered.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+        anyhow!(std::error::Error::source(&error).map_or_else(|| one_line(message, 300), ToString::to_string))
     })
 }

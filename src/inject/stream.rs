@@ -21,16 +21,16 @@ struct Document<'a> {
 impl<'a> Stream<'a> {
     /// Parses the documents that name one of `kinds`. The others cannot change, and a chart can have thousands.
     pub fn parse(source: &'a Source, kinds: &[&str]) -> Result<Self> {
-        let (mut documents, mut line) = (Vec::new(), 1);
+        let (mut documents, mut lines_before) = (Vec::new(), 0);
         for text in split(&source.text) {
             let mut original = Value::Null;
             if text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| kinds.contains(&word)) {
-                let parsed =
-                    kubernetes_yaml(text).with_context(|| format!("{}: the document at line {line}", source.name));
-                original = parsed?.pop().unwrap_or_default();
+                // Parsing it again behind blank lines makes the error's line number that of the whole stream.
+                let parsed = kubernetes_yaml(text).or_else(|_| kubernetes_yaml(&("\n".repeat(lines_before) + text)));
+                original = parsed.with_context(|| source.name.clone())?.pop().unwrap_or_default();
             }
             documents.push(Document { text, current: original.clone(), original });
-            line += text.matches('\n').count();
+            lines_before += text.matches('\n').count();
         }
         Ok(Self { documents, appended: Vec::new() })
     }

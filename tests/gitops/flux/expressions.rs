@@ -1,6 +1,5 @@
 //! What the shipped expressions say of single objects.
 
-
 use serde_json::{Value, json};
 use test_support::Probe;
 
