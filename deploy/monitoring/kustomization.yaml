@@ -1,7 +1,7 @@
 # Needs the Prometheus Operator's CRDs. Apply with `kubectl apply -k deploy/monitoring`.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-# The operator's namespace.
+# The operator's namespace. For several, apply this once and list them in pod-monitor.yaml.
 namespace: flink-system
 labels:
   - pairs:

@@ -59,12 +59,19 @@ struct Prometheus {
 }
 
 impl Prometheus {
-    /// Scrapes as the Prometheus Operator would for the shipped PodMonitor and a pod in `flink-system`.
-    fn scraping(sidecar: &Sidecar) -> Self {
-        let endpoint = &shipped("PodMonitor")["spec"]["podMetricsEndpoints"][0];
-        let relabelings = endpoint["relabelings"].to_string();
-        let relabelings = relabelings.replace("targetLabel", "target_label").replace("sourceLabels", "source_labels");
-        let labels = json!({"__meta_kubernetes_namespace": "flink-system", "namespace": "flink-system", "pod": "one"});
+    /// Scrapes as the Prometheus Operator would for the shipped PodMonitor, once it has discovered these ports.
+    fn scraping(ports: &[Value]) -> Self {
+        let monitor = &shipped("PodMonitor")["spec"];
+        assert_eq!(monitor["selector"], json!({}), "the config below selects by no label");
+        let endpoint = &monitor["podMetricsEndpoints"][0];
+        let mut relabelings = vec![
+            json!({"action": "keep", "source_labels": ["__meta_kubernetes_pod_container_port_name"], "regex": endpoint["port"]}),
+            json!({"target_label": "namespace", "source_labels": ["__meta_kubernetes_namespace"]}),
+            json!({"target_label": "pod", "source_labels": ["__meta_kubernetes_pod_name"]}),
+        ];
+        let ours = endpoint["relabelings"].to_string();
+        let ours = ours.replace("targetLabel", "target_label").replace("sourceLabels", "source_labels");
+        relabelings.extend(serde_json::from_str::<Vec<Value>>(&ours).unwrap());
         let config = json!({
             // The interval is also the longest that a scrape may take.
             "global": {"scrape_interval": "5s", "evaluation_interval": "500ms"},
@@ -72,8 +79,8 @@ impl Prometheus {
             "scrape_configs": [{
                 "job_name": "podMonitor/flink-system/operator-probe/0",
                 "honor_labels": endpoint["honorLabels"],
-                "relabel_configs": serde_json::from_str::<Value>(&relabelings).unwrap(),
-                "static_configs": [{"targets": [sidecar.address().to_string()], "labels": labels}],
+                "relabel_configs": relabelings,
+                "static_configs": ports,
             }],
         });
         let port = Port::reserve();
@@ -99,6 +106,20 @@ impl Prometheus {
     }
 }
 
+/// What Prometheus discovers about the port `probe` of a new pod of `deployment`.
+/// Debian's build cannot ask Kubernetes itself.
+fn discovered_port(namespace: &str, deployment: &str, container: &str, sidecar: &Sidecar) -> Value {
+    let replica_set = format!("{deployment}-7c9d5b6f48");
+    json!({"targets": [sidecar.address()], "labels": {
+        "__meta_kubernetes_namespace": namespace,
+        "__meta_kubernetes_pod_name": scratch::unique(&replica_set),
+        "__meta_kubernetes_pod_controller_kind": "ReplicaSet",
+        "__meta_kubernetes_pod_controller_name": replica_set,
+        "__meta_kubernetes_pod_container_name": container,
+        "__meta_kubernetes_pod_container_port_name": "probe",
+    }})
+}
+
 /// A sidecar that serves one tenant, whose job has failed, and has lost the other. Their names come with it.
 fn sidecar_with_a_lost_tenant() -> (Sidecar, [String; 2]) {
     let ((account, served), lost) = (tenant(), Cluster::shared().namespace());
@@ -110,7 +131,7 @@ fn sidecar_with_a_lost_tenant() -> (Sidecar, [String; 2]) {
     cluster.apply(std::slice::from_ref(&job));
     cluster.patch(&format!("{}/status", cluster.path_of(&job)), &json!({"status": failed}));
 
-    let sidecar = account.probe(&format!("serve -n {served},{lost} --workloads")).sidecar();
+    let sidecar = account.probe(&format!("serve -n {served},{lost} --workloads --publish")).sidecar();
     eventually("both troubles", || {
         require(sidecar.get("/metrics"), |page| page.body.contains("Denied") && page.body.contains("Failed"))
     });
@@ -120,12 +141,15 @@ fn sidecar_with_a_lost_tenant() -> (Sidecar, [String; 2]) {
 #[test]
 fn the_alerts_fire_when_they_should_and_only_then() {
     Process::spawn(&mut tool("promtool", "check rules --lint-fatal rules.json").0).wait().exits(0);
-    let (mut promtool, directory) = tool("promtool", "test rules cases.yaml");
+    let (mut promtool, directory) = tool("promtool", "test rules cases.yaml two-operators.yaml");
     let cases = include_str!("monitoring/alerts.yaml");
     fs::write(directory.join("cases.yaml"), cases).unwrap();
+    let two_operators = include_str!("monitoring/two-operators.yaml");
+    fs::write(directory.join("two-operators.yaml"), two_operators).unwrap();
     Process::spawn(&mut promtool).wait().exits(0);
     for rule in rules() {
-        assert!(cases.contains(&format!("alertname={}", rule["alert"])), "no case fires {}", rule["alert"]);
+        let fired = format!("alertname={}", rule["alert"]);
+        assert!(cases.contains(&fired) && two_operators.contains(&fired), "each file needs a case with {fired}");
     }
 }
 
@@ -158,7 +182,7 @@ fn live_metrics_pass_promtool_and_are_those_of_the_manual() {
 #[test]
 fn prometheus_names_the_tenant_and_answers_every_dashboard_query() {
     let (sidecar, [served, lost]) = sidecar_with_a_lost_tenant();
-    let prometheus = Prometheus::scraping(&sidecar);
+    let prometheus = Prometheus::scraping(&[discovered_port("flink-system", "flink", "probe", &sidecar)]);
     let alerts = prometheus.until_data(r#"ALERTS{alertname="OperatorProbeFinding"}"#);
     let named = |alert: &Value| ["operator_namespace", "namespace", "reason"].map(|name| alert["metric"][name].clone());
     assert_eq!(alerts.iter().map(named).collect::<Vec<_>>(), [["flink-system", &lost, "Denied"]]);
@@ -169,26 +193,59 @@ fn prometheus_names_the_tenant_and_answers_every_dashboard_query() {
     let config_map = shipped("ConfigMap");
     assert_eq!(config_map["metadata"]["labels"]["grafana_dashboard"], "1");
     let dashboard: Value = serde_json::from_str(config_map["data"]["operator-probe.json"].as_str().unwrap()).unwrap();
-    let variable = dashboard["templating"]["list"][1]["query"].as_str().unwrap();
-    let (series, label) = variable.trim_start_matches("label_values(").trim_end_matches(')').split_once(", ").unwrap();
-    let operator = prometheus.until_data(series)[0]["metric"][label].as_str().unwrap().to_owned();
+    let first_choice = |index: usize, operator: &str| {
+        let query = dashboard["templating"]["list"][index]["query"].as_str().unwrap().replace("$operator", operator);
+        let (series, label) =
+            query.trim_start_matches("label_values(").trim_end_matches(')').rsplit_once(", ").unwrap();
+        prometheus.until_data(series)[0]["metric"][label].as_str().unwrap().to_owned()
+    };
+    let operator = first_choice(1, "");
+    let deployment = first_choice(2, &operator);
     for target in each(&dashboard["panels"]).flat_map(|panel| each(&panel["targets"])) {
         let query = target["expr"].as_str().unwrap();
-        prometheus.until_data(&query.replace("$operator", &operator).replace("$__rate_interval", "1m"));
+        assert!(query.contains(r#"operator_namespace="$operator", operator_deployment="$deployment""#), "{query}");
+        let query = query.replace("$operator", &operator).replace("$deployment", &deployment);
+        prometheus.until_data(&query.replace("$__rate_interval", "1m"));
     }
+}
+
+#[test]
+fn each_operators_sidecar_is_found_without_labels_and_no_other_pod_is() {
+    // One sidecar answers for every pod, so only the PodMonitor tells the operators apart.
+    let (sidecar, _) = sidecar_with_a_lost_tenant();
+    let operators =
+        [["ops", "renamed-flink"], ["ops", "strimzi-cluster-operator"], ["kafka", "strimzi-cluster-operator"]];
+    let mut ports = operators.map(|[namespace, name]| discovered_port(namespace, name, "probe", &sidecar)).to_vec();
+    let second_replica = discovered_port("ops", "renamed-flink", "probe", &sidecar);
+    ports.extend([second_replica, discovered_port("ops", "unrelated", "web", &sidecar)]);
+
+    let prometheus = Prometheus::scraping(&ports);
+    let expected = BTreeSet::from(operators.map(|names| names.map(str::to_owned)));
+    let named = |labels: &Value| {
+        ["operator_namespace", "operator_deployment"].map(|name| labels[name].as_str().unwrap().to_owned())
+    };
+    prometheus.until_data(r#"count(ALERTS{alertname="OperatorProbeFinding"}) == 3 and count(up) == 4"#);
+    let alerts = prometheus.until_data(r#"ALERTS{alertname="OperatorProbeFinding"}"#);
+    assert_eq!(alerts.iter().map(|alert| named(&alert["metric"])).collect::<BTreeSet<_>>(), expected);
+
+    // A target is listed before its first scrape, so this would also show one that `up` does not have yet.
+    let targets: Value =
+        serde_json::from_str(&http::get(prometheus.port.address, "/api/v1/targets").unwrap().body).unwrap();
+    let scraped = each(&targets["data"]["activeTargets"]).map(|target| named(&target["labels"]));
+    assert_eq!(scraped.collect::<BTreeSet<_>>(), expected);
+    let mut dropped = each(&targets["data"]["droppedTargets"]);
+    assert!(dropped.any(|target| target["discoveredLabels"]["__meta_kubernetes_pod_container_name"] == "web"));
 }
 
 /// The sidecar did not see the operator start, so it must be told a version that does without blue/green deployments.
 #[test]
 #[ignore = "needs FLINK_CHARTS"]
-fn a_stock_chart_is_selected_and_gives_nothing_to_alert_on() {
+fn a_stock_chart_gives_nothing_to_alert_on() {
     let operator = http::serve(|_| http::Reply { status: 200, body: String::new() });
     for version in ["1.10.0", "1.12.1", "1.15.0"] {
         let chart = flink::chart(version);
         let read = |file| documents(&fs::read_to_string(chart.join(file)).unwrap());
         let mut objects = read("namespaced.yaml");
-        let deployment = objects.iter().find(|object| object["kind"] == "Deployment").unwrap();
-        assert_eq!(shipped("PodMonitor")["spec"]["selector"], deployment["spec"]["selector"], "{version}");
 
         let cluster = Cluster::start();
         let account = Account::create(&cluster, "flink-system", "flink-operator");

@@ -1,4 +1,5 @@
 # For `promtool test rules`. Each case lists every alert that has fired so far.
+# These series lack `operator_deployment`, as with a user's own scrape config. two-operators.yaml has it.
 rule_files: [rules.json]
 tests:
   - name: a stock chart's warnings and a standby are quiet
@@ -101,7 +102,7 @@ tests:
             exp_annotations:
               summary: "Denied: the operator in flink is not working for team-a"
               description: >-
-                For the cause and its fix, run: kubectl -n flink exec deploy/flink-kubernetes-operator -c probe -- /probe status
+                For the cause and its fix, run: kubectl -n flink exec deploy/DEPLOYMENT -c probe -- /probe status
               runbook: docs/metrics.md#operatorprobefinding
 
   - name: a new pod does not reset the clock
