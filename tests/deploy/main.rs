@@ -7,6 +7,7 @@ mod examples;
 mod gitops_argocd;
 mod gitops_flux;
 mod gitops_karmada;
+mod helm_upgrade;
 mod post_renderer;
 
 use std::fs::{self, File};

@@ -37,6 +37,18 @@ impl Helm {
         arguments: &str,
         post_render: &[&str],
     ) -> Outcome {
+        self.run_with_chart("tests/deploy/chart", launch, verb, arguments, post_render)
+    }
+
+    /// As [`Self::run`], with another chart than the stand-in.
+    pub fn run_with_chart(
+        self,
+        chart: &str,
+        launch: impl Fn(PathBuf) -> Command,
+        verb: &str,
+        arguments: &str,
+        post_render: &[&str],
+    ) -> Outcome {
         let spec = match self {
             Self::V3 => "kubernetes-helm=3",
             Self::V4 => "kubernetes-helm=4",
@@ -49,7 +61,7 @@ impl Helm {
             helm
         };
         let mut command = helm();
-        command.args([verb, "operator", "tests/deploy/chart"]).args(arguments.split_whitespace());
+        command.args([verb, "operator", chart]).args(arguments.split_whitespace());
         if !post_render.is_empty() {
             let renderer = match self {
                 Self::V3 => "deploy/helm/post-render",
