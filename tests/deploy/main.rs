@@ -7,6 +7,7 @@ mod examples;
 mod gitops_argocd;
 mod gitops_flux;
 mod gitops_karmada;
+mod helm_upgrade;
 mod inject;
 mod post_renderer;
 
