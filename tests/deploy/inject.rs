@@ -217,7 +217,7 @@ fn a_mistake_stops_the_install_and_is_named() {
         (&plain, &[IMAGE, "PROBE_LISTEN=127.0.0.1:9000"], "on every address"),
         (&plain, &[IMAGE, "PROBE_LISTEN=8085"], "has port 8085"),
         ("", &[IMAGE], "no Deployment"),
-        ("\n\n---\nkind: Deployment\n\tspec: {}", &[IMAGE], "line 5"),
+        ("\n\n---\nkind: Deployment\n\tspec: {}", &[IMAGE], "at line 4"),
         (&by_values, &[IMAGE], "not both"),
         (&foreign, &[IMAGE], "no Deployment"),
         (&too_old, &[IMAGE], "older than"),

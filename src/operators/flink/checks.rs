@@ -28,8 +28,8 @@ pub fn ignored_config_file(pod: &DeployedPod) -> Option<Check> {
         ),
         format!(
             "in the chart's defaultConfiguration, move them to {LEGACY_FILE} as flat `key: value` lines, or move \
-             everything to {STANDARD_FILE} and set {LEGACY_FILE} to null. What the operator reads only at start \
-             then takes a restart, once that is safe"
+             everything to {STANDARD_FILE} and set {LEGACY_FILE} to null, which takes `helm upgrade --reset-values` \
+             with all your values. What the operator reads only at start then takes a restart, once that is safe"
         ),
     );
     check.details.push(format!(
