@@ -13,7 +13,7 @@ use super::{get_object, installation::Installation};
 use crate::{
     k8s::{
         api::Api,
-        deployment::{ConfigMapVolumeSource, EnvVar, VolumeMount},
+        deployment::{ConfigMapVolumeSource, Container, EnvFromSource, EnvVar, VolumeMount},
         error::ApiError,
     },
     operators::pod::{ConfigSource, Pod, PodFile},
@@ -102,6 +102,16 @@ impl<'a> DeployedPod<'a> {
             .find(|name| !self.config_maps.contains_key(name))
     }
 
+    /// Fails if the kubelet would not start the container, for want of a ConfigMap to mount.
+    pub(super) fn ensure_mountable(&self) -> Result<()> {
+        for volume in self.mounts().filter_map(|mount| self.config_map_volume(mount)) {
+            if volume.optional != Some(true) && !self.config_maps.contains_key(&*volume.name) {
+                bail!(MissingConfigMap { name: volume.name.clone() });
+            }
+        }
+        Ok(())
+    }
+
     fn config_map_names(&self) -> BTreeSet<&'a str> {
         let container = &self.installation.container;
         let mounted = self.mounts().filter_map(|mount| Some(&self.config_map_volume(mount)?.name));
@@ -160,6 +170,15 @@ impl Pod for DeployedPod<'_> {
             Some(variable) => self.resolve(variable),
             None => Ok(self.imported_variable(name).map(str::to_owned)),
         }
+    }
+
+    fn may_be_hidden(&self, name: &str) -> bool {
+        let Container { env, env_from, .. } = &self.installation.container;
+        let is_unread = |source: &EnvFromSource| {
+            !source.config_map_ref.as_ref().is_some_and(|reference| self.config_maps.contains_key(&*reference.name))
+        };
+        env.iter().any(|variable| variable.name == name)
+            || env_from.iter().any(|source| name.starts_with(&source.prefix) && is_unread(source))
     }
 
     fn read_first(&self, directory: &Path, names: &[&'static str]) -> Result<PodFile> {

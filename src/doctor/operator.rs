@@ -133,13 +133,14 @@ impl Doctor<'_> {
             Some(planned) => installation.operator.config_after_upgrade(&pod, planned),
             None => installation.operator.read_config(&pod.config_source(version)),
         };
-        let parsed = parsed.map_err(|error| match error.downcast_ref::<MissingConfigMap>() {
-            Some(missing) => {
-                let fix = format!("restore the ConfigMap {namespace}/{}", missing.name);
-                Check::failed(CONFIG_TITLE, missing.to_string(), fix)
-            }
-            None => Check::skipped(CONFIG_TITLE, error.root_cause()),
-        })?;
+        let parsed =
+            pod.ensure_mountable().and(parsed).map_err(|error| match error.downcast_ref::<MissingConfigMap>() {
+                Some(missing) => {
+                    let fix = format!("restore the ConfigMap {namespace}/{}", missing.name);
+                    Check::failed(CONFIG_TITLE, missing.to_string(), fix)
+                }
+                None => Check::skipped(CONFIG_TITLE, error.root_cause()),
+            })?;
         Ok((parsed, pod))
     }
 }

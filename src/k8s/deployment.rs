@@ -135,6 +135,7 @@ pub struct Volume {
 #[serde(default)]
 pub struct ConfigMapVolumeSource {
     pub name: String,
+    pub optional: Option<bool>,
     /// `None` mounts every key under its own name.
     pub items: Option<Vec<KeyToPath>>,
 }

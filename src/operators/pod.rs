@@ -46,6 +46,11 @@ pub trait Pod {
     /// The value of an environment variable. Fails if the value cannot be known.
     fn variable(&self, name: &str) -> Result<Option<String>>;
 
+    /// Whether a variable that seems to be unset may come from a source that we have not read, such as a Secret.
+    fn may_be_hidden(&self, _name: &str) -> bool {
+        false
+    }
+
     /// Reads the first of `names` that exists in `directory`. Fails if none does.
     fn read_first(&self, directory: &Path, names: &[&'static str]) -> Result<PodFile>;
 }

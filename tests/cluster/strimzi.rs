@@ -1,7 +1,7 @@
 //! `--profile strimzi`, with no operator running. Each test installs CRDs, so each has its own cluster.
 
 use serde_json::{Value, json};
-use test_support::{Account, Cluster, Probe, Report, Sidecar, crd, http, rbac};
+use test_support::{Account, Cluster, Options, Probe, Report, Sidecar, crd, http, rbac};
 
 use crate::NONE;
 
@@ -156,7 +156,7 @@ fn routes_are_needed_only_where_they_are_served() {
 
 #[test]
 fn only_a_selected_kafka_with_no_status_is_a_stall_and_only_on_the_leader_an_error() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_with(Options { audit: true, ..Options::default() });
     let strimzi = Strimzi::install(&cluster, "kafka-a,kafka-b");
     cluster
         .apply(&[resource("Kafka", "kafka-b", "theirs", "theirs"), resource("KafkaBridge", "kafka-b", "slow", "ours")]);
@@ -175,7 +175,8 @@ fn only_a_selected_kafka_with_no_status_is_a_stall_and_only_on_the_leader_an_err
     let creating = json!({"status": {"conditions": [{"type": "NotReady", "reason": "Creating"}]}});
     cluster.patch(&format!("{}/status", cluster.path_of(&kafka)), &creating);
     strimzi.lead_until("first_replica", &sidecar, "no finding", |status| status["findings"] == json!([]));
-    assert!(strimzi.account.requests().iter().all(|request| !request.uri.contains("/secrets")));
+    let asked_for = |plural| strimzi.account.requests().iter().any(|request| request.uri.contains(plural));
+    assert!(asked_for("/kafkas") && !asked_for("/secrets"));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::values::{self, Invalid};
 use crate::{
@@ -124,6 +124,9 @@ impl Reader<'_> {
 
     /// A list with a mistake gives the names in it that are valid.
     fn namespaces(&mut self) -> Result<WatchedNamespaces> {
+        // To take that for all namespaces would end in the advice to grant every Secret of the cluster.
+        let is_hidden = self.pod.variable(NAMESPACES)?.is_none() && self.pod.may_be_hidden(NAMESPACES);
+        ensure!(!is_hidden, "{NAMESPACES} may come from a Secret, or from a ConfigMap that lacks it or is missing");
         let Some(text) = self.text(NAMESPACES)?.filter(|text| text.trim_ascii() != "*") else {
             return Ok(WatchedNamespaces::All);
         };
@@ -188,11 +191,12 @@ impl Reader<'_> {
 
     /// Checks the three timings. They must be numbers even with the election off.
     fn lease_duration(&mut self, is_on: bool) -> Option<Duration> {
-        let least = if is_on { 1 } else { i64::MIN };
+        let shortest = if is_on { 1 } else { i64::MIN };
         let defaults = [(LEASE_DURATION, "15000"), (RENEW_DEADLINE, "10000"), (RETRY_PERIOD, "2000")];
         let [lease, renew, retry] = defaults.map(|(name, default)| {
             let text = self.text(name).ok()?;
-            let milliseconds = self.valid(name, values::number(text.as_deref().unwrap_or(default), least, i64::MAX))?;
+            let milliseconds =
+                self.valid(name, values::number(text.as_deref().unwrap_or(default), shortest, i64::MAX))?;
             Some(Duration::from_millis(milliseconds.unsigned_abs()))
         });
         let (lease, renew, retry) = (lease?, renew?, retry?);

@@ -1,5 +1,6 @@
 //! `doctor` on Strimzi, alone and beside a Flink operator.
 
+use serde_json::json;
 use test_support::{Cluster, rbac};
 
 use super::{Operator, PERMISSIONS, cluster_with_crds, doctor, report_available};
@@ -27,6 +28,27 @@ fn alone_it_gets_only_the_checks_that_fit_it() {
 
     cluster.apply(&[resource("Kafka", "kafka-b", "stray", "ours")]);
     run(1).only("failed", &["every Strimzi resource"]).says("only then add the namespace to STRIMZI_NAMESPACE");
+}
+
+#[test]
+fn what_its_pod_cannot_get_or_we_cannot_see_is_never_called_safe() {
+    let cluster = Cluster::start();
+    let deployment = Strimzi::install(&cluster, "kafka-a").deploy();
+    report_available(&cluster, &deployment, 1);
+
+    let mut logging = deployment.clone();
+    let pod = &mut logging["spec"]["template"]["spec"];
+    pod["volumes"] = json!([{"name": "logging", "configMap": {"name": "logging"}}]);
+    pod["containers"][0]["volumeMounts"] = json!([{"name": "logging", "mountPath": "/logging"}]);
+    cluster.apply(&[logging]);
+    doctor(&cluster.admin(), "", 1).says("restore the ConfigMap strimzi/logging").safe(&[Some(false)]);
+
+    let mut hidden = deployment;
+    let container = &mut hidden["spec"]["template"]["spec"]["containers"][0];
+    container["env"] = json!([]);
+    container["envFrom"] = json!([{"secretRef": {"name": "settings"}}]);
+    cluster.apply(&[hidden]);
+    doctor(&cluster.admin(), "", 3).says("may come from a Secret").safe(&[None]);
 }
 
 #[test]
