@@ -238,3 +238,27 @@ fn the_callers_own_variables_do_not_count() {
     let manifests = chart("");
     assert_eq!(documents(&probe.stdin(&manifests).run().exits(0).stdout), with_sidecar(&manifests, &[]));
 }
+
+#[test]
+fn strimzi_gets_its_own_profile_variables_and_token_beside_a_flink_operator() {
+    let own_namespace =
+        json!({"name": "STRIMZI_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}});
+    let token = "/var/run/secrets/kubernetes.io/serviceaccount";
+    let operator = json!({
+        "name": "strimzi-cluster-operator",
+        "image": "strimzi/operator:1.2.0",
+        "args": ["/opt/strimzi/bin/cluster_operator_run.sh"],
+        "env": [own_namespace, {"name": "STRIMZI_KAFKA_IMAGES", "value": "4.3.1=kafka"}],
+        "volumeMounts": [{"name": "token", "mountPath": token}, {"name": "tmp", "mountPath": "/tmp"}],
+    });
+    let spec = json!({"template": {"spec": {"automountServiceAccountToken": false, "containers": [operator]}}});
+    let strimzi = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "kafka"}, "spec": spec});
+    let rendered = with_sidecar(&format!("{strimzi}\n{}", chart("")), &[]);
+
+    let settings = [("PROBE_PROFILE", "strimzi"), ("PROBE_OPERATOR_VERSION", "1.2")];
+    let [profile, version] = settings.map(|(name, value)| json!({"name": name, "value": value}));
+    assert_eq!(sidecar(&rendered)["env"], json!([profile, version, own_namespace]));
+    assert_eq!(mounts(sidecar(&rendered)), [token]);
+    assert_eq!(variable(sidecar(&rendered[1..]), "PROBE_OPERATOR_VERSION")["value"], "1.15");
+    assert!(inject(&strimzi.to_string(), &[IMAGE, "publish"]).exits(2).stderr.contains("--publish"));
+}
