@@ -3,11 +3,12 @@
 use std::time::Instant;
 
 use serde_json::json;
+use test_support::symptoms::{Symptoms, assert_says};
 
 use crate::audited_cluster::AuditedCluster;
 use crate::install::{Install, LEASE};
 use crate::objects::{has_error, has_finalizer, job};
-use crate::pod::{Pod, Symptoms, assert_says};
+use crate::pod::Pod;
 use crate::tested_operator::TestedOperator;
 
 const DENIED: Symptoms = Symptoms::hidden(&["Denied"]);
@@ -19,7 +20,7 @@ pub fn binding_deleted_and_restored(tested: &TestedOperator) {
     let pod = Pod::ready(&install, "");
     let since = Instant::now();
     install.unbind(&install.tenant);
-    let path = install.create(&job(&install.tenant, "meanwhile"));
+    let path = install.cluster.create(&job(&install.tenant, "meanwhile"));
     pod.shows("RoleBinding deleted while running", since, DENIED);
     install.until_refused(&path);
 
@@ -51,10 +52,10 @@ pub fn finalizer_verb_lost(tested: &TestedOperator) {
     pod.replace_sidecar("");
     pod.until_ready();
     let since = Instant::now();
-    let path = install.create(&job(&install.tenant, "job"));
+    let path = install.cluster.create(&job(&install.tenant, "job"));
     let report = pod.shows("the finalizer's verb lost, no version given, and an object created", since, STALLED);
     assert_says(&report, "OperatorStalled", "summary", verb);
-    assert!(!has_finalizer(&install.read(&path)));
+    assert!(!has_finalizer(&install.cluster.read(&path)));
 }
 
 pub fn other_verbs_lost(tested: &TestedOperator) {
@@ -63,7 +64,7 @@ pub fn other_verbs_lost(tested: &TestedOperator) {
     for (verb, resource) in [("update", "flinkdeployments/status"), ("get", "events"), ("create", "deployments")] {
         let since = Instant::now();
         install.bind_without(&install.tenant, verb, resource);
-        let path = install.create(&job(&install.tenant, verb));
+        let path = install.cluster.create(&job(&install.tenant, verb));
         let report = pod.shows(&format!("`{verb} {resource}` lost"), since, DENIED);
         assert_says(&report, "Denied", "summary", verb);
         if verb == "update" {
@@ -71,7 +72,7 @@ pub fn other_verbs_lost(tested: &TestedOperator) {
         } else {
             install.until(&path, "an error in the status", has_error);
         }
-        assert!(install.read(&install.job_manager_path(verb)).is_null());
+        assert!(install.cluster.read(&install.job_manager_path(verb)).is_null());
         install.bind(&install.tenant);
         pod.until_ready();
     }
@@ -103,7 +104,7 @@ pub fn lease_that_nobody_can_take(tested: &TestedOperator) {
             "renewTime": future,
         },
     });
-    install.create(&lease);
+    install.cluster.create(&lease);
     let pod = Pod::start(&install, "");
     pod.shows("a Lease left by a pod whose clock ran ahead", pod.started, Symptoms::hidden(&["NoLeader"]));
     install.cluster.delete(&[lease]);
@@ -128,7 +129,7 @@ pub fn partial_start(tested: &TestedOperator) {
     let pod = Pod::start(&install, "");
     // Such a start takes minutes, and /livez must not cut it short.
     pod.shows("`stop-on-informer-error: false`, one namespace unbound", pod.started, DENIED);
-    install.until_touched(&install.create(&job(&install.tenant, "job")));
+    install.until_touched(&install.cluster.create(&job(&install.tenant, "job")));
 }
 
 pub fn list_without_watch(tested: &TestedOperator) {
@@ -146,9 +147,9 @@ pub fn connections_cut(tested: &TestedOperator) {
     let pod = Pod::ready(&install, "");
     pod.network.cut();
     // The blind spot: nothing shows until somebody creates an object.
-    pod.keeps_passing(&["/readyz"], tested.margin);
+    pod.sidecar.keeps_passing(&["/readyz"], tested.margin);
     let since = Instant::now();
-    let path = install.create(&job(&install.tenant, "job"));
+    let path = install.cluster.create(&job(&install.tenant, "job"));
     pod.shows("the operator's connections cut, and an object created", since, STALLED);
     pod.network.restore();
     install.until_touched(&path);

@@ -34,7 +34,7 @@ pub fn quiet_objects_raise_nothing(tested: &TestedOperator) {
     let cases = cases.map(|(case, mut object, touched)| {
         let shard = if object["metadata"]["name"] == "elsewhere" { "b" } else { "a" };
         object["metadata"]["labels"]["shard"] = shard.into();
-        (case, install.create(&object), touched)
+        (case, install.cluster.create(&object), touched)
     });
     fail_to_create_pods(&install, "no-account");
     for (_, path, _) in cases.iter().filter(|(.., touched)| *touched) {
@@ -43,7 +43,7 @@ pub fn quiet_objects_raise_nothing(tested: &TestedOperator) {
 
     let probes = pod.stays_quiet();
     for (case, path, touched) in cases {
-        let object = install.read(&path);
+        let object = install.cluster.read(&path);
         assert_eq!(has_finalizer(&object), touched, "{case}");
         let trace = match (touched, object["status"].is_object()) {
             (false, _) => "nothing",
@@ -102,7 +102,7 @@ pub fn a_standby_and_a_leader_change_raise_nothing(tested: &TestedOperator) {
     holds_lease(&leader);
     let standby = Pod::ready(&install, &flags);
     let untouched = job(&ignored, "job");
-    install.create(&untouched);
+    install.cluster.create(&untouched);
     let probes = standby.stays_quiet();
     leader.sidecar.until_unready("OperatorStalled");
     standby.sidecar.assert_status("/readyz", 200);
@@ -110,7 +110,7 @@ pub fn a_standby_and_a_leader_change_raise_nothing(tested: &TestedOperator) {
 
     install.cluster.delete(&[untouched]);
     drop(leader);
-    let path = install.create(&job(&install.tenant, "job"));
+    let path = install.cluster.create(&job(&install.tenant, "job"));
     let probes = standby.stays_quiet();
     holds_lease(&standby);
     install.until_touched(&path);

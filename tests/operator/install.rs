@@ -109,22 +109,10 @@ impl Install {
         eventually_within(self.tested.wait_limit, what, attempt)
     }
 
-    /// Returns the object's path.
-    pub fn create(&self, object: &Value) -> String {
-        let path = self.cluster.path_of(object);
-        self.cluster.post(path.rsplit_once('/').unwrap().0, object);
-        path
-    }
-
     /// Waits until the object, which is null while absent, meets the condition.
     #[track_caller]
     pub fn until(&self, path: &str, what: &str, mut condition: impl FnMut(&Value) -> bool) -> Value {
-        self.eventually(what, || require(self.read(path), &mut condition))
-    }
-
-    pub fn read(&self, path: &str) -> Value {
-        let found = self.cluster.try_get(path).inspect_err(|reply| assert_eq!(reply.status, 404, "{reply}"));
-        found.map(|reply| serde_json::from_str(&reply.body).unwrap()).unwrap_or_default()
+        self.eventually(what, || require(self.cluster.read(path), &mut condition))
     }
 
     #[track_caller]

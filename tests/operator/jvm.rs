@@ -4,8 +4,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
-use test_support::{Process, eventually, require, scratch};
+use test_support::{Process, eventually, java, require, scratch};
 
 use crate::pod::{Launch, Operator};
 
@@ -22,18 +21,9 @@ pub struct Jvm(Process);
 
 impl Jvm {
     pub fn start(classpath: &str, launch: &Launch) -> Self {
-        let token = launch.kubeconfig.token();
-        let kubeconfig = launch.kubeconfig.edited(|config| config["users"][0]["user"] = json!({"token": token}));
-        let home = scratch::dir();
-        let mut java = Process::command("java");
-        java.current_dir(&home)
-            .args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m", "-XX:-UsePerfData"])
-            // Java takes its home from the password file, and the client would look there for a kubeconfig.
-            .args(["user.home", "java.io.tmpdir"].map(|property| format!("-D{property}={}", home.display())))
-            .arg("-Dkubernetes.auth.tryServiceAccount=false")
-            .arg(format!("-Dlog4j.configurationFile={}", scratch::file("log4j.properties", LOGGING).display()))
+        let mut java = java::command("java", &launch.kubeconfig);
+        java.arg(format!("-Dlog4j.configurationFile={}", scratch::file("log4j.properties", LOGGING).display()))
             .args(["-cp", classpath, "org.apache.flink.kubernetes.operator.FlinkOperator"])
-            .env("KUBECONFIG", &kubeconfig.path)
             .env("FLINK_CONF_DIR", launch.config.directory())
             .env("OPERATOR_NAMESPACE", &launch.namespace)
             .env("HOSTNAME", &launch.identity);
@@ -61,10 +51,6 @@ impl Operator for Jvm {
 
 impl Drop for Jvm {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            let log = self.0.stdout() + &self.0.stderr();
-            let lines: Vec<_> = log.lines().filter(|line| !line.starts_with('\t')).collect();
-            eprintln!("--- the end of the operator's log\n{}", lines[lines.len().saturating_sub(30)..].join("\n"));
-        }
+        java::print_log_on_failure(&self.0);
     }
 }

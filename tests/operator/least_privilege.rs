@@ -29,16 +29,16 @@ fn create_upgrade_and_delete(install: &Install, flags: &str) {
             deployment["spec"]["template"]["spec"]["containers"][0]["image"] == image
         })
     };
-    let path = install.create(&object);
+    let path = install.cluster.create(&object);
     runs("flink:1.20");
     install.cluster.patch(&path, &json!({"spec": {"image": "flink:1.20.1"}}));
     runs("flink:1.20.1");
     install.cluster.delete(&[object]);
     install.until(&path, "the deletion", |object| {
-        collect_garbage(install, &install.read(&job_manager));
+        collect_garbage(install, &install.cluster.read(&job_manager));
         object.is_null()
     });
-    assert!(install.read(&job_manager).is_null());
+    assert!(install.cluster.read(&job_manager).is_null());
 
     let answers = install.cluster.answers_to(&install.username);
     assert!(answers.iter().any(|answer| answer.starts_with("201 create /apis/apps/")), "{answers:#?}");

@@ -19,16 +19,11 @@ mod tested_operator;
 mod unreadable_objects;
 
 use libtest_mimic::{Arguments, Trial};
+use test_support::scenarios;
 
 use tested_operator::TestedOperator;
 
 type Scenario = (&'static str, fn(&TestedOperator));
-
-macro_rules! scenarios {
-    ($($module:ident: $($name:ident),+;)+) => {
-        &[$($((stringify!($name), $module::$name)),+),+]
-    };
-}
 
 /// These run against both operators.
 const SCENARIOS: &[Scenario] = scenarios! {

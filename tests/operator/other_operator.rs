@@ -51,7 +51,7 @@ pub fn a_profile_alone_catches_another_operator_stalled_leaderless_and_down(test
     sidecar.until_watching(2);
 
     let metadata = json!({"namespace": install.tenant, "name": "widget", "labels": {"ignored": "true"}});
-    let path = install.create(&json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata}));
+    let path = install.cluster.create(&json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata}));
     sidecar.until_unready("OperatorStalled");
     cluster.patch(&path, &json!({"metadata": {"labels": null}}));
     install.until(&path, "the finalizer", has_finalizer);

@@ -1,18 +1,16 @@
 //! An operator with its sidecar, and what the two say about a fault.
 
 use std::fmt::Write as _;
-use std::io::{self, BufRead, BufReader, ErrorKind, Write};
-use std::net::{SocketAddr, TcpStream};
-use std::time::{Duration, Instant};
+use std::net::SocketAddr;
+use std::time::Instant;
 
-use serde_json::Value;
-use test_support::{ConfigVolume, Kubeconfig, Port, Proxy, Report, Sidecar, require, scratch};
+use test_support::symptoms::{Pace, Symptoms};
+use test_support::{ConfigVolume, Kubeconfig, Port, Proxy, Report, Sidecar, http, require, scratch};
 
 use crate::install::Install;
 use crate::jvm::Jvm;
 use crate::script::{Part, StandIn};
-
-const SAMPLE: Duration = Duration::from_millis(200);
+use crate::tested_operator::TestedOperator;
 
 /// Ends on drop.
 pub trait Operator {
@@ -66,30 +64,6 @@ pub struct Pod<'a> {
     /// Carries the operator's connections, and not the sidecar's.
     pub network: Proxy,
     _port: Port,
-}
-
-/// One row of the table of faults.
-#[derive(Clone, Copy)]
-pub struct Symptoms<'a> {
-    /// Every error that is reported. The first is timed.
-    pub errors: &'a [&'a str],
-    pub port: &'a str,
-    pub restart: bool,
-}
-
-impl<'a> Symptoms<'a> {
-    /// A fault that the operator's own port does not show.
-    pub const fn hidden(errors: &'a [&'a str]) -> Self {
-        Self { errors, port: "200", restart: false }
-    }
-
-    pub const fn unsafe_to_restart(errors: &'a [&'a str], port: &'a str) -> Self {
-        Self { errors, port, restart: false }
-    }
-
-    pub const fn safe_to_restart(errors: &'a [&'a str], port: &'a str) -> Self {
-        Self { errors, port, restart: true }
-    }
 }
 
 impl<'a> Pod<'a> {
@@ -158,63 +132,15 @@ impl<'a> Pod<'a> {
     }
 
     fn port(&self) -> String {
-        let ask = || -> io::Result<String> {
-            let mut stream = TcpStream::connect_timeout(&self.launch.health, Duration::from_secs(2))?;
-            stream.set_read_timeout(Some(Duration::from_secs(2)))?;
-            stream.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
-            let mut line = String::new();
-            BufReader::new(stream).read_line(&mut line)?;
-            Ok(line.split(' ').nth(1).unwrap_or("closed").to_owned())
-        };
-        ask().unwrap_or_else(|error| match error.kind() {
-            ErrorKind::WouldBlock | ErrorKind::TimedOut => "times out".into(),
-            _ => "closed".into(),
-        })
-    }
-
-    /// Asserts that these probes pass at every sample for this long.
-    #[track_caller]
-    pub fn keeps_passing(&self, probes: &[&str], span: Duration) {
-        let start = Instant::now();
-        while start.elapsed() < span {
-            for probe in probes {
-                self.sidecar.assert_status(probe, 200);
-            }
-            std::thread::sleep(SAMPLE);
-        }
+        http::probe_answer(self.launch.health, "/")
     }
 
     /// Waits for the symptoms of a fault that began at `since`, and prints its row.
     #[track_caller]
     pub fn shows(&self, fault: &str, since: Instant, symptoms: Symptoms) -> Report {
-        let Symptoms { errors, port, restart } = symptoms;
-        let (mut unready, mut dead) = (None, None);
-        let mut wanted = errors.to_vec();
-        wanted.sort_unstable();
-        let report = self.install.eventually(fault, || {
-            std::thread::sleep(SAMPLE);
-            let (ready, live) = (self.sidecar.get("/readyz"), self.sidecar.get("/livez"));
-            assert!(restart || live.status == 200, "{fault}: {live}");
-            unready = unready.or((ready.status == 500 && ready.body.contains(errors[0])).then(|| since.elapsed()));
-            dead = dead.or((restart && live.status == 500).then(|| since.elapsed()));
-            if unready.is_none() || restart && dead.is_none() {
-                return Err(format!("{ready}\n{live}"));
-            }
-            let report = self.sidecar.statusz();
-            let mut found = report.errors();
-            found.sort_unstable();
-            if found != wanted {
-                return Err(format!("{:#}", report["findings"]));
-            }
-            require(self.port(), |seen| seen == port).map(|_| report)
-        });
-        if !restart {
-            self.keeps_passing(&["/livez"], self.install.tested.margin);
-            self.until_port(port);
-        }
-        let seconds = |span: Duration| format!("{:.0} s", span.as_secs_f64());
-        let livez = dead.map_or("passes".into(), |span| format!("fails after {}", seconds(span)));
-        self.print_row("fault", &[fault, &errors.join(", "), &seconds(unready.unwrap()), port, &livez]);
+        let TestedOperator { wait_limit, margin, .. } = self.install.tested;
+        let (report, cells) = symptoms.observe(&self.sidecar, || self.port(), since, Pace { wait_limit, margin });
+        self.print_row("fault", &[fault, &cells]);
         report
     }
 
@@ -222,7 +148,7 @@ impl<'a> Pod<'a> {
     #[track_caller]
     pub fn stays_quiet(&self) -> String {
         let span = self.install.tested.stall_after + self.install.tested.margin;
-        self.keeps_passing(&["/readyz", "/livez"], span);
+        self.sidecar.keeps_passing(&["/readyz", "/livez"], span);
         format!("pass for {} s | {}", span.as_secs(), self.port())
     }
 
@@ -232,12 +158,4 @@ impl<'a> Pod<'a> {
             println!("\n{table} | {} | {} |", self.install.tested.version, cells.join(" | "));
         }
     }
-}
-
-/// Asserts that a field of the error with this reason has these words.
-#[track_caller]
-pub fn assert_says(report: &Report, reason: &str, field: &str, words: &str) {
-    let is_wanted = |finding: &&Value| finding["reason"] == reason && finding["severity"] == "error";
-    let finding = report.list("findings").iter().find(is_wanted).unwrap();
-    assert!(finding[field].as_str().unwrap().contains(words), "no `{words}` in the {field} of {finding:#}");
 }

@@ -3,11 +3,12 @@
 use std::time::Instant;
 
 use serde_json::json;
+use test_support::symptoms::{Symptoms, assert_says};
 
 use crate::audited_cluster::AuditedCluster;
 use crate::install::Install;
 use crate::objects::{flink, job};
-use crate::pod::{Pod, Symptoms, assert_says};
+use crate::pod::Pod;
 use crate::tested_operator::{TestedOperator, is_blue_green};
 
 const DOWN: &[&str] = &["OperatorDown"];
@@ -61,7 +62,7 @@ pub fn unbound_namespace_added(tested: &TestedOperator) {
     pod.shows(&format!("{fault}, then bound"), since, Symptoms::safe_to_restart(DOWN, "500"));
     pod.restart_operator();
     pod.until_ready();
-    install.until_touched(&install.create(&job(&added, "job")));
+    install.until_touched(&install.cluster.create(&job(&added, "job")));
 }
 
 pub fn frozen(tested: &TestedOperator) {
@@ -155,13 +156,13 @@ pub fn an_object_that_the_operator_cannot_read(tested: &TestedOperator) {
     spec["flinkConfiguration"] = "taskmanager.numberOfTaskSlots: 2\n".into();
     let odd = flink("FlinkBlueGreenDeployment", &install.tenant, "odd", &json!({"template": {"spec": spec}}));
     let since = Instant::now();
-    install.create(&odd);
+    install.cluster.create(&odd);
     let fault = "a FlinkBlueGreenDeployment with `flinkConfiguration` as text";
     let report = pod.shows(fault, since, Symptoms::unsafe_to_restart(DOWN, "closed"));
     assert_says(&report, "OperatorDown", "fix", "first correct or delete flinkbluegreendeployments.flink.apache.org");
     assert_says(&report, "OperatorDown", "summary", &format!("{}/odd", install.tenant));
     pod.kill_operator();
-    pod.keeps_passing(&["/livez"], tested.margin);
+    pod.sidecar.keeps_passing(&["/livez"], tested.margin);
     pod.until_port("closed");
 
     let since = Instant::now();
@@ -181,7 +182,7 @@ pub fn a_stall_causes_one_restart(tested: &TestedOperator) {
     let mut pod = Pod::ready(&install, &flags);
     let since = Instant::now();
     for name in ["one", "two"] {
-        install.create(&job(&ignored, name));
+        install.cluster.create(&job(&ignored, name));
     }
     let fault = format!("a stall that no restart cures, with `--restart-after {}s`", restart_after.as_secs());
     pod.shows(&fault, since, Symptoms::safe_to_restart(&["OperatorStalled"], "200"));
@@ -191,7 +192,7 @@ pub fn a_stall_causes_one_restart(tested: &TestedOperator) {
     let objects = ["one", "two"].map(|name| job(&ignored, name));
     install.cluster.delete(&objects);
     install.cluster.apply(&objects);
-    pod.keeps_passing(&["/livez"], restart_after + tested.margin);
+    pod.sidecar.keeps_passing(&["/livez"], restart_after + tested.margin);
     let report = pod.sidecar.until_unready("OperatorStalled");
     assert_says(&report, "OperatorStalled", "fix", "did not help");
     pod.sidecar.assert_status("/livez", 200);

@@ -60,6 +60,19 @@ impl Api {
         self.call("POST", path, JSON, body)
     }
 
+    /// Returns the object's path.
+    pub fn create(&self, object: &Value) -> String {
+        let path = self.path_of(object);
+        self.post(path.rsplit_once('/').unwrap().0, object);
+        path
+    }
+
+    /// The object, or null if it is absent.
+    pub fn read(&self, path: &str) -> Value {
+        let found = self.try_get(path).inspect_err(|reply| assert_eq!(reply.status, 404, "{reply}"));
+        found.map(|reply| serde_json::from_str(&reply.body).unwrap()).unwrap_or_default()
+    }
+
     /// A JSON merge patch.
     pub fn patch(&self, path: &str, changes: &Value) -> Value {
         self.call("PATCH", path, "application/merge-patch+json", changes)

@@ -1,10 +1,11 @@
 //! Just enough plain HTTP to ask the sidecar and to stand in for a webhook.
 
 use std::fmt;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use crate::wait::WAIT_LIMIT;
 
@@ -31,6 +32,22 @@ pub fn get(address: SocketAddr, path: &str) -> io::Result<Reply> {
         Some(Reply { status: head.split(' ').nth(1)?.parse().ok()?, body: body.to_owned() })
     };
     parse().ok_or_else(|| io::Error::other(format!("not an HTTP reply: {text:?}")))
+}
+
+/// What a probe of this path gets within two seconds: a status code, `closed` or `times out`.
+pub fn probe_answer(address: SocketAddr, path: &str) -> String {
+    let ask = || -> io::Result<String> {
+        let mut stream = TcpStream::connect_timeout(&address, Duration::from_secs(2))?;
+        stream.set_read_timeout(Some(Duration::from_secs(2)))?;
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
+        let mut line = String::new();
+        BufReader::new(stream).read_line(&mut line)?;
+        Ok(line.split(' ').nth(1).unwrap_or("closed").to_owned())
+    };
+    ask().unwrap_or_else(|error| match error.kind() {
+        ErrorKind::WouldBlock | ErrorKind::TimedOut => "times out".into(),
+        _ => "closed".into(),
+    })
 }
 
 /// Answers each request body with `handler`, on a free loopback port, until this process ends.

@@ -18,6 +18,7 @@ pub mod flink;
 pub mod helm;
 pub mod http;
 pub mod isolation;
+pub mod java;
 pub mod job;
 pub mod job_manager;
 pub mod node;
@@ -29,6 +30,7 @@ pub mod rbac;
 mod report;
 pub mod scratch;
 mod sidecar;
+pub mod symptoms;
 pub mod tools;
 mod wait;
 
@@ -46,6 +48,14 @@ pub use proxy::Proxy;
 pub use report::Report;
 pub use sidecar::Sidecar;
 pub use wait::{eventually, eventually_within, require};
+
+/// Lists functions with their names, from `module: one, two;`.
+#[macro_export]
+macro_rules! scenarios {
+    ($($module:ident: $($name:ident),+;)+) => {
+        &[$($((stringify!($name), $module::$name)),+),+]
+    };
+}
 
 /// The absolute path of a file in the repository.
 pub fn project_path(relative: &str) -> std::path::PathBuf {

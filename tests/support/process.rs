@@ -91,6 +91,10 @@ impl Process {
         String::from_utf8_lossy(&fs::read(self.output.join(stream)).unwrap()).into_owned()
     }
 
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
     #[track_caller]
     pub fn assert_running(&mut self) {
         if let Some(status) = self.child.try_wait().unwrap() {

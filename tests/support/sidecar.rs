@@ -1,9 +1,13 @@
 //! A running `probe serve`.
 
 use std::net::{SocketAddr, TcpStream};
+use std::time::{Duration, Instant};
 
 use crate::http::{self, Reply};
 use crate::{Port, Process, Report, eventually, require};
+
+/// The pause between two readings of the probes.
+pub(crate) const SAMPLE: Duration = Duration::from_millis(200);
 
 /// Prints the end of its log when a test fails.
 pub struct Sidecar {
@@ -44,6 +48,18 @@ impl Sidecar {
         let reply = self.get(path);
         assert_eq!(reply.status, status, "{path}: {reply}");
         reply
+    }
+
+    /// Asserts that these probes pass at every sample for this long.
+    #[track_caller]
+    pub fn keeps_passing(&self, probes: &[&str], span: Duration) {
+        let start = Instant::now();
+        while start.elapsed() < span {
+            for probe in probes {
+                self.assert_status(probe, 200);
+            }
+            std::thread::sleep(SAMPLE);
+        }
     }
 
     #[track_caller]
