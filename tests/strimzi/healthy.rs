@@ -123,10 +123,7 @@ pub fn a_standby_and_a_leader_change_raise_nothing(supplied: &Supplied) {
 }
 
 pub fn an_api_server_restart_raises_nothing(supplied: &Supplied) {
-    let mut install = Install::stock(supplied);
-    // A leader exits if the outage passes its renew deadline of 10 s, and a busy machine can take that long.
-    install.set("STRIMZI_LEADER_ELECTION_LEASE_DURATION_MS", "60000");
-    install.set("STRIMZI_LEADER_ELECTION_RENEW_DEADLINE_MS", "50000");
+    let install = Install::stock(supplied);
     let pod = Pod::ready(&install);
     install.cluster.stop_api_server();
     let probes = thread::scope(|scope| {
