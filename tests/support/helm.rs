@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::{Outcome, Process, project_path, scratch, tools};
+use crate::{Outcome, Probe, Process, project_path, scratch, tools};
 
 pub const IMAGE: &str = "localhost/operator-probe:test";
 
@@ -13,10 +13,14 @@ pub fn run(command: &mut Command) -> Outcome {
     Process::spawn(command).wait()
 }
 
-/// A `PATH` that begins with kubectl, as a user's would.
-pub fn path_with_kubectl() -> &'static str {
+/// A `PATH` that begins with `probe` and kubectl, as a user's would.
+pub fn path_with_tools() -> &'static str {
     static PATH: LazyLock<String> = LazyLock::new(|| {
-        format!("{}:/usr/sbin:/usr/bin:/sbin:/bin", tools::bin_dir(&["kubernetes-client=1.34"]).display())
+        // The binary under test may have any name.
+        let own = scratch::dir();
+        std::os::unix::fs::symlink(Probe::binary(), own.join("probe")).unwrap();
+        let kubectl = tools::bin_dir(&["kubernetes-client=1.34"]);
+        format!("{}:{}:/usr/sbin:/usr/bin:/sbin:/bin", own.display(), kubectl.display())
     });
     &PATH
 }
@@ -37,6 +41,18 @@ impl Helm {
         arguments: &str,
         post_render: &[&str],
     ) -> Outcome {
+        self.run_with_chart("tests/deploy/chart", launch, verb, arguments, post_render)
+    }
+
+    /// As [`Self::run`], with another chart than the stand-in.
+    pub fn run_with_chart(
+        self,
+        chart: &str,
+        launch: impl Fn(PathBuf) -> Command,
+        verb: &str,
+        arguments: &str,
+        post_render: &[&str],
+    ) -> Outcome {
         let spec = match self {
             Self::V3 => "kubernetes-helm=3",
             Self::V4 => "kubernetes-helm=4",
@@ -45,11 +61,11 @@ impl Helm {
         let data = scratch::dir();
         let helm = || {
             let mut helm = launch(program.clone());
-            helm.env("PATH", path_with_kubectl()).env("HELM_DATA_HOME", &data).current_dir(project_path(""));
+            helm.env("PATH", path_with_tools()).env("HELM_DATA_HOME", &data).current_dir(project_path(""));
             helm
         };
         let mut command = helm();
-        command.args([verb, "operator", "tests/deploy/chart"]).args(arguments.split_whitespace());
+        command.args([verb, "operator", chart]).args(arguments.split_whitespace());
         if !post_render.is_empty() {
             let renderer = match self {
                 Self::V3 => "deploy/helm/post-render",
