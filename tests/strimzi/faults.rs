@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use serde_json::json;
 use test_support::symptoms::{Symptoms, assert_says};
 
 use crate::install::{Install, LEASE_BINDING, NAMESPACED_BINDING, OWN, WATCHED_BINDING};
@@ -43,6 +44,25 @@ pub fn namespaced_binding_deleted(supplied: &Supplied) {
     pod.restart_operator();
     pod.until_operator_started();
     install.bind(NAMESPACED_BINDING);
+    pod.until_working();
+}
+
+pub fn pod_sets_cannot_be_listed(supplied: &Supplied) {
+    let install = Install::stock(supplied);
+    let mut role = supplied.manifests();
+    role.retain(|role| role["kind"] == "ClusterRole" && role["metadata"]["name"] == WATCHED_BINDING);
+    let mut reduced = role.clone();
+    for rule in reduced[0]["rules"].as_array_mut().unwrap() {
+        if rule["resources"] == json!(["strimzipodsets"]) {
+            rule["verbs"].as_array_mut().unwrap().retain(|verb| verb != "list");
+        }
+    }
+    install.cluster.apply(&reduced);
+    let pod = Pod::start(&install);
+    let report = pod.shows("no `list strimzipodsets` at start", pod.started, hidden(&["Denied"]));
+    assert_eq!(report["restart"]["safe"], false);
+    assert!(!pod.operator.stdout().contains("Informers are in-sync"));
+    install.cluster.apply(&role);
     pod.until_working();
 }
 

@@ -11,7 +11,9 @@ use crate::pod::{MARGIN, Pod};
 use crate::supplied::Supplied;
 
 /// Longer than a stall takes to show.
-const PAST_A_STALL: Duration = Duration::from_secs(145);
+const PAST_A_STALL: Duration = Duration::from_secs(205);
+/// Longer than an outage or a missing leader takes to show.
+const PAST_AN_OUTAGE: Duration = Duration::from_secs(85);
 
 pub fn stock_install_in_its_own_namespace(supplied: &Supplied) {
     let install = Install::stock(supplied);
@@ -104,7 +106,7 @@ pub fn a_standby_and_a_leader_change_raise_nothing(supplied: &Supplied) {
     thread::scope(|scope| {
         let standby = scope.spawn(|| {
             sidecar.until_ready();
-            pod.stays_quiet(PAST_A_STALL)
+            pod.stays_quiet(PAST_AN_OUTAGE)
         });
         while !standby.is_finished() {
             renew();
@@ -131,7 +133,7 @@ pub fn an_api_server_restart_raises_nothing(supplied: &Supplied) {
             install.cluster.start_api_server();
             install.assert_served(OWN);
         });
-        pod.stays_quiet(PAST_A_STALL)
+        pod.stays_quiet(PAST_AN_OUTAGE)
     });
     pod.assert_no_error_logged();
     println!("healthy | an API server restart, and then a Kafka created | a status | {probes} |");

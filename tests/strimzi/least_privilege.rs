@@ -26,6 +26,8 @@ pub fn generated_rbac_is_enough(supplied: &Supplied) {
     assert_eq!(condition(&reconciled), Some("Ready"), "{reconciled:#}");
     install.cluster.delete(&[bridge]);
     eventually("the operator to handle the deletion", || {
+        // A reconciliation that is under way may have changed the Deployment, and the deletion waits for it.
+        install.make_available(TENANT, "http-bridge");
         require(pod.operator.stdout(), |log| log.contains("or some parts of it will be deleted"))
     });
 

@@ -26,28 +26,29 @@ type Scenario = (&'static str, fn(&Supplied));
 
 /// The longest come first.
 const SCENARIOS: &[Scenario] = scenarios! {
+    restarts: killed;
+    faults: connections_cut;
+    healthy:
+        a_standby_and_a_leader_change_raise_nothing,
+        quiet_objects_raise_nothing,
+        an_api_server_restart_raises_nothing,
+        stock_install_in_its_own_namespace,
+        stock_install_in_several_namespaces,
+        stock_install_in_every_namespace;
+    least_privilege: generated_rbac_is_enough;
+    faults:
+        watched_binding_deleted,
+        namespaced_binding_deleted,
+        pod_sets_cannot_be_listed,
+        lease_binding_deleted,
+        lease_that_nobody_can_take,
+        crd_deleted,
+        mistyped_namespace;
     restarts:
         a_bad_value_in_the_environment,
         no_binding_at_start,
         frozen,
         crash_loop;
-    healthy:
-        quiet_objects_raise_nothing,
-        a_standby_and_a_leader_change_raise_nothing,
-        an_api_server_restart_raises_nothing,
-        stock_install_in_its_own_namespace,
-        stock_install_in_several_namespaces,
-        stock_install_in_every_namespace;
-    faults:
-        connections_cut,
-        watched_binding_deleted,
-        namespaced_binding_deleted,
-        lease_binding_deleted,
-        lease_that_nobody_can_take,
-        crd_deleted,
-        mistyped_namespace;
-    least_privilege:
-        generated_rbac_is_enough;
 };
 
 /// Tells a copy of this program which scenario it is to run.

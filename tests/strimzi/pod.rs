@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use test_support::symptoms::{Pace, Symptoms};
-use test_support::{Process, Proxy, Report, Sidecar, eventually, http, java, require};
+use test_support::{Process, Proxy, Report, Sidecar, eventually_within, http, java, require};
 
 use crate::install::{Install, POD, WAIT_LIMIT};
 
@@ -40,7 +40,7 @@ impl<'a> Pod<'a> {
     /// Waits for the operator's start to end, which is well after its port opens.
     #[track_caller]
     pub fn until_operator_started(&self) {
-        eventually("the operator to start", || {
+        eventually_within(WAIT_LIMIT, "the operator to start", || {
             require(self.operator.stdout(), |log| log.contains("Cluster Operator verticle started"))
         });
     }

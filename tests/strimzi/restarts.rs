@@ -43,6 +43,15 @@ pub fn frozen(supplied: &Supplied) {
     pod.assert_restart_is_unsafe();
 }
 
+pub fn killed(supplied: &Supplied) {
+    let install = Install::stock(supplied);
+    let mut pod = Pod::ready(&install);
+    let since = Instant::now();
+    pod.operator.signal("KILL");
+    pod.shows("JVM killed, and not started again", since, Symptoms::safe_to_restart(DOWN, "closed"));
+    pod.assert_restart_is_safe();
+}
+
 pub fn crash_loop(supplied: &Supplied) {
     let install = Install::stock(supplied);
     let mut pod = Pod::ready(&install);
