@@ -125,7 +125,10 @@ pub fn a_standby_and_a_leader_change_raise_nothing(supplied: &Supplied) {
 }
 
 pub fn an_api_server_restart_raises_nothing(supplied: &Supplied) {
-    let install = Install::stock(supplied);
+    let mut install = Install::stock(supplied);
+    // A leader exits if the outage passes its renew deadline, and on a busy machine a restart takes more than 10 s.
+    install.set("STRIMZI_LEADER_ELECTION_LEASE_DURATION_MS", "90000");
+    install.set("STRIMZI_LEADER_ELECTION_RENEW_DEADLINE_MS", "80000");
     let pod = Pod::ready(&install);
     install.cluster.stop_api_server();
     let probes = thread::scope(|scope| {
