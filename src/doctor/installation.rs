@@ -61,13 +61,12 @@ impl Installation {
     }
 
     pub fn service_account(&self) -> &str {
-        self.pod.service_account_name.as_deref().unwrap_or("default")
+        self.pod.service_account()
     }
 
     /// The installed version, from the image's tag and the chart's label.
     pub fn version(&self, known: &RangeInclusive<Version>) -> Option<Version> {
-        let chart = self.labels.get("app.kubernetes.io/version").and_then(|label| label.parse().ok());
-        image::version(&self.container.image, chart, known)
+        image::version_in(&self.labels, &self.container.image, known)
     }
 
     pub fn replicas(&self) -> Replicas {

@@ -24,7 +24,7 @@ pub fn rbac_watch(deployment: &Deployment) -> Result<[Value; 2]> {
         !namespace.is_empty(),
         "rbac-watch binds the operator's account, so its Deployment must have a metadata.namespace"
     );
-    let account = deployment.spec.template.spec.service_account_name.as_deref().unwrap_or("default");
+    let account = deployment.spec.template.spec.service_account();
     let [namespace, account] = [namespace, account].map(|name| object_name(name).map_err(anyhow::Error::msg));
     let (namespace, account) = (namespace?, account?);
 

@@ -15,7 +15,8 @@ use self::stream::Stream;
 use crate::{
     input::Source,
     k8s::deployment::{Container, Deployment},
-    operators::{self, Operator},
+    operators::{self, Operator, image},
+    spec::names::Version,
 };
 
 /// Marks a Deployment whose sidecar is ours to replace.
@@ -38,6 +39,8 @@ struct Found {
     deployment: Deployment,
     /// The container that runs the operator.
     container: Container,
+    /// The operator's version, if its image tells.
+    version: Option<Version>,
 }
 
 /// The manifests with the sidecar beside each operator among them, and what the user should know about it.
@@ -91,7 +94,10 @@ fn recognize(object: &Value) -> Result<Option<Found>> {
     })?;
     let found =
         operators::ALL.iter().find_map(|&operator| Some((operator, operator.find_container(&deployment)?.clone())));
-    Ok(found.map(|(operator, container)| Found { operator, deployment, container }))
+    let Some((operator, container)) = found else { return Ok(None) };
+    let known = operator.profile()?.versions.map(|known| known.oldest..=known.newest);
+    let version = known.and_then(|known| image::version_in(&deployment.metadata.labels, &container.image, &known));
+    Ok(Some(Found { operator, deployment, container, version }))
 }
 
 /// A template that renders nothing leaves a null, which means the same as no field.

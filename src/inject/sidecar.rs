@@ -6,11 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Found, Injection, components};
-use crate::{
-    k8s::deployment::EnvVar,
-    operators::{image, pod::SidecarInputs},
-    spec::names::Version,
-};
+use crate::{k8s::deployment::EnvVar, operators::pod::SidecarInputs};
 
 /// A name and a value.
 pub type Variable = (String, String);
@@ -28,7 +24,7 @@ pub fn build(found: &Found, operator: &Value, injection: &Injection, check: Chec
     let inputs = found.operator.sidecar_inputs(&found.container);
     let mut settings: Vec<Variable> =
         inputs.settings.iter().map(|(name, value)| ((*name).into(), value.clone())).collect();
-    settings.extend(version(found)?.map(|version| (VERSION_VARIABLE.into(), version.to_string())));
+    settings.extend(found.version.map(|version| (VERSION_VARIABLE.into(), version.to_string())));
     // Server-side apply refuses two entries of one name.
     for (name, value) in &injection.variables {
         match settings.iter_mut().find(|(known, _)| known == name) {
@@ -62,7 +58,7 @@ pub fn build(found: &Found, operator: &Value, injection: &Injection, check: Chec
 /// What the sidecar could not be given.
 pub fn caveats(found: &Found, injection: &Injection) -> impl Iterator<Item = String> {
     let has_version = injection.variables.iter().any(|(name, _)| name == VERSION_VARIABLE);
-    let no_version = (!has_version && matches!(version(found), Ok(None)))
+    let no_version = (!has_version && found.version.is_none())
         .then(|| format!("its image does not tell the operator's version; give {VERSION_VARIABLE}=..."));
     let from_secret = found.container.env_from.iter().any(|source| source.config_map_ref.is_none()).then(|| {
         let names = found.operator.sidecar_inputs(&found.container).variables.join(", ");
@@ -71,11 +67,6 @@ pub fn caveats(found: &Found, injection: &Injection) -> impl Iterator<Item = Str
         )
     });
     no_version.into_iter().chain(from_secret)
-}
-
-fn version(found: &Found) -> Result<Option<Version>> {
-    let Some(known) = found.operator.profile()?.versions else { return Ok(None) };
-    Ok(image::version_in(&found.deployment.metadata.labels, &found.container.image, &(known.oldest..=known.newest)))
 }
 
 fn list<'a>(container: &'a Value, field: &str) -> std::slice::Iter<'a, Value> {

@@ -60,6 +60,13 @@ pub struct PodSpec {
     pub volumes: Vec<Volume>,
 }
 
+impl PodSpec {
+    /// The account that the pod runs as.
+    pub fn service_account(&self) -> &str {
+        self.service_account_name.as_deref().unwrap_or("default")
+    }
+}
+
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {

@@ -15,7 +15,10 @@ use super::{
     logging,
     status::{OperatorRole, SidecarStatus},
 };
-use crate::{state::watches::WatchPhase, workloads::Workload};
+use crate::{
+    state::watches::WatchPhase,
+    workloads::{Workload, turns::numbered_turns},
+};
 
 pub const FORMAT: &str = prometheus_text::CONTENT_TYPE;
 /// Under `-A`, tenants choose the names. Namespaces past this many share one label value.
@@ -159,9 +162,7 @@ pub fn render(status: &SidecarStatus) -> String {
 fn name_unhealthy(items: &[Workload]) -> Vec<(&Workload, &str)> {
     let mut unhealthy: Vec<_> = items.iter().filter(|item| item.verdict.is_bad()).collect();
     unhealthy.sort_by_key(|item| (&item.namespace, &item.name, &item.kind));
-    let namespaces = unhealthy.chunk_by(|a, b| a.namespace == b.namespace);
-    let mut ranked: Vec<_> = namespaces.flat_map(|items| items.iter().copied().enumerate()).collect();
-    ranked.sort_by_key(|(rank, _)| *rank);
+    let ranked = numbered_turns(unhealthy, |&item| &item.namespace);
     let labelled = ranked.into_iter().enumerate().map(|(position, (rank, item))| {
         let is_named = position < MOST_NAMED_WORKLOADS && rank < MOST_NAMED_IN_A_NAMESPACE;
         (item, if is_named { item.name.as_str() } else { "(other)" })

@@ -1,6 +1,6 @@
 //! Reads the Events that the operator has put on a resource.
 
-use super::{POD_GRACE, RESTART_LOOP_HOLDS, SECOND, cluster::Findings, faults, is_newer, is_older};
+use super::{POD_GRACE, RESTART_LOOP_HOLDS, SECOND, cluster::Findings, faults, is_newer, is_older, time};
 use crate::{
     k8s::pods::Event,
     operators::flink::workloads::{
@@ -10,7 +10,7 @@ use crate::{
     workloads::{
         Cause,
         evidence::{Fact, Fault},
-        time::{Millis, parse_time},
+        time::Millis,
     },
 };
 
@@ -46,13 +46,12 @@ struct Series<'a> {
 
 impl<'a> Series<'a> {
     fn of(event: &'a Event) -> Option<Self> {
-        let time = |text: &Option<String>| parse_time(text.as_deref()?).ok();
-        let last = time(&event.last_timestamp).or(time(&event.event_time))?;
+        let last = time(event.last_timestamp.as_deref()).or(time(event.event_time.as_deref()))?;
         Some(Self {
             reason: REASONS.into_iter().find(|reason| *reason == event.reason)?,
             message: &event.message,
             count: event.count.unwrap_or(1).max(1),
-            first: time(&event.first_timestamp).unwrap_or(last).min(last),
+            first: time(event.first_timestamp.as_deref()).unwrap_or(last).min(last),
             last,
         })
     }

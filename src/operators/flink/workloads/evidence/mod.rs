@@ -24,7 +24,7 @@ use crate::{
         Cause, JudgeContext, Judgement, Verdict,
         evidence::{Fact, Fault, Source},
         rollout::Rollout,
-        time::Millis,
+        time::{Millis, parse_time},
     },
 };
 
@@ -35,6 +35,11 @@ const RESTART_LOOP_HOLDS: Millis = 150 * SECOND;
 const POD_GRACE: Millis = 90 * SECOND;
 /// A first start is over after this long, so a later change to RUNNING was a restart.
 const FIRST_START: Millis = 120 * SECOND;
+
+/// A timestamp of a pod or an Event, if it is there and valid.
+fn time(text: Option<&str>) -> Option<Millis> {
+    parse_time(text?).ok()
+}
 
 /// Whether `time` is known, and at least `length` ago.
 fn is_older(time: Option<Millis>, length: Millis, now: Millis) -> bool {

@@ -1,6 +1,6 @@
 //! Reads what a job's pods show.
 
-use super::{POD_GRACE, SECOND, cluster::Findings, faults, is_newer, is_older};
+use super::{POD_GRACE, SECOND, cluster::Findings, faults, is_newer, is_older, time};
 use crate::{
     k8s::pods::{ContainerStatus, Pod, PodCondition},
     operators::flink::workloads::{
@@ -11,7 +11,7 @@ use crate::{
     workloads::{
         Cause,
         evidence::{Fact, Fault},
-        time::{Millis, parse_time},
+        time::Millis,
     },
 };
 
@@ -66,10 +66,6 @@ pub fn may_get_a_new_node(pods: &[Pod], now: Millis) -> Option<&Pod> {
     let waiting = staying(pods).filter_map(|pod| Some((pod, unschedulable(pod)?.1)));
     let (pod, since) = waiting.min_by_key(|(_, since)| *since)?;
     is_newer(since, NEW_NODE_GRACE, now).then_some(pod)
-}
-
-fn time(text: Option<&str>) -> Option<Millis> {
-    parse_time(text?).ok()
 }
 
 fn detail(message: &str) -> Option<String> {
