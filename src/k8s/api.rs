@@ -23,7 +23,7 @@ use tokio::{
 
 pub(super) use self::status::{from_error_event, status_error, without_server_text};
 use self::{status::from_error_body, throttle::Throttle};
-use super::{client::CachedClient, connection::Connection};
+use super::{client::CachedClient, connection::Connection, transport::IsWatch};
 use crate::{
     backoff::Backoff,
     k8s::error::{ApiError, transport_error},
@@ -57,6 +57,7 @@ pub struct ApiRequest {
     headers: Vec<(HeaderName, String)>,
     body: Bytes,
     keeps_error_text: bool,
+    is_watch: bool,
 }
 
 impl ApiRequest {
@@ -67,6 +68,7 @@ impl ApiRequest {
             headers: vec![(header::ACCEPT, JSON.into())],
             body: Bytes::new(),
             keeps_error_text: false,
+            is_watch: false,
         }
     }
 
@@ -89,6 +91,12 @@ impl ApiRequest {
     #[must_use]
     pub(super) fn keep_error_text(self) -> Self {
         Self { keeps_error_text: true, ..self }
+    }
+
+    /// Turns the GET of a collection into a watch.
+    #[must_use]
+    pub(super) fn watch(self) -> Self {
+        Self { is_watch: true, ..self }.query("watch", "true")
     }
 
     /// Adds a query parameter, unless its value is empty.
@@ -253,6 +261,9 @@ impl Api {
         let mut builder = Request::builder().method(&request.method).uri(&request.path);
         for (name, value) in &request.headers {
             builder = builder.header(name, value);
+        }
+        if request.is_watch {
+            builder = builder.extension(IsWatch);
         }
         let http_request = builder.body(Body::from(request.body.clone())).map_err(|error| transport_error(&error))?;
         let response = self.client.get().await?.send(http_request).await.map_err(|error| transport_error(&error))?;

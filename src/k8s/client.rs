@@ -21,7 +21,7 @@ use kube::{Client, Config, config::AuthInfo};
 use secrecy::ExposeSecret;
 
 use self::{exec::Credential, plugin::Plugin};
-use super::connection::Connection;
+use super::{connection::Connection, transport::Http2Pool};
 use crate::k8s::error::ApiError;
 
 const TOKEN_REREAD_INTERVAL: Duration = Duration::from_secs(30);
@@ -98,6 +98,8 @@ struct AuthenticatedClient {
     /// and would run a plugin with no time limit and quote its output.
     config: Config,
     client: RefCell<Client>,
+    /// Kept from one client to the next, so that a new token leaves no half-empty connections behind.
+    watch_pool: Http2Pool,
     /// The token file, and what it held.
     token_file: Option<(String, String)>,
     oidc_expiry: Option<SystemTime>,
@@ -124,15 +126,17 @@ impl AuthenticatedClient {
         if has_credentials(user) {
             exec = None;
         }
+        let same_server = previous.filter(|previous| previous.config.cluster_url == config.cluster_url);
         let plugin = exec.map(|exec| {
             // Keeping the plugin keeps its credential, so that a lost connection does not ask for another login.
-            let same_server = previous.filter(|previous| previous.config.cluster_url == config.cluster_url);
             let kept =
                 same_server.and_then(|previous| previous.plugin.clone()).filter(|plugin| plugin.has_config(&exec));
             kept.unwrap_or_else(|| Rc::new(Plugin::new(exec, request_timeout)))
         });
-        let client = build(&config, Arc::default()).context("cannot set up a client for the cluster")?;
-        Ok(Self { config, client: client.into(), token_file, oidc_expiry, plugin, credential: RefCell::default() })
+        let watch_pool = same_server.map(|previous| previous.watch_pool.clone()).unwrap_or_default();
+        let client = build(&config, &watch_pool, Arc::default()).context("cannot set up a client for the cluster")?;
+        let credential = RefCell::default();
+        Ok(Self { config, client: client.into(), watch_pool, token_file, oidc_expiry, plugin, credential })
     }
 
     fn token_file_has_changed(&self) -> bool {
@@ -149,7 +153,7 @@ impl AuthenticatedClient {
             if !self.credential.borrow().as_ref().is_some_and(|used| Arc::ptr_eq(used, &credential)) {
                 let mut config = self.config.clone();
                 credential.add_to(&mut config.auth_info);
-                let client = build(&config, credential.rejected.clone())
+                let client = build(&config, &self.watch_pool, credential.rejected.clone())
                     .map_err(|error| plugin.error(format_args!("gave an unusable credential: {error}")))?;
                 self.client.replace(client);
                 self.credential.replace(Some(credential));
@@ -160,21 +164,24 @@ impl AuthenticatedClient {
 }
 
 fn has_credentials(user: &AuthInfo) -> bool {
-    user.token.is_some()
-        || user.password.is_some()
-        || user.client_certificate.is_some()
-        || user.client_certificate_data.is_some()
+    user.token.is_some() || user.password.is_some() || has_certificate(user)
+}
+
+fn has_certificate(user: &AuthInfo) -> bool {
+    user.client_certificate.is_some() || user.client_certificate_data.is_some()
 }
 
 fn read_token(file: &str) -> Result<String> {
     Ok(std::fs::read_to_string(file).with_context(|| format!("cannot read the token file {file}"))?.trim().into())
 }
 
-fn build(config: &Config, rejected: Arc<AtomicBool>) -> Result<Client> {
+fn build(config: &Config, watch_pool: &Http2Pool, rejected: Arc<AtomicBool>) -> Result<Client> {
     // kube panics on such a token.
     ensure!(
         config.auth_info.token.iter().all(|token| HeaderValue::from_str(token.expose_secret()).is_ok()),
         "the token holds a line break or another control character"
     );
-    super::transport::client(config, rejected)
+    // A connection keeps the certificate that it was opened with, which may since have been replaced.
+    let watch_pool = if has_certificate(&config.auth_info) { Http2Pool::default() } else { watch_pool.clone() };
+    super::transport::client(config, watch_pool, rejected)
 }

@@ -3,8 +3,9 @@
 //! A watcher lists to get a resource version, watches from that version until the stream ends, and then resumes.
 //! After a failure it backs off, and lists again if the version may be the cause.
 
+mod limiter;
+
 use std::{
-    cell::Cell,
     ops::Range,
     time::{Duration, Instant},
 };
@@ -13,13 +14,11 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::{
-    sync::watch,
-    time::{sleep, timeout},
-};
+use tokio::time::{sleep, timeout};
 
+pub use self::limiter::WatchLimiter;
 use super::{
-    api::{Api, decode, from_error_event, status_error, throttle::Throttle, without_server_text},
+    api::{Api, decode, from_error_event, status_error, without_server_text},
     list::{Collection, ListMetadata, OBJECT_LIMIT},
 };
 use crate::{
@@ -29,7 +28,8 @@ use crate::{
 
 /// How long each watch request lasts. It is long because each is audited, and random so that they do not end together.
 const LIFETIME_SECONDS: Range<u64> = 1800..3600;
-/// How long a stream may be silent. Bookmarks come every minute, so two missed ones mean a dead connection.
+/// How long a stream may be silent. Bookmarks come every minute, so two missed ones mean a dead stream.
+/// On HTTP/2, pings show a dead connection sooner.
 const IDLE_TIMEOUT_SECONDS: Range<u64> = 135..165;
 /// After a failure, a stream must stay open this long to count as working. The server can send an error 3 s after
 /// its 200.
@@ -42,9 +42,6 @@ const BACKOFF: Backoff = Backoff {
     longest: Duration::from_secs(8),
     longest_retry_after: Duration::from_mins(1),
 };
-/// The random delay before a watch resumes grows by this for each watch, so that about 50 resume in a second.
-const JITTER_PER_WATCH: Duration = Duration::from_millis(20);
-const MAX_CONCURRENT_STARTS: usize = 8;
 /// Statuses that are about the client or the network, after which the watch can resume without a list.
 const RESUMABLE_STATUSES: [u16; 5] = [401, 403, 429, 502, 503];
 
@@ -59,25 +56,6 @@ pub enum WatchEvent<'a> {
     Alive,
     /// The watch is not open. The message holds none of the server's words, which may quote an object.
     Failed(ApiError),
-}
-
-/// Shared by all watches, to limit the load that they put on the API server together.
-pub struct WatchLimiter {
-    /// How many watches there are.
-    pub watches: Cell<u32>,
-    /// False while access reviews fail. Watches then wait, so that only the reviews poll a server that is down.
-    pub api_available: watch::Sender<bool>,
-    starts: Throttle,
-}
-
-impl Default for WatchLimiter {
-    fn default() -> Self {
-        Self {
-            watches: Cell::new(0),
-            api_available: watch::Sender::new(true),
-            starts: Throttle::new(MAX_CONCURRENT_STARTS),
-        }
-    }
 }
 
 /// Lists and watches one collection.
@@ -149,8 +127,7 @@ impl Watcher<'_> {
             }
             // This cannot fail, since the limiter holds the sender.
             let _ = api_available.wait_for(|answers| *answers).await;
-            let max_jitter = JITTER_PER_WATCH * self.limiter.watches.get() * state.consecutive_failures.clamp(1, 4);
-            sleep(max_jitter.mul_f64(fastrand::f64())).await;
+            self.limiter.wait_for_turn(state.consecutive_failures).await;
         }
     }
 
@@ -180,7 +157,7 @@ impl Watcher<'_> {
         let request = self
             .collection
             .request("PartialObjectMetadata")
-            .query("watch", "true")
+            .watch()
             .query("allowWatchBookmarks", "true")
             .query("resourceVersion", version)
             .query("timeoutSeconds", &fastrand::u64(LIFETIME_SECONDS).to_string());
@@ -200,7 +177,7 @@ impl Watcher<'_> {
     /// Reads events until the stream ends. `Ok` is a routine end, after which the watch resumes.
     ///
     /// Silence means two things. After a failure, [`RECOVERY_TIME`] with no error shows that the watch works again.
-    /// Otherwise, [`IDLE_TIMEOUT_SECONDS`] with no bookmark shows that the connection is dead.
+    /// Otherwise, [`IDLE_TIMEOUT_SECONDS`] with no bookmark shows that the stream is dead.
     async fn read_stream(&mut self, mut body: Body, state: &mut ResumeState) -> Result<(), ApiError> {
         let opened = Instant::now();
         let mut received_event = false;
@@ -270,11 +247,6 @@ impl Watcher<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn six_hundred_silent_watches_are_replaced_within_3_minutes() {
-        assert!(Duration::from_secs(IDLE_TIMEOUT_SECONDS.end) + JITTER_PER_WATCH * 600 <= Duration::from_mins(3));
-    }
 
     #[test]
     fn a_watch_does_not_recover_before_the_server_can_have_failed_it() {
