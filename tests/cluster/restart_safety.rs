@@ -142,7 +142,9 @@ fn lease_verbs_that_are_split_over_two_rules_stop_only_the_oldest_operators() {
     assert_eq!(outcome(check("--operator-version 1.10").report(0)), (String::new(), String::new(), true));
     assert_eq!(outcome(check("").report(0)), (String::new(), "RuleSplit".into(), false));
     assert_eq!(outcome(check("--operator-version 1.9").report(1)), ("RuleSplit".into(), String::new(), false));
-    Cluster::shared().apply_yaml(&check("--operator-version 1.9 --fix").run().exits(1).stdout);
+    let fix = check("--operator-version 1.9 --fix").run().exits(1);
+    assert!(!fix.stderr.contains("no grant fixes"), "{fix}");
+    Cluster::shared().apply_yaml(&fix.stdout);
     assert_eq!(outcome(check("--operator-version 1.9").report(0)), (String::new(), String::new(), true));
 
     let fresh = Cluster::shared().account();

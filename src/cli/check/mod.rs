@@ -106,7 +106,9 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     }
     match args.output.format {
         format if args.fix => {
-            for finding in report.errors().filter(|finding| finding.reason != Reason::Denied) {
+            for finding in
+                report.errors().filter(|finding| !matches!(finding.reason, Reason::Denied | Reason::RuleSplit))
+            {
                 print::note(format_args!("no grant fixes this: {}; {}", finding.headline(), finding.fix));
             }
             // A misread config can mean every namespace, which is not what anyone wants granted.
