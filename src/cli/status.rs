@@ -11,9 +11,11 @@ use super::{
     print::{self, BAD, BOLD, Format, GOOD, Output, TextOutput, paint, safe},
     workloads,
 };
-use crate::health::probes::Probe;
 use crate::{
-    health::finding::{ExitStatus, Finding},
+    health::{
+        finding::{ExitStatus, Finding},
+        probes::Probe,
+    },
     http_client,
     input::positive_duration,
     sidecar::status::{OperatorRole, SidecarStatus},
@@ -21,8 +23,10 @@ use crate::{
     text::{format_duration, one_line},
 };
 
-/// An Event's note holds 1,024 bytes, and the kubelet's own words come first.
-const EVENT_LINE: usize = 600;
+/// The room for a cause and its fix. An Event's note holds 1,024 bytes, and the kubelet's own words come first.
+const EVENT_LENGTH: usize = 900;
+/// How much of that the cause may take.
+const CAUSE_LENGTH: usize = 600;
 const MOST_WORKLOADS: usize = 20;
 
 #[derive(clap::Args)]
@@ -83,10 +87,9 @@ async fn ask(authority: &str, args: &Args) -> Result<ExitStatus> {
         None => None,
     };
     let passed = answer.as_ref().map(|answer| answer.status().is_success());
-    let mut page = TextOutput::default();
-    if passed == Some(true) && args.output.format == Format::Text {
-        page.line("ok");
-        return page.print().map(|()| ExitStatus::Success);
+    let is_for_kubelet = answer.is_some() && args.output.format == Format::Text;
+    if is_for_kubelet && passed == Some(true) {
+        return print::verbatim("ok\n").map(|()| ExitStatus::Success);
     }
 
     let response = get("statusz").await?;
@@ -101,7 +104,7 @@ async fn ask(authority: &str, args: &Args) -> Result<ExitStatus> {
     let causes: Vec<_> = status.findings.iter().filter(|finding| probe.is_failed_by(finding)).cloned().collect();
     match (args.output.format, &answer) {
         (Format::Json, _) => print::json(&status)?,
-        (Format::Text, Some(answer)) => event(&causes, answer).print()?,
+        (Format::Text, Some(answer)) => print::verbatim(&(event(&causes, answer) + "\n"))?,
         (Format::Text, None) => overview(&status).print()?,
     }
     Ok(match ExitStatus::of(&causes) {
@@ -114,21 +117,19 @@ async fn ask(authority: &str, args: &Args) -> Result<ExitStatus> {
 }
 
 /// The text for the pod's Event. It holds no time or count that moves, so that the kubelet folds repeats into one Event.
-fn event(causes: &[Finding], answer: &Response<Bytes>) -> TextOutput {
-    let mut page = TextOutput::default();
-    if let Some((first, rest)) = causes.split_first() {
-        page.line(one_line(&first.headline(), EVENT_LINE));
-        page.line(format_args!("fix: {}", one_line(&first.fix, EVENT_LINE / 2)));
-        let also = rest.iter().map(|finding| finding.reason.to_string()).collect::<Vec<_>>().join(", ");
-        if !also.is_empty() {
-            page.line(format_args!("also: {also}; see `probe status`"));
-        }
-    } else {
+fn event(causes: &[Finding], answer: &Response<Bytes>) -> String {
+    let Some((first, rest)) = causes.split_first() else {
         let body = String::from_utf8_lossy(answer.body());
         let failure = body.lines().find_map(|line| line.split_once(" failed: ")).map_or("failing", |(_, cause)| cause);
-        page.line(one_line(failure, EVENT_LINE));
-    }
-    page
+        return one_line(failure, CAUSE_LENGTH);
+    };
+    let cause = one_line(&first.headline(), CAUSE_LENGTH);
+    let fix = one_line(&first.fix, EVENT_LENGTH - cause.chars().count());
+    let mut others: Vec<_> = rest.iter().map(|finding| finding.reason.to_string()).collect();
+    others.dedup();
+    let also =
+        if others.is_empty() { String::new() } else { format!("\nalso: {}; see `probe status`", others.join(", ")) };
+    format!("{cause}\nfix: {fix}{also}")
 }
 
 fn overview(status: &SidecarStatus) -> TextOutput {
@@ -191,8 +192,29 @@ fn overview(status: &SidecarStatus) -> TextOutput {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+    use crate::health::finding::{Reason, Severity};
+
+    fn error(reason: Reason, summary_length: usize, fix_length: usize) -> Finding {
+        Finding::new(reason, Severity::Error, "s".repeat(summary_length), "f".repeat(fix_length))
+    }
+
     #[test]
     fn an_empty_listen_variable_means_the_default_port() {
-        assert_eq!(super::own_address(""), "127.0.0.1:8086");
+        assert_eq!(own_address(""), "127.0.0.1:8086");
+    }
+
+    #[test]
+    fn a_fix_is_whole_where_the_event_has_room() {
+        let cause = error(Reason::Denied, 300, 500);
+        assert!(event(std::slice::from_ref(&cause), &Response::default()).ends_with(&cause.fix));
+    }
+
+    #[test]
+    fn many_long_findings_fit_in_an_event() {
+        let mut causes = vec![error(Reason::Denied, 2000, 2000); 500];
+        causes.push(error(Reason::NoLeader, 1, 1));
+        let text = event(&causes, &Response::default());
+        assert!(text.len() <= 1000 && text.ends_with("also: Denied, NoLeader; see `probe status`"), "{text}");
     }
 }
