@@ -92,7 +92,7 @@ async fn ask(authority: &str, args: &Args) -> Result<ExitStatus> {
         return print::verbatim("ok\n").map(|()| ExitStatus::Success);
     }
 
-    let response = get("statusz").await?;
+    let response = get(if is_for_kubelet { "statusz?brief" } else { "statusz" }).await?;
     ensure!(response.status().is_success(), "/statusz answers {}", response.status());
     let status: SidecarStatus =
         serde_json::from_slice(response.body()).ok().context("it is not a probe sidecar of this version")?;

@@ -23,6 +23,7 @@ use crate::{
 };
 
 const TEXT: &str = "text/plain; charset=utf-8";
+const JSON: &str = "application/json";
 const PAGE_QUEUE: usize = 16;
 const PAGE_DEADLINE: Duration = Duration::from_secs(5);
 /// Each gets a line in the answer, which a long `?exclude=` would otherwise make 60 times the size of the request.
@@ -35,6 +36,8 @@ type Body = Either<String, PageBody>;
 #[derive(Clone, Copy)]
 pub enum Page {
     Status,
+    /// `/statusz?brief`, for the exec probes. They ask every few seconds while they fail.
+    BriefStatus,
     Metrics,
 }
 
@@ -42,10 +45,13 @@ pub type PageRequest = (Page, oneshot::Sender<String>);
 
 impl Page {
     pub(super) fn render(self, sidecar: &Sidecar, report: &Report) -> String {
-        let status = SidecarStatus::of(sidecar, report);
+        let json = |status| serde_json::to_string(&status).unwrap_or_default() + "\n";
         match self {
-            Self::Metrics => metrics::render(&status),
-            Self::Status => serde_json::to_string(&status).unwrap_or_default() + "\n",
+            Self::Status => json(SidecarStatus::full(sidecar, report)),
+            Self::BriefStatus => json(SidecarStatus::brief(sidecar, report)),
+            Self::Metrics => {
+                metrics::render(&SidecarStatus::without_watches(sidecar, report), &sidecar.store.read().watches)
+            }
         }
     }
 }
@@ -66,6 +72,7 @@ pub struct HttpState {
     stopping: AtomicBool,
     pages: mpsc::Sender<PageRequest>,
     status_cache: PageCache,
+    brief_status_cache: PageCache,
     metrics_cache: PageCache,
 }
 
@@ -78,6 +85,7 @@ impl HttpState {
             stopping: AtomicBool::new(false),
             pages,
             status_cache: PageCache::default(),
+            brief_status_cache: PageCache::default(),
             metrics_cache: PageCache::default(),
         };
         (Arc::new(http), requests)
@@ -108,8 +116,9 @@ impl HttpState {
             ("livez", _) => Probe::Live,
             ("readyz", _) => Probe::Ready,
             ("startupz", _) => Probe::Startup,
-            ("statusz", "") => return self.page(Page::Status, "application/json").await,
-            ("metrics", "") => return self.page(Page::Metrics, metrics::FORMAT).await,
+            ("statusz", "") if uri.query() == Some("brief") => return self.page(Page::BriefStatus).await,
+            ("statusz", "") => return self.page(Page::Status).await,
+            ("metrics", "") => return self.page(Page::Metrics).await,
             _ => return not_found(),
         };
         let checks: Vec<_> = checks_of(probe).filter(|known| check.is_empty() || check == *known).collect();
@@ -154,10 +163,11 @@ impl HttpState {
         self.watchdog.failure().or(is_stopping.then(|| "ShuttingDown: a signal came".into()))
     }
 
-    async fn page(&self, page: Page, format: &'static str) -> Response<Body> {
-        let cache = match page {
-            Page::Status => &self.status_cache,
-            Page::Metrics => &self.metrics_cache,
+    async fn page(&self, page: Page) -> Response<Body> {
+        let (cache, format) = match page {
+            Page::Status => (&self.status_cache, JSON),
+            Page::BriefStatus => (&self.brief_status_cache, JSON),
+            Page::Metrics => (&self.metrics_cache, metrics::FORMAT),
         };
         let render = async {
             let (reply, rendered) = oneshot::channel();

@@ -13,10 +13,12 @@ use prometheus_client::{
 
 use super::{
     logging,
-    status::{OperatorRole, SidecarStatus},
+    status::{NamespaceStatus, OperatorRole, SidecarStatus},
 };
 use crate::{
-    state::watches::WatchPhase,
+    health::finding::Finding,
+    spec::names::Namespace,
+    state::watches::{WatchId, WatchPhase, WatchState},
     workloads::{Workload, turns::numbered_turns},
 };
 
@@ -67,7 +69,7 @@ impl<'a> Scrape<'a> {
     }
 }
 
-pub fn render(status: &SidecarStatus) -> String {
+pub fn render(status: &SidecarStatus, watches: &BTreeMap<WatchId, WatchState>) -> String {
     let mut scrape = Scrape { registry: Registry::with_prefix("operator_probe"), namespaces: BTreeSet::new() };
     scrape.gauge("version", "The sidecar's version", [(vec![("version", status.version.clone())], 1)]);
     scrape.single("ready", "1 while /readyz passes", status.ready);
@@ -80,37 +82,13 @@ pub fn render(status: &SidecarStatus) -> String {
         "Since the least recent namespace was reviewed",
         status.oldest_review_age_seconds,
     );
+    add_findings(&mut scrape, &status.findings);
+    add_namespaces(&mut scrape, &status.namespaces);
 
-    let mut findings = BTreeSet::new();
-    for finding in &status.findings {
-        let named = finding.namespaces.iter().map(crate::spec::names::Namespace::as_str);
-        for namespace in named.chain(finding.namespaces.is_empty().then_some("")) {
-            let reason = finding.reason.to_string();
-            let severity = finding.severity.as_str().into();
-            findings.insert(vec![scrape.namespace(namespace), ("reason", reason), ("severity", severity)]);
-        }
-    }
-    scrape.gauge(
-        "finding",
-        "1 for each finding, in each namespace that it names",
-        findings.into_iter().map(|labels| (labels, 1)),
-    );
-
-    let state = |name: &str| vec![("state", name.to_owned())];
-    let health = status.namespaces.iter().map(|namespace| (namespace.healthy, 1)).chain([(true, 0), (false, 0)]);
-    let health = health.map(|(healthy, count)| (state(if healthy { "healthy" } else { "unhealthy" }), count));
-    scrape.gauge("namespaces", "Watched namespaces", health);
-    let lost = status.namespaces.iter().filter(|namespace| !namespace.healthy);
-    let lost: BTreeSet<_> = lost.map(|namespace| vec![scrape.namespace(namespace.name.as_str())]).collect();
-    scrape.gauge(
-        "namespace_unhealthy",
-        "1 for each watched namespace that is not served",
-        lost.into_iter().map(|labels| (labels, 1)),
-    );
-    let none =
-        [WatchPhase::Waiting, WatchPhase::Listing, WatchPhase::Open, WatchPhase::Failing].map(|phase| (phase, 0));
-    let phases = status.watches.iter().map(|watch| (watch.state, 1)).chain(none);
-    scrape.gauge("watches", "Our own watches", phases.map(|(phase, count)| (state(phase.as_str()), count)));
+    let phases = [WatchPhase::Waiting, WatchPhase::Listing, WatchPhase::Open, WatchPhase::Failing];
+    let counts =
+        phases.map(|phase| (state(phase.as_str()), count(watches.values().filter(|watch| watch.phase == phase))));
+    scrape.gauge("watches", "The sidecar's own watches", counts);
 
     if let Some(webhook) = &status.webhook {
         scrape.gauge("webhook", "1 for the result of the last dry run", [(state(&webhook.state), 1)]);
@@ -118,28 +96,9 @@ pub fn render(status: &SidecarStatus) -> String {
             scrape.single("webhook_certificate_expiry_timestamp_seconds", "When its certificate expires", expiry);
         }
     }
-
     if let Some(workloads) = &status.workloads {
-        let mut counts = BTreeMap::<_, i64>::new();
-        for item in &workloads.items {
-            *counts.entry((&item.namespace, &item.kind, item.verdict, item.cause)).or_default() += 1;
-        }
-        let labelled = counts.into_iter().map(|((namespace, kind, verdict, cause), count)| {
-            let judged =
-                [("kind", kind.clone()), ("verdict", verdict.as_str().into()), ("cause", cause.as_str().into())];
-            ([scrape.namespace(namespace)].into_iter().chain(judged).collect(), count)
-        });
-        let labelled: Vec<_> = labelled.collect();
-        scrape.gauge("workloads", "The operator's resources", labelled);
-
-        let unhealthy = name_unhealthy(&workloads.items).into_iter().map(|(item, name)| {
-            let judged = [("kind", item.kind.clone()), ("name", name.into()), ("cause", item.cause.as_str().into())];
-            ([scrape.namespace(&item.namespace)].into_iter().chain(judged).collect(), 1)
-        });
-        let unhealthy: Vec<_> = unhealthy.collect();
-        scrape.gauge("workload_unhealthy", "1 for each resource that is Degraded or Failed", unhealthy);
+        add_workloads(&mut scrape, &workloads.items);
     }
-
     if let Some(counts) = &status.publish {
         let outcomes = [("written", counts.written), ("conflict", counts.conflicts), ("refused", counts.refused)];
         scrape.by_outcome("publish_writes", "Writes of verdicts into annotations", outcomes);
@@ -155,6 +114,59 @@ pub fn render(status: &SidecarStatus) -> String {
     // Writing to a string cannot fail.
     let _ = prometheus_text::encode(&mut page, &scrape.registry);
     page
+}
+
+fn state(name: &str) -> Labels {
+    vec![("state", name.into())]
+}
+
+fn count(items: impl Iterator) -> i64 {
+    items.count().try_into().unwrap_or(i64::MAX)
+}
+
+fn add_findings<'a>(scrape: &mut Scrape<'a>, findings: &'a [Finding]) {
+    let mut series = BTreeSet::new();
+    for finding in findings {
+        let named = finding.namespaces.iter().map(Namespace::as_str);
+        for namespace in named.chain(finding.namespaces.is_empty().then_some("")) {
+            let reason = finding.reason.to_string();
+            let severity = finding.severity.as_str().into();
+            series.insert(vec![scrape.namespace(namespace), ("reason", reason), ("severity", severity)]);
+        }
+    }
+    let series = series.into_iter().map(|labels| (labels, 1));
+    scrape.gauge("finding", "1 for each finding, in each namespace that it names", series);
+}
+
+fn add_namespaces<'a>(scrape: &mut Scrape<'a>, namespaces: &'a [NamespaceStatus]) {
+    let healthy = namespaces.iter().filter(|namespace| namespace.healthy);
+    let unhealthy = namespaces.iter().filter(|namespace| !namespace.healthy);
+    let counts = [(state("healthy"), count(healthy)), (state("unhealthy"), count(unhealthy.clone()))];
+    scrape.gauge("namespaces", "Watched namespaces", counts);
+
+    let series: BTreeSet<_> = unhealthy.map(|namespace| vec![scrape.namespace(namespace.name.as_str())]).collect();
+    let series = series.into_iter().map(|labels| (labels, 1));
+    scrape.gauge("namespace_unhealthy", "1 for each watched namespace that is not served", series);
+}
+
+fn add_workloads<'a>(scrape: &mut Scrape<'a>, items: &'a [Workload]) {
+    let mut counts = BTreeMap::<_, i64>::new();
+    for item in items {
+        *counts.entry((&item.namespace, &item.kind, item.verdict, item.cause)).or_default() += 1;
+    }
+    let labelled = counts.into_iter().map(|((namespace, kind, verdict, cause), count)| {
+        let judged = [("kind", kind.clone()), ("verdict", verdict.as_str().into()), ("cause", cause.as_str().into())];
+        ([scrape.namespace(namespace)].into_iter().chain(judged).collect(), count)
+    });
+    let labelled: Vec<_> = labelled.collect();
+    scrape.gauge("workloads", "The operator's resources", labelled);
+
+    let unhealthy = name_unhealthy(items).into_iter().map(|(item, name)| {
+        let judged = [("kind", item.kind.clone()), ("name", name.into()), ("cause", item.cause.as_str().into())];
+        ([scrape.namespace(&item.namespace)].into_iter().chain(judged).collect(), 1)
+    });
+    let unhealthy: Vec<_> = unhealthy.collect();
+    scrape.gauge("workload_unhealthy", "1 for each resource that is Degraded or Failed", unhealthy);
 }
 
 /// The Degraded and Failed resources, each with its `name` label.

@@ -107,7 +107,19 @@ pub struct WatchStatus {
 }
 
 impl SidecarStatus {
-    pub(super) fn of(sidecar: &Sidecar, report: &Report) -> Self {
+    pub(super) fn full(sidecar: &Sidecar, report: &Report) -> Self {
+        let watches = sidecar.store.read().watches.iter().map(|(id, watch)| watch_status(id, watch)).collect();
+        Self { watches, ..Self::without_watches(sidecar, report) }
+    }
+
+    /// For the metrics, which only count the watches.
+    pub(super) fn without_watches(sidecar: &Sidecar, report: &Report) -> Self {
+        let state = sidecar.store.read();
+        Self { namespaces: namespaces(&state, report), workloads: workloads(&state), ..Self::brief(sidecar, report) }
+    }
+
+    /// Leaves out the lists that grow with the cluster: namespaces, watches and workloads.
+    pub(super) fn brief(sidecar: &Sidecar, report: &Report) -> Self {
         let state = sidecar.store.read();
         let reviews = state.access.needing_rules_review().into_iter().filter_map(|(_, known)| known.reviewed);
         let oldest_review_age = reviews.min().map_or(0, |at| at.elapsed().as_secs());
@@ -123,10 +135,10 @@ impl SidecarStatus {
             operator: operator(&state),
             webhook: state.policy.webhook.is_some().then(|| webhook(&state.webhook)),
             findings: report.findings.clone(),
-            namespaces: namespaces(&state, report),
-            watches: state.watches.iter().map(|(id, watch)| watch_status(id, watch)).collect(),
+            namespaces: Vec::new(),
+            watches: Vec::new(),
             rbac_watches: state.rbac_watches.open.iter().map(|kind| (*kind).into()).collect(),
-            workloads: workloads(&state),
+            workloads: None,
             publish: state.workloads.as_ref().and_then(|workloads| workloads.writes.clone()),
             oldest_review_age_seconds: oldest_review_age.try_into().unwrap_or(u32::MAX),
             requests: requests.iter().map(|(outcome, count)| ((*outcome).into(), *count)).collect(),

@@ -78,6 +78,19 @@ fn an_event_fits_however_much_is_wrong() {
 }
 
 #[test]
+fn the_brief_status_has_the_findings_and_no_long_lists() {
+    let (account, namespace) = tenant();
+    account.grant(&namespace, &["list,watch:pods"]);
+    let sidecar = account.probe(&format!("serve -n {namespace} --watch pods --require delete:pods")).sidecar();
+    let full = sidecar.until_unready("Denied");
+    assert_eq!((full.list("namespaces").len(), full.list("watches").len()), (1, 1));
+
+    let brief = test_support::Report::parse(&sidecar.assert_status("/statusz?brief", 200).body).unwrap();
+    assert_eq!(brief.errors(), ["Denied"]);
+    assert_eq!((brief.list("namespaces").len(), brief.list("watches").len()), (0, 0));
+}
+
+#[test]
 fn a_warning_is_shown_and_exits_0() {
     let (account, namespace) = tenant();
     account.grant(&namespace, flink::OPERATOR_RULES);
