@@ -100,7 +100,7 @@ pub struct Finding {
     pub severity: Severity,
     pub check: String,
     pub identity: String,
-    /// Empty when it concerns the whole cluster or the operator itself.
+    /// Sorted. Empty when it concerns the whole cluster or the operator itself.
     pub namespaces: Vec<Namespace>,
     /// One line that stays the same while the cause does.
     pub summary: String,
@@ -131,10 +131,10 @@ impl Finding {
 
     /// Whether `later` is this same problem, perhaps grown or shrunk.
     pub fn is_continued_by(&self, later: &Self) -> bool {
-        let overlap =
-            self.namespaces == later.namespaces || self.namespaces.iter().any(|n| later.namespaces.contains(n));
+        let is_named_later = |namespace| later.namespaces.binary_search(namespace).is_ok();
+        let overlaps = || self.namespaces == later.namespaces || self.namespaces.iter().any(is_named_later);
         self.reason.is_inconclusive() && later.reason.is_inconclusive()
-            || (self.reason, self.severity) == (later.reason, later.severity) && overlap
+            || (self.reason, self.severity) == (later.reason, later.severity) && overlaps()
     }
 
     pub fn headline(&self) -> String {

@@ -169,7 +169,10 @@ fn checks_in_progress(state: &State, review_now: bool) -> Option<String> {
 /// The kinds that the operator must watch in order to start, and on which a watch of ours is in this phase.
 fn watched_at_start(state: &State, phase: WatchPhase) -> BTreeSet<&String> {
     let matches = |watch: &WatchState| watch.phase == phase && (watch.need.source.startup || watch.is_required());
-    state.watches.iter().filter(|(_, watch)| matches(watch)).map(|(id, _)| &id.resource).collect()
+    // Thousands of watches are on a few kinds, and `collect` would sort them all.
+    let mut kinds = BTreeSet::new();
+    kinds.extend(state.watches.iter().filter(|(_, watch)| matches(watch)).map(|(id, _)| &id.resource));
+    kinds
 }
 
 /// What the operator needs at start and lacks in one group of namespaces.

@@ -18,7 +18,8 @@ use crate::{
 /// The step that lets the operator start again.
 pub(super) fn stop_watching(state: &State, namespaces: &[Namespace]) -> String {
     let setting = state.policy.namespaces_setting.unwrap_or("the operator's list of namespaces");
-    let leaves_none = state.access.plan.iter().flat_map(|plan| &plan.tenants).all(|tenant| namespaces.contains(tenant));
+    let tenants_removed = namespaces.iter().filter(|namespace| state.access.is_tenant(namespace)).count();
+    let leaves_none = state.access.plan.as_ref().is_none_or(|plan| plan.tenants.len() == tenants_removed);
     let caution = if leaves_none { " (name another: an empty list may mean every namespace)" } else { "" };
     format!("take {} off {setting}{caution}", truncated_list(namespaces, 3))
 }

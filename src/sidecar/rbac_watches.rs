@@ -78,6 +78,8 @@ async fn keep_open(sidecar: Rc<Sidecar>, kind: &'static str, plural: &str) {
         }
         WatchEvent::Alive => observe(RbacUpdate::Open),
         WatchEvent::Failed(_) => observe(RbacUpdate::Closed),
+        // A list brings no review, and nothing is kept of a role.
+        WatchEvent::Applied(_) if is_listing && !is_binding(kind) => {}
         WatchEvent::Applied(json) | WatchEvent::Deleted(json) => {
             let Ok(object) = serde_json::from_str(json) else { return };
             let mut affected = record_change(store, kind, object, matches!(event, WatchEvent::Deleted(_)));

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{State, access::NamespaceAccess};
+use super::State;
 use crate::spec::plan::RequiredPermission;
 
 #[derive(Default)]
@@ -31,7 +31,7 @@ impl State {
             return;
         }
         start.revision = self.access.revision;
-        for (need, decision) in self.access.targets.values().flat_map(NamespaceAccess::needs) {
+        for (need, decision) in self.access.groups().iter().flat_map(|group| group.namespace_access.needs()) {
             if !need.in_all_versions && need.source.startup && decision.satisfies(need) {
                 start.available.insert(need.permission.kind());
             }
