@@ -1,11 +1,11 @@
-//! Findings about permissions, kinds and namespaces.
+//! Findings about permissions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     finding::{Finding, Reason, Severity, location},
+    namespaces::{finish_deletion, stop_watching},
     restart::restart_caveat,
-    terminating,
 };
 use crate::{
     spec::{
@@ -29,9 +29,6 @@ pub(super) fn findings(state: &State, groups: &[NamespaceGroup]) -> Vec<Finding>
         findings.retain(Finding::is_error);
     }
     findings.extend(groups.iter().filter_map(|group| split_rule(state, group)));
-    findings.extend(not_served(state, groups));
-    findings.extend(namespaces_missing(state));
-    findings.extend(namespaces_terminating(state));
     findings.extend(authorizer_failing(state));
     findings
 }
@@ -69,7 +66,7 @@ fn denied(state: &State, group: &NamespaceGroup) -> Option<Finding> {
     let mut details = explanations(&lacking);
     let (summary, mut fix) = if namespace_access.presence == NamespacePhase::Terminating {
         details.truncate(1);
-        let mut fix = terminating::way_out(state, namespaces);
+        let mut fix = finish_deletion(state, namespaces);
         if namespace_access.presence_is_remembered {
             fix.push_str(". This account can no longer look: if the namespace has been created anew, bind it there");
         }
@@ -86,7 +83,7 @@ fn denied(state: &State, group: &NamespaceGroup) -> Option<Finding> {
         let fix = format!("add or restore the {binding}, or {}", grant_advice(state));
         if !is_cluster_wide && namespace_access.presence == NamespacePhase::Unknown {
             // With no RoleBinding, every request that would tell is refused before the namespace is looked at.
-            let stop_watching = terminating::stop_watching(state, namespaces);
+            let stop_watching = stop_watching(state, namespaces);
             (
                 format!("{summary}, or the namespace does not exist or is being deleted"),
                 format!(
@@ -123,7 +120,8 @@ fn explanations(needs: &[&RequiredPermission]) -> Vec<String> {
     entries.filter_map(|entry| Some(format!("{}: {}", describe(entry, 4), purpose(entry[0])?))).collect()
 }
 
-fn purpose(need: &RequiredPermission) -> Option<String> {
+/// What `need` is for, and what breaks without it.
+pub(super) fn purpose(need: &RequiredPermission) -> Option<String> {
     let source = &need.source;
     if need.is_from_manifest() && need.level == Level::Optional {
         return Some("it is cluster-scoped, so a Role or RoleBinding cannot grant it".into());
@@ -164,104 +162,6 @@ pub(super) fn lacking_for_some_versions(
         lines.push(format!("operator {} needs {lacking}", versions.unwrap_or_default()));
     }
     lines
-}
-
-/// The kind or subresource that discovery does not list for `need`, and the highest level that this can have.
-fn unlisted_name(need: &RequiredPermission) -> Option<(String, Level)> {
-    let permission = &need.permission;
-    if !need.is_served() {
-        return Some((permission.kind(), if need.is_from_manifest() { Level::Optional } else { Level::Required }));
-    }
-    // Discovery never lists `finalizers`, and manifests may grant any subresource.
-    if need.is_from_manifest() || permission.subresource == "finalizers" {
-        return None;
-    }
-    let is_unlisted = need.kind.as_ref()?.verbs_of(&permission.subresource).is_none();
-    is_unlisted.then(|| (permission.object(), Level::Optional))
-}
-
-fn not_served(state: &State, groups: &[NamespaceGroup]) -> Vec<Finding> {
-    let features = state.access.features();
-    let mut unlisted = BTreeMap::<String, (Level, &RequiredPermission)>::new();
-    for group in groups {
-        for (need, _) in group.namespace_access.needs() {
-            let Some((name, highest)) = unlisted_name(need) else { continue };
-            let level = features.level(need, group.namespace_access).min(highest);
-            let known = unlisted.entry(name).or_insert((level, need));
-            if level > known.0 {
-                *known = (level, need);
-            }
-        }
-    }
-    let mut findings = Vec::new();
-    for level in [Level::Required, Level::Optional] {
-        let kinds =
-            unlisted.iter().filter(|(_, (of_kind, _))| *of_kind == level).map(|(name, (_, need))| (name, *need));
-        let (unknown, missing): (Vec<_>, Vec<_>) = kinds.partition(|(_, need)| need.down_api.is_some());
-        let severity = Severity::error_if(level == Level::Required);
-        if !missing.is_empty() {
-            findings.push(missing_kinds(state, &missing, severity));
-        }
-        if !unknown.is_empty() {
-            findings.push(kinds_of_down_apis(&unknown, severity));
-        }
-    }
-    findings
-}
-
-fn missing_kinds(state: &State, kinds: &[(&String, &RequiredPermission)], severity: Severity) -> Finding {
-    let summary = format!("the cluster does not serve {}", truncated_list(kinds.iter().map(|(name, _)| name), 4));
-    let fix = if kinds.iter().all(|(_, need)| need.is_from_manifest()) {
-        "nothing, if the operator does not use it; else install its CRD"
-    } else {
-        "install the CRD (`helm upgrade` never does), or correct the name"
-    };
-    let tried = state.access.tried_at_start().map(|(need, _)| &need.permission);
-    let fix =
-        match restart_caveat(&state.access, tried.filter(|tried| kinds.iter().any(|(name, _)| **name == tried.kind())))
-        {
-            Some(caveat) => format!("{fix}; {caveat}"),
-            None => fix.into(),
-        };
-    Finding { details: purposes(kinds), ..Finding::new(Reason::ResourceNotServed, severity, summary, fix) }
-}
-
-fn kinds_of_down_apis(kinds: &[(&String, &RequiredPermission)], severity: Severity) -> Finding {
-    let apis: BTreeSet<_> = kinds.iter().filter_map(|(_, need)| need.down_api.as_ref()).collect();
-    let summary = format!(
-        "cannot tell whether the cluster serves {}: the aggregated API {} does not answer",
-        truncated_list(kinds.iter().map(|(name, _)| name), 4),
-        truncated_list(apis, 4)
-    );
-    let fix = "see why in `kubectl get apiservices`, and check the pods behind its Service";
-    Finding { details: purposes(kinds), ..Finding::new(Reason::Unreachable, severity, summary, fix) }
-}
-
-fn purposes(kinds: &[(&String, &RequiredPermission)]) -> Vec<String> {
-    kinds.iter().filter_map(|(name, need)| Some(format!("{name}: {}", purpose(need)?))).collect()
-}
-
-fn namespaces_missing(state: &State) -> Option<Finding> {
-    let namespaces = state.access.namespaces_in(NamespacePhase::Missing);
-    if namespaces.is_empty() {
-        return None;
-    }
-    let summary = format!("no such namespace: {}", truncated_list(&namespaces, 5));
-    let fix = "correct the name in the operator's list of namespaces, or create the namespace";
-    Some(Finding { namespaces, ..Finding::new(Reason::NamespaceMissing, Severity::Error, summary, fix) })
-}
-
-fn namespaces_terminating(state: &State) -> Option<Finding> {
-    let namespaces = state.access.namespaces_in(NamespacePhase::Terminating);
-    if namespaces.is_empty() {
-        return None;
-    }
-    let summary = format!("being deleted: {}", truncated_list(&namespaces, 5));
-    let fix = format!(
-        "once its resources are gone, or the operator has lost its access there, {}",
-        terminating::way_out(state, &namespaces)
-    );
-    Some(Finding { namespaces, ..Finding::new(Reason::NamespaceTerminating, Severity::Warning, summary, fix) })
 }
 
 fn authorizer_failing(state: &State) -> Option<Finding> {

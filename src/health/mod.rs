@@ -9,7 +9,9 @@ mod config;
 mod election;
 pub mod finding;
 pub mod history;
+mod kinds;
 mod liveness;
+mod namespaces;
 mod operator_down;
 pub mod probes;
 pub mod report;
@@ -17,7 +19,6 @@ pub mod restart;
 mod rollup;
 mod stalls;
 mod startup;
-mod terminating;
 #[cfg(test)]
 mod tests;
 mod watches;
@@ -81,7 +82,7 @@ pub fn assess(state: &State, now: Instant) -> (Report, Vec<Action>) {
     let first_seen = history::date_findings(state, &mut findings, now);
     findings.sort_by_key(|finding| (finding.severity, finding.reason));
 
-    // A first pass that failed is not made good until the watches that it held back are open too.
+    // Once the errors of a first pass are fixed, the watches that they held back must still open.
     let first_pass_done = startup.full_pass_seen && (startup.started || findings.iter().any(Finding::is_error));
     let operator_is_starting = state.operator_is_starting();
     let report = Report {
@@ -108,6 +109,8 @@ pub fn assess(state: &State, now: Instant) -> (Report, Vec<Action>) {
 
 fn all_findings(state: &State, groups: &[NamespaceGroup], restart: &RestartSafety, now: Instant) -> Vec<Finding> {
     let mut findings = access::findings(state, groups);
+    findings.extend(kinds::findings(state, groups));
+    findings.extend(namespaces::findings(state));
     findings.extend(state.outage.as_ref().map(|outage| api_errors::finding(outage, state.policy.grace)));
     findings.extend(watches::findings(state));
     findings.extend(config::findings(state, restart));

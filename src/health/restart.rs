@@ -12,7 +12,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{finding::location, stalls, terminating};
+use super::{finding::location, namespaces::stop_watching, stalls};
 use crate::{
     spec::{
         plan::RequiredPermission,
@@ -229,7 +229,7 @@ fn steps_to_start(state: &State, groups: &[&NamespaceGroup]) -> Vec<String> {
         let step = if group.namespace_access.presence == NamespacePhase::Missing {
             format!("correct or create the namespace {}", truncated_list(&group.namespaces, 3))
         } else if group.namespace_access.presence == NamespacePhase::Terminating {
-            terminating::stop_watching(state, &group.namespaces)
+            stop_watching(state, &group.namespaces)
         } else {
             let permissions = truncated_list(phrases(denied.iter().map(|need| &need.permission)), 1);
             format!("add a binding {} for {permissions}", location(&group.namespaces))

@@ -1,19 +1,47 @@
-//! The way out of a watched namespace that is being deleted.
+//! Findings about watched namespaces that do not exist or are being deleted, and what to do about a deletion.
 //!
 //! Kubernetes deletes the operator's RoleBinding along with everything else, and lets nobody create another. The
 //! operator then cannot remove its finalizers, so the namespace stays for ever, and the operator cannot start again.
 
 use std::collections::BTreeSet;
 
+use super::finding::{Finding, Reason, Severity};
 use crate::{
     spec::{
         names::{Namespace, Target},
         plan::RequiredPermission,
         profile::ReconcileMarker,
     },
-    state::State,
+    state::{State, access::NamespacePhase},
     text::truncated_list,
 };
+
+pub(super) fn findings(state: &State) -> impl Iterator<Item = Finding> {
+    missing(state).into_iter().chain(terminating(state))
+}
+
+fn missing(state: &State) -> Option<Finding> {
+    let namespaces = state.access.namespaces_in(NamespacePhase::Missing);
+    if namespaces.is_empty() {
+        return None;
+    }
+    let summary = format!("no such namespace: {}", truncated_list(&namespaces, 5));
+    let fix = "correct the name in the operator's list of namespaces, or create the namespace";
+    Some(Finding { namespaces, ..Finding::new(Reason::NamespaceMissing, Severity::Error, summary, fix) })
+}
+
+fn terminating(state: &State) -> Option<Finding> {
+    let namespaces = state.access.namespaces_in(NamespacePhase::Terminating);
+    if namespaces.is_empty() {
+        return None;
+    }
+    let summary = format!("being deleted: {}", truncated_list(&namespaces, 5));
+    let fix = format!(
+        "once its resources are gone, or the operator has lost its access there, {}",
+        finish_deletion(state, &namespaces)
+    );
+    Some(Finding { namespaces, ..Finding::new(Reason::NamespaceTerminating, Severity::Warning, summary, fix) })
+}
 
 /// The step that lets the operator start again.
 pub(super) fn stop_watching(state: &State, namespaces: &[Namespace]) -> String {
@@ -24,8 +52,8 @@ pub(super) fn stop_watching(state: &State, namespaces: &[Namespace]) -> String {
     format!("take {} off {setting}{caution}", truncated_list(namespaces, 3))
 }
 
-/// Every step, with what it does.
-pub(super) fn way_out(state: &State, namespaces: &[Namespace]) -> String {
+/// That step, and the one that lets the deletion end.
+pub(super) fn finish_deletion(state: &State, namespaces: &[Namespace]) -> String {
     let first = format!("{}, so that the operator can start without it", stop_watching(state, namespaces));
     let Some(namespace) = namespaces.first() else { return first };
     let kinds = kinds_with_finalizers(state, namespace);
