@@ -52,7 +52,7 @@ pub struct Args {
     /// How long the operator may leave a new object untouched before /readyz fails [default: from the profile, else 2m]
     #[arg(long, env = "PROBE_STALL_AFTER", value_name = "DURATION", value_parser = positive_duration)]
     stall_after: Option<Duration>,
-    /// The same for /livez. For Flink, keep it above your longest savepoint
+    /// How long it may do so before /livez fails. For Flink, keep it above your longest savepoint
     #[arg(long, env = "PROBE_RESTART_AFTER", value_name = "DURATION", default_value = "15m", value_parser = positive_duration)]
     restart_after: Duration,
     /// Test the operator's admission webhook with a dry-run write every 10 s
@@ -87,13 +87,8 @@ pub struct Args {
     /// With --workloads: how long a resource may be in progress before it is Degraded
     #[arg(long, env = "PROBE_DEADLINE", value_name = "DURATION", default_value = "10m", value_parser = positive_duration)]
     deadline: Duration,
-    #[arg(
-        long,
-        env = "PROBE_LOG_FORMAT",
-        value_name = "FORMAT",
-        default_value = "text",
-        help = "How to write the log"
-    )]
+    /// How to write the log
+    #[arg(long, env = "PROBE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
     /// How much to log. With debug, each observation and each action is logged too
     #[arg(long, env = "PROBE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]

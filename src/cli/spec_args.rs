@@ -74,7 +74,7 @@ pub struct SpecArgs {
     /// A YAML profile of requirements, watches and policy
     #[arg(long, env = "PROBE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
-    /// A built-in profile, for an operator or for a job's ServiceAccount [default: flink, unless one of the four flags above is given]. With strimzi, the STRIMZI_* variables apply as they do in the operator
+    /// A built-in profile, for an operator or for a job's ServiceAccount [default: flink, unless --require, --watch, --rbac or --config is given]. With strimzi, the STRIMZI_* variables apply as they do in the operator
     #[arg(long, env = "PROBE_PROFILE", value_parser = profile_parser())]
     profile: Option<BuiltInProfile>,
     /// For --profile flink: the operator's mounted configuration directory. WATCH_NAMESPACES and CONF_OVERRIDE_DIR apply as they do there
@@ -92,7 +92,7 @@ pub struct SpecArgs {
     /// The operator's own namespace [default: that of the account in --as, the pod or the context]
     #[arg(long, env = "PROBE_OPERATOR_NAMESPACE", value_name = "NS")]
     pub operator_namespace: Option<Namespace>,
-    /// Must every namespace work, or one? [default: all]
+    /// Whether all namespaces must work, or any one is enough [default: all]
     #[arg(long, env = "PROBE_NAMESPACE_POLICY", value_name = "POLICY")]
     namespace_policy: Option<NamespacePolicy>,
 }
@@ -170,7 +170,7 @@ impl SpecArgs {
         Ok(ProbeSpec { profile, manifests, scope, version, own_namespace, namespaces_setting, ..ProbeSpec::default() })
     }
 
-    /// A version that is older than the profile counts as unknown, because nobody chose to pass it.
+    /// A version that is older than the profile counts as unknown. It is no error, because no user typed it.
     fn version_of_image(&self, profile: &Profile) -> Option<Version> {
         let known = profile.versions?;
         let chart = self.chart_version.as_ref().and_then(|label| label.parse().ok());
@@ -246,7 +246,7 @@ fn profile_parser() -> impl TypedValueParser<Value = BuiltInProfile> {
     PossibleValuesParser::new(names).try_map(|name| BuiltInProfile::named(&name).ok_or("no such built-in profile"))
 }
 
-/// The policy of a one-shot command, which has no grace period.
+/// The policy that the requirements give. It has no grace period or other thresholds, which only `serve` adds.
 pub fn policy_of(probe_spec: &ProbeSpec) -> Policy {
     let namespaces = probe_spec.profile.namespace_policy.unwrap_or_default();
     Policy { namespaces, namespaces_setting: probe_spec.namespaces_setting, ..Policy::default() }

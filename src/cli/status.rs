@@ -108,7 +108,7 @@ async fn ask(authority: &str, args: &Args) -> Result<ExitStatus> {
         (Format::Text, None) => overview(&status).print()?,
     }
     Ok(match ExitStatus::of(&causes) {
-        // With no probe named, the findings count even while `/readyz` passes to spare the webhook.
+        // With no probe named, the findings count even while `ReadinessSuspended` lets `/readyz` pass.
         _ if passed.unwrap_or(status.ready && causes.is_empty()) => ExitStatus::Success,
         ExitStatus::Success if status.live => ExitStatus::Undetermined,
         ExitStatus::Success => ExitStatus::Failure,
@@ -136,7 +136,7 @@ fn overview(status: &SidecarStatus) -> TextOutput {
     let mut page = TextOutput::default();
     let readiness = match (status.ready, status.findings.iter().any(Finding::is_error)) {
         (true, false) => paint(GOOD, "Ready"),
-        (true, true) => paint(BAD, "Ready only to spare the webhook"),
+        (true, true) => paint(BAD, "Ready despite errors, to keep the webhook reachable"),
         (false, true) => paint(BAD, "Not ready"),
         (false, false) => paint(BAD, "Not ready (starting or stopping)"),
     };

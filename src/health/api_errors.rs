@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use super::finding::{Finding, Reason, Severity};
-use crate::k8s::error::TransportCause;
-use crate::state::failure_streak::FailureStreak;
+use crate::{k8s::error::TransportCause, state::failure_streak::FailureStreak};
+
+/// The fix for having no file descriptor left.
+pub const RAISE_FILE_LIMIT: &str =
+    "raise the container runtime's hard limit on open files (LimitNOFILE), or watch fewer namespaces";
 
 /// It is a warning until the failures have lasted for `grace`.
 pub(super) fn finding(failures: &FailureStreak, grace: Duration) -> Finding {
     let error = &failures.error;
     let (reason, summary, fix) = match error.status {
-        None if error.cause == TransportCause::OutOfDescriptors => (
-            Reason::Unreachable,
-            "we have run out of file descriptors, of which each watch takes one",
-            "raise the container runtime's hard limit on open files (LimitNOFILE), or watch fewer namespaces",
-        ),
+        None if error.cause == TransportCause::OutOfDescriptors => {
+            (Reason::Unreachable, "this process has run out of file descriptors", RAISE_FILE_LIMIT)
+        }
         None if error.cause == TransportCause::NoCredentials => (
             Reason::Unauthenticated,
             "the kubeconfig gives no usable credentials",

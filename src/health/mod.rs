@@ -4,7 +4,7 @@
 //! `liveness` whether to ask for one, and `probes` which probes a report fails.
 
 mod access;
-mod api_errors;
+pub mod api_errors;
 mod config;
 mod election;
 pub mod finding;

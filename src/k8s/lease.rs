@@ -10,7 +10,7 @@ use crate::{k8s::error::ApiError, spec::names::Namespace, state::election::Lease
 
 /// Reads a Lease. One that does not exist is returned as a Lease with no holder.
 pub async fn read(api: &Api, namespace: &Namespace, name: &str) -> Result<Lease, ApiError> {
-    let leases = coordination::Lease::url_path(&(), Some(&namespace.to_string()));
+    let leases = coordination::Lease::url_path(&(), Some(namespace.as_str()));
     let lease = api.get_if_exists::<coordination::Lease>(format!("{leases}/{name}")).await?;
     let spec = lease.and_then(|lease| lease.spec).unwrap_or_default();
     let seconds = spec.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());

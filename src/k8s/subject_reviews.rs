@@ -24,8 +24,7 @@ pub async fn is_allowed(
     let Permission { verb, group, resource, subresource, .. } = permission;
     let attributes =
         json!({"namespace": namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource});
-    let groups = ["system:serviceaccounts", &format!("system:serviceaccounts:{namespace}"), "system:authenticated"];
-    let user = Identity::of_account(namespace, account).user;
+    let Identity { user, groups } = Identity::of_account(namespace, account);
     let spec = json!({"user": user, "groups": groups, "resourceAttributes": attributes});
     let create = async |kind: &str, path: String| {
         let review = json!({"apiVersion": API_VERSION, "kind": kind, "spec": spec});

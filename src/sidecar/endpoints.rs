@@ -160,7 +160,7 @@ impl HttpState {
             return report.failure(probe, check);
         }
         let is_stopping = probe == Probe::Ready && self.stopping.load(Ordering::Relaxed);
-        self.watchdog.failure().or(is_stopping.then(|| "ShuttingDown: a signal came".into()))
+        self.watchdog.failure().or(is_stopping.then(|| "ShuttingDown: the sidecar was told to stop".into()))
     }
 
     async fn page(&self, page: Page) -> Response<Body> {

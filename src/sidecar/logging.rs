@@ -58,7 +58,7 @@ pub fn start(format: LogFormat, level: LogLevel) -> Log {
     let (sender, receiver) = sync_channel(MOST_QUEUED_LINES);
     thread::spawn(move || write_lines(&receiver));
 
-    // Libraries log every failed request, some with the body of the answer. Ours logs changes.
+    // Only this crate is logged. Libraries log every failed request, some with the body of the answer.
     let log = tracing_subscriber::registry().with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level));
     let lines = fmt::layer().with_writer(Arc::new(LogQueue(sender))).with_target(false).log_internal_errors(false);
     match format {

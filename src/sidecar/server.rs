@@ -28,8 +28,9 @@ use crate::k8s::error::is_out_of_descriptors;
 
 /// Past this, the oldest connection makes room, so that idle clients cannot keep the kubelet out.
 const MOST_CONNECTIONS: usize = 256;
-/// Or clients that keep reconnecting would push the kubelet out before its request has arrived.
-const SHORTEST_STAY: Duration = Duration::from_millis(50);
+/// A connection is kept at least this long, or clients that keep reconnecting would push the kubelet out before its
+/// request has arrived.
+const SHORTEST_CONNECTION: Duration = Duration::from_millis(50);
 const HEADER_DEADLINE: Duration = Duration::from_secs(5);
 /// hyper's minimum, and so the limit on a request's head.
 const BUFFER_SIZE: usize = 8192;
@@ -72,7 +73,7 @@ pub async fn serve(listener: tokio::net::TcpListener, http: Arc<HttpState>) {
         if (accepted.is_err() || connections.len() >= MOST_CONNECTIONS)
             && let Some((since, oldest)) = connections.pop_front()
         {
-            sleep_until(since + SHORTEST_STAY).await;
+            sleep_until(since + SHORTEST_CONNECTION).await;
             oldest.abort();
         }
         match accepted {

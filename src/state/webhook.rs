@@ -10,11 +10,7 @@ use std::{
 };
 
 pub use self::suspension::ReadinessSuspension;
-use super::{
-    State,
-    access::{AccessDecision, NamespacePhase},
-    watches::WatchId,
-};
+use super::{State, access::AccessDecision, watches::WatchId};
 use crate::spec::{
     names::{Namespace, Target, WatchedNamespaces},
     webhook::{Webhook, WriteVerb},
@@ -245,7 +241,7 @@ impl State {
         let best_write = |namespace: &Namespace| {
             let target = if watches_all { Target::Cluster } else { Target::In(namespace.clone()) };
             let access = self.access.targets.get(&target)?;
-            if matches!(access.presence, NamespacePhase::Missing | NamespacePhase::Terminating) {
+            if !access.presence.allows_new_objects() {
                 return None;
             }
             let (verb, _) = permissions.iter().find(|(_, check)| access.decision(check) == AccessDecision::Allowed)?;

@@ -84,7 +84,7 @@ fn describe_limits(access: &AccessState, grants: &BTreeMap<Target, BTreeSet<&Per
     let terminating = truncated_list(access.namespaces_in(NamespacePhase::Terminating), NAMESPACES_PER_LINE);
     if !terminating.is_empty() {
         print::note(format_args!(
-            "being deleted, so nothing can be granted there: {terminating}. Run this without --fix for the way out"
+            "being deleted, so nothing can be granted there: {terminating}. Run this without --fix to see what to do"
         ));
     }
 }

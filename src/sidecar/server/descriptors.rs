@@ -1,4 +1,4 @@
-//! The limit on open files, of which each watch takes one.
+//! The limit on open files, which the connections of many watches can reach.
 //!
 //! The soft limit is kept a little under the hard one, and only the port goes past it. Spare descriptors that the
 //! port closes when it needs one would not do: once closed they are free for all, and the watches would take them.
@@ -6,6 +6,8 @@
 use std::{io, sync::Once};
 
 use rlimit::Resource;
+
+use crate::health::api_errors::RAISE_FILE_LIMIT;
 
 /// How many descriptors are left for the port when the watches have taken all the others.
 const RESERVED_FOR_PORT: u64 = 64;
@@ -23,8 +25,8 @@ pub fn with_reserve<T>(open: impl FnOnce() -> T) -> io::Result<T> {
     let (soft, hard) = Resource::NOFILE.get()?;
     LOGGED.call_once(|| {
         tracing::error!(
-            fix = "raise the container runtime's hard limit on open files (LimitNOFILE), or watch fewer namespaces",
-            "out of file descriptors, so watches and checks may fail: the hard limit is {hard}, and each watch takes one"
+            fix = RAISE_FILE_LIMIT,
+            "out of file descriptors: the hard limit is {hard}, so watches and checks may fail"
         );
     });
     Resource::NOFILE.set(hard.min(soft + RESERVED_FOR_PORT), hard)?;

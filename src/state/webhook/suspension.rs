@@ -15,7 +15,7 @@ const WAIT_AFTER_TRIAL: Duration = Duration::from_mins(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReadinessSuspension {
-    /// The probes follow the findings. So many samples in a row have suggested that this harms the webhook.
+    /// The probes follow the findings. `samples` in a row have suggested that this harms the webhook.
     Off { samples: u32 },
     /// The probes pass, to see whether the webhook comes back.
     Trial { since: Instant },
