@@ -12,7 +12,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{finding::location, stalls, terminating};
+use super::{finding::location, namespaces::stop_watching, stalls};
 use crate::{
     spec::{
         plan::RequiredPermission,
@@ -169,7 +169,10 @@ fn checks_in_progress(state: &State, review_now: bool) -> Option<String> {
 /// The kinds that the operator must watch in order to start, and on which a watch of ours is in this phase.
 fn watched_at_start(state: &State, phase: WatchPhase) -> BTreeSet<&String> {
     let matches = |watch: &WatchState| watch.phase == phase && (watch.need.source.startup || watch.is_required());
-    state.watches.iter().filter(|(_, watch)| matches(watch)).map(|(id, _)| &id.resource).collect()
+    // Thousands of watches are on a few kinds, and `collect` would sort them all.
+    let mut kinds = BTreeSet::new();
+    kinds.extend(state.watches.iter().filter(|(_, watch)| matches(watch)).map(|(id, _)| &id.resource));
+    kinds
 }
 
 /// What the operator needs at start and lacks in one group of namespaces.
@@ -226,7 +229,7 @@ fn steps_to_start(state: &State, groups: &[&NamespaceGroup]) -> Vec<String> {
         let step = if group.namespace_access.presence == NamespacePhase::Missing {
             format!("correct or create the namespace {}", truncated_list(&group.namespaces, 3))
         } else if group.namespace_access.presence == NamespacePhase::Terminating {
-            terminating::stop_watching(state, &group.namespaces)
+            stop_watching(state, &group.namespaces)
         } else {
             let permissions = truncated_list(phrases(denied.iter().map(|need| &need.permission)), 1);
             format!("add a binding {} for {permissions}", location(&group.namespaces))
