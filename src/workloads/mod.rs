@@ -52,7 +52,7 @@ pub trait WorkloadRules: Sync {
     fn read(&self, object: &RawObject) -> Option<Box<dyn WorkloadResource>>;
     /// For an object that [`Self::read`] skipped: its kind, if it is in the operator's API group all the same.
     fn unknown_kind(&self, object: &RawObject) -> Option<String>;
-    /// The labels of the Deployments that run its resources.
+    /// The one label, as `KEY=VALUE`, of the Deployments that run its resources.
     fn rollout_selector(&self) -> &'static str;
     /// The labels of the operator's own Deployment.
     fn operator_selector(&self) -> &'static str;
@@ -87,6 +87,9 @@ pub trait WorkloadResource: Send {
     fn generation(&self) -> Option<i64>;
     /// Whether it exists only to test the operator. A canary is never deployed, so it gets no verdict.
     fn is_canary(&self) -> bool;
+    fn is_being_deleted(&self) -> bool;
+    /// Whether it was seen to hold no value that would stop the operator.
+    fn is_readable(&self) -> bool;
     fn run_state(&self) -> RunState;
     /// The names of the deployments in its namespace that its verdict depends on. The worst of them counts.
     fn related_names(&self) -> Vec<String>;

@@ -74,6 +74,14 @@ impl WorkloadResource for FlinkResource {
         self.canary
     }
 
+    fn is_being_deleted(&self) -> bool {
+        self.deleted.is_some()
+    }
+
+    fn is_readable(&self) -> bool {
+        !self.unreadable && self.stops_operator.is_none()
+    }
+
     fn run_state(&self) -> RunState {
         match self.job {
             JobState::Running => RunState::Running,
