@@ -34,7 +34,7 @@ pub(super) async fn check(
     if !workloads.any(|tracked| tracked.resource.says_it_serves()) {
         return sum_up(objects, None);
     }
-    Rollouts::fetch(api, &[rules], targets).await.with_surroundings(|surroundings| sum_up(objects, Some(surroundings)))
+    Rollouts::fetch(api, &[rules], targets, None).await.with_surroundings(|surroundings| sum_up(objects, Some(surroundings)))
 }
 
 fn sum_up(objects: &[CustomObject], surroundings: Option<Surroundings>) -> Check {

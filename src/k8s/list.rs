@@ -15,12 +15,18 @@ use crate::{
     spec::{api_resources::collection_path, names::Target},
 };
 
+/// The most objects on a list's first page. An API server may have to decode that page from etcd, which costs three
+/// times as much as the later ones, for which it has a snapshot in its cache.
+const FIRST_PAGE_SIZE: usize = 100;
+
 /// The objects to list or watch, and how to fetch them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Collection {
     pub path: String,
     /// A label selector, or empty for all objects.
     pub selector: String,
+    /// Only the object of this name.
+    pub name: Option<String>,
     pub metadata_only: bool,
     /// Zero asks for everything in one page.
     pub page_size: usize,
@@ -42,6 +48,7 @@ impl Collection {
         Self {
             path: collection_path(api_version, plural, target),
             selector: String::new(),
+            name: None,
             metadata_only: false,
             page_size: 500,
         }
@@ -49,7 +56,9 @@ impl Collection {
 
     /// A GET of the collection. `metadata_kind` is the kind to ask for if only metadata is wanted.
     pub(super) fn request(&self, metadata_kind: &str) -> ApiRequest {
-        let request = ApiRequest::get(&self.path).query("labelSelector", &self.selector);
+        let by_name = self.name.as_ref().map(|name| format!("metadata.name={name}")).unwrap_or_default();
+        let request =
+            ApiRequest::get(&self.path).query("labelSelector", &self.selector).query("fieldSelector", &by_name);
         let accept = format!("application/json;as={metadata_kind};g=meta.k8s.io;v=v1,application/json");
         if self.metadata_only { request.header(ACCEPT, &accept) } else { request }
     }
@@ -62,7 +71,17 @@ impl Collection {
         continue_token: &str,
         visit: &mut dyn FnMut(&str),
     ) -> Result<ListMetadata, ApiError> {
-        let request = self.request("PartialObjectMetadataList").query("limit", &self.page_size.to_string());
+        self.page_of(self.page_size, api, continue_token, visit).await
+    }
+
+    async fn page_of(
+        &self,
+        limit: usize,
+        api: &Api,
+        continue_token: &str,
+        visit: &mut dyn FnMut(&str),
+    ) -> Result<ListMetadata, ApiError> {
+        let request = self.request("PartialObjectMetadataList").query("limit", &limit.to_string());
         let request = request.query("continue", continue_token);
         let visited = Cell::new(false);
         let mut visit = |object: &str| {
@@ -77,7 +96,8 @@ impl Collection {
     pub async fn list(&self, api: &Api, visit: &mut dyn FnMut(&str)) -> Result<String, ApiError> {
         let mut continue_token = String::new();
         loop {
-            let metadata = self.page(api, &continue_token, visit).await?;
+            let limit = if continue_token.is_empty() { self.page_size.min(FIRST_PAGE_SIZE) } else { self.page_size };
+            let metadata = self.page_of(limit, api, &continue_token, visit).await?;
             if metadata.continue_token.is_empty() {
                 return Ok(metadata.resource_version);
             }

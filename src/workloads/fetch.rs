@@ -13,6 +13,20 @@ use crate::{
 
 type Resources = Vec<Box<dyn WorkloadResource>>;
 
+/// Which objects the API server is to send. The default is all.
+#[derive(Clone, Copy, Default)]
+pub struct Filter<'a> {
+    /// A label selector.
+    pub selector: &'a str,
+    pub name: Option<&'a str>,
+}
+
+impl Filter<'_> {
+    pub(super) fn apply_to(self, collection: Collection) -> Collection {
+        Collection { selector: self.selector.into(), name: self.name.map(Into::into), ..collection }
+    }
+}
+
 /// The result of listing every kind in every target.
 #[derive(Default)]
 pub struct Fetched {
@@ -24,20 +38,26 @@ pub struct Fetched {
     pub any_kind_is_served: bool,
 }
 
-/// Lists the kinds of each operator in `targets`. An empty `selector` selects everything.
-pub async fn fetch(api: &Api, operators: &[&dyn WorkloadRules], targets: &BTreeSet<Target>, selector: &str) -> Fetched {
+/// Lists the kinds of each operator in `targets`.
+pub async fn fetch(
+    api: &Api,
+    operators: &[&dyn WorkloadRules],
+    targets: &BTreeSet<Target>,
+    filter: Filter<'_>,
+) -> Fetched {
     let mut fetched = Fetched::default();
     for &rules in operators {
         let lists = targets
             .iter()
-            .flat_map(|target| rules.kinds().iter().map(move |kind| list(api, rules, kind, target, selector)));
+            .flat_map(|target| rules.kinds().iter().map(move |kind| list(api, rules, kind, target, filter)));
         let selected = fetched.merge(join_all(lists).await);
 
         let needs_deployments = selected.iter().any(|found| found.id().kind.role == KindRole::DependsOnDeployment);
         fetched.resources.extend(selected);
-        if needs_deployments && !selector.is_empty() {
+        if needs_deployments && !filter.selector.is_empty() {
             let kinds = rules.kinds().iter().filter(|kind| kind.role == KindRole::Deployment);
-            let lists = kinds.flat_map(|kind| targets.iter().map(move |target| list(api, rules, kind, target, "")));
+            let lists = kinds
+                .flat_map(|kind| targets.iter().map(move |target| list(api, rules, kind, target, Filter::default())));
             let deployments = fetched.merge(join_all(lists).await);
             let dependencies = Dependencies::of(fetched.resources.iter().map(|found| &**found));
             let selected: BTreeSet<_> = fetched.resources.iter().map(|found| found.id()).collect();
@@ -59,9 +79,9 @@ async fn list(
     rules: &dyn WorkloadRules,
     kind: &'static WorkloadKind,
     target: &Target,
-    selector: &str,
+    filter: Filter<'_>,
 ) -> KindList {
-    let collection = Collection { selector: selector.into(), ..Collection::of(kind.api_version, kind.plural, target) };
+    let collection = filter.apply_to(Collection::of(kind.api_version, kind.plural, target));
     let mut resources = Vec::new();
     let listed =
         collection.list(api, &mut |json| resources.extend(rules.read(&RawObject::json(json, kind.name)))).await;

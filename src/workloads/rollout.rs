@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::time::{Millis, parse_time};
+use super::{
+    fetch::Filter,
+    time::{Millis, parse_time},
+};
 use crate::{
     k8s::{api::Api, error::ApiError, list::Collection},
     spec::names::Target,
@@ -87,9 +90,9 @@ impl Rollout {
         Some((key(metadata.namespace, metadata.name), rollout))
     }
 
-    /// Lists the Deployments that have these labels.
-    pub async fn list(api: &Api, target: &Target, selector: &str) -> Result<Vec<(Box<str>, Self)>, ApiError> {
-        let collection = Collection { selector: selector.into(), ..Collection::of("apps/v1", "deployments", target) };
+    /// Lists the Deployments that `filter` matches.
+    pub async fn list(api: &Api, target: &Target, filter: Filter<'_>) -> Result<Vec<(Box<str>, Self)>, ApiError> {
+        let collection = filter.apply_to(Collection::of("apps/v1", "deployments", target));
         let mut rollouts = Vec::new();
         collection.list(api, &mut |json| rollouts.extend(Self::read(json))).await?;
         Ok(rollouts)

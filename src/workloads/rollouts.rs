@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use super::{
     KindRole, ResourceId, WorkloadRules,
     evidence::Fact,
+    fetch::Filter,
     rollout::{self, Rollout},
     tracking::{Surroundings, TrackedResource},
 };
@@ -24,9 +25,16 @@ pub struct Rollouts {
 }
 
 impl Rollouts {
-    pub async fn fetch(api: &Api, operators: &[&dyn WorkloadRules], targets: &BTreeSet<Target>) -> Self {
+    /// With a `name`, it knows only about the resource of that name.
+    pub async fn fetch(
+        api: &Api,
+        operators: &[&dyn WorkloadRules],
+        targets: &BTreeSet<Target>,
+        name: Option<&str>,
+    ) -> Self {
         let lists = operators.iter().flat_map(|rules| {
-            targets.iter().map(async |target| (target, Rollout::list(api, target, rules.rollout_selector()).await))
+            let filter = Filter { selector: rules.rollout_selector(), name };
+            targets.iter().map(move |target| async move { (target, Rollout::list(api, target, filter).await) })
         });
         let mut rollouts = Self::default();
         for (target, listed) in join_all(lists).await {
@@ -72,7 +80,8 @@ impl Rollouts {
             return;
         }
         for rules in operators {
-            let found = Rollout::list(api, &Target::Cluster, rules.operator_selector()).await.unwrap_or_default();
+            let filter = Filter { selector: rules.operator_selector(), name: None };
+            let found = Rollout::list(api, &Target::Cluster, filter).await.unwrap_or_default();
             let is_down = |(_, rollout): &(_, Rollout)| matches!(rollout, Rollout::Stopped | Rollout::NotReady(_));
             self.operator_is_down |= !found.is_empty() && found.iter().all(is_down);
         }

@@ -74,6 +74,21 @@ fn it_lists_the_worst_first_and_filters_as_kubectl_does() {
 }
 
 #[test]
+fn one_name_is_asked_for_alone_unless_it_depends_on_another() {
+    let (account, namespace) = operator();
+    Job::deployment(&namespace, "app-green", "RUNNING");
+    let judged = |name| verdicts(&account.probe(&format!("workloads -n {namespace} {name}")).report(0)["items"]);
+    assert_eq!(judged("app-green"), ["app-green Healthy"]);
+    let lists: Vec<_> = account.requests().into_iter().filter(|request| request.verb == "list").collect();
+    assert!(!lists.is_empty() && lists.iter().all(|list| list.uri.contains("name%3Dapp-green")), "{lists:#?}");
+
+    let parent = Job::create(&namespace, "FlinkBlueGreenDeployment", "app", &json!({}));
+    parent.set_status(&json!({"blueGreenState": "ACTIVE_GREEN", "jobStatus": {"state": "RUNNING"}}));
+    assert_eq!(judged("app"), ["app Healthy"]);
+    assert!(account.probe(&format!("workloads -n {namespace} a=b,c")).run().exits(1).stderr.contains("not found"));
+}
+
+#[test]
 fn a_blue_green_deployment_is_as_healthy_as_its_child_even_outside_the_selector() {
     let (account, namespace) = operator();
     let parent = Job::create(&namespace, "FlinkBlueGreenDeployment", "app", &json!({}));

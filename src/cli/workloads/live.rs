@@ -11,12 +11,12 @@ use crate::{
     health::finding::ExitStatus,
     k8s::{api::Api, error::ApiError},
     review::once,
-    spec::names::WatchedNamespaces,
+    spec::names::{Target, WatchedNamespaces},
     text::{format_duration, truncated_list},
     workloads::{
-        KindRole, WorkloadKind,
+        KindRole, WorkloadKind, WorkloadRules,
         evidence::Source,
-        fetch::{Fetched, fetch},
+        fetch::{Fetched, Filter, fetch},
         rollouts::Rollouts,
         time::now,
         tracking::{TrackedResource, continue_history},
@@ -33,8 +33,6 @@ pub(super) async fn from_cluster(args: &Args) -> Result<ExitStatus> {
     let targets = scope.targets();
     let api = Api::new(&args.connection, located.config, once::REQUESTS_AT_ONCE)?;
     let operators = all_rules();
-    let selector = args.selector.as_deref().unwrap_or_default();
-
     let investigator = Investigator::new(args, &api, located.is_in_cluster);
 
     let mut tracked = Vec::new();
@@ -42,7 +40,7 @@ pub(super) async fn from_cluster(args: &Args) -> Result<ExitStatus> {
     let mut wait = Wait::up_to(args.wait);
     loop {
         let (Fetched { mut resources, related, mut errors, any_kind_is_served }, mut rollouts) =
-            join(fetch(&api, &operators, &targets, selector), Rollouts::fetch(&api, &operators, &targets)).await;
+            list(args, &api, &operators, &targets).await;
         if let Some((_, error)) = errors.iter().find(|(_, error)| error.is(400)) {
             bail!("--selector: {}", error.message);
         }
@@ -106,6 +104,32 @@ pub(super) async fn from_cluster(args: &Args) -> Result<ExitStatus> {
         };
         wait.pause(format!("waiting for {awaited}")).await;
     }
+}
+
+/// Lists the resources and their Deployments.
+///
+/// One name in one namespace is asked for alone, since a pipeline waits so beside any number of other jobs. The rest
+/// are listed only if it depends on another, or is not there. Across namespaces the server would search them all anyway.
+async fn list(
+    args: &Args,
+    api: &Api,
+    operators: &[&dyn WorkloadRules],
+    targets: &BTreeSet<Target>,
+) -> (Fetched, Rollouts) {
+    let selector = args.selector.as_deref().unwrap_or_default();
+    let list_named = async |name| {
+        let resources = fetch(api, operators, targets, Filter { selector, name });
+        Box::pin(join(resources, Rollouts::fetch(api, operators, targets, name))).await
+    };
+    let is_one_namespace = targets.len() == 1 && !targets.contains(&Target::Cluster);
+    if is_one_namespace && let [only] = &args.names[..] {
+        let (fetched, rollouts) = list_named(Some(&only.name)).await;
+        let found = &fetched.resources;
+        if !found.is_empty() && found.iter().all(|resource| resource.related_names().is_empty()) {
+            return (fetched, rollouts);
+        }
+    }
+    list_named(None).await
 }
 
 /// Says on standard error why resources could not be listed. A run of equal errors is told once.
