@@ -9,11 +9,12 @@ use crate::{
     k8s::api::Api,
     review::accounts::AccountReviewer,
     workloads::{
-        Depth, Investigation,
+        Depth, Investigation, RunState,
         dependencies::Dependencies,
         evidence::{Evidence, Fact, Source},
         rollouts::Rollouts,
         runtime_client::{Route, RuntimeClient},
+        time::Millis,
         tracking::{DeploymentIndex, TrackedResource},
         turns::take_turns,
     },
@@ -22,6 +23,9 @@ use crate::{
 /// How many resources get their pods and Events read in one run, the worst first.
 const MOST_INVESTIGATED: usize = 100;
 const AT_ONCE: usize = 8;
+/// For this long after a deploy, a status cannot tell a job's first start from a restart after a crash: two minutes to
+/// start, and the 150 s for which a restart loop holds. The sidecar watches the restarts, but a command needs the Events.
+const NEWLY_DEPLOYED: Millis = 270_000;
 
 pub(super) struct Investigator<'a> {
     args: &'a Args,
@@ -84,8 +88,8 @@ impl<'a> Investigator<'a> {
             let mut due = Vec::new();
             for (at, tracked) in resources.iter().enumerate().filter(is_wanted) {
                 let is_due = tracked.evidence(source).is_none_or(|evidence| evidence.is_due(source, now));
-                let explains = self.args.explain && source == Source::Cluster;
-                if is_due && (explains || index.wants(tracked, source, false)) {
+                let is_forced = source == Source::Cluster && (self.args.explain || runs_newly_deployed(tracked, now));
+                if is_due && (is_forced || index.wants(tracked, source, false)) {
                     due.push((index.judge(tracked, false).verdict, at));
                 }
             }
@@ -109,4 +113,10 @@ impl<'a> Investigator<'a> {
         };
         tracked.resource.investigate(source, investigation).await
     }
+}
+
+fn runs_newly_deployed(tracked: &TrackedResource, now: Millis) -> bool {
+    let resource = &tracked.resource;
+    resource.run_state() == RunState::Running
+        && resource.deployed_at().is_some_and(|at| now.saturating_sub(at) < NEWLY_DEPLOYED)
 }

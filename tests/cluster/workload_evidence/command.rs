@@ -29,6 +29,19 @@ fn each_fault_has_its_verdict_cause_evidence_and_next_step() {
 }
 
 #[test]
+fn a_job_that_crashes_right_after_its_deploy_is_not_taken_for_one_that_has_just_started() {
+    let namespace = Cluster::shared().namespace();
+    for (name, crashes) in [("crashes", 5), ("started", 1)] {
+        let job = Job::create(Cluster::shared(), &namespace, name);
+        job.start_job_manager().report_since("RUNNING", 30);
+        job.add_event("JobException", "java.lang.IllegalStateException: no such topic", crashes);
+    }
+    let report = judge(&namespace, "", 1);
+    let verdicts = ["crashes", "started"].map(|name| verdict(item(&report["items"], name)));
+    assert_eq!(verdicts, ["Degraded user", "Healthy none"], "{report}");
+}
+
+#[test]
 fn a_job_manager_that_is_being_replaced_is_a_fault_only_once_that_lasts() {
     let namespace = Cluster::shared().namespace();
     let job = Job::running(Cluster::shared(), &namespace, "job");
