@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 use crate::{
     k8s::deployment::{Container, Deployment, DeploymentStatus, PodSpec},
     operators::{self, Operator, image},
-    spec::names::{Namespace, Version},
+    spec::{
+        names::{Namespace, Version},
+        rules::Identity,
+    },
 };
 
 /// A Deployment that runs one of the built-in operators.
@@ -62,6 +65,11 @@ impl Installation {
 
     pub fn service_account(&self) -> &str {
         self.pod.service_account()
+    }
+
+    /// The user name of its ServiceAccount.
+    pub fn user(&self) -> String {
+        Identity::of_account(&self.namespace, self.service_account()).user
     }
 
     /// The installed version, from the image's tag and the chart's label.

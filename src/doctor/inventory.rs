@@ -2,41 +2,35 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join, try_join_all};
 use serde::{Deserialize, de::IgnoredAny};
+use tokio::sync::OnceCell;
 
-use super::{OperatorResult, installation::Installation};
+use super::configured::ConfiguredOperator;
 use crate::{
     input::RawObject,
     k8s::{api::Api, error::ApiError, list::Collection},
-    operators::{CustomKind, Operator, job::JobNeeds},
+    operators::{CustomKind, CustomResources, Operator, job::JobNeeds},
     spec::names::{Namespace, Target},
-    state::access::NamespacePhase,
-    text::truncated_list,
-    workloads::{KindRole, WorkloadRules, tracking::TrackedResource},
+    state::objects::ObjectCheck,
+    workloads::{KindRole, WorkloadResource, WorkloadRules, rollouts::Rollouts, tracking::TrackedResource},
 };
 
-/// A selected installation, with what its config says about the jobs that it deploys.
-pub(super) struct CheckedOperator<'a> {
-    pub installation: &'a Installation,
-    pub result: &'a OperatorResult,
-    /// `None` if its config cannot be read, or has a mistake.
-    pub job_defaults: Option<BTreeMap<String, String>>,
-    /// Its label selector, if it has one.
-    pub selector: Option<String>,
+/// The way to the resources of one kind of operator, as the caller.
+pub(super) struct Inventory<'a> {
+    api: &'a Api,
+    pub operator: &'a dyn Operator,
+    /// Its selected installations.
+    pub deployers: &'a [ConfiguredOperator<'a>],
+    everywhere: OnceCell<Result<Listing, ApiError>>,
 }
 
-impl CheckedOperator<'_> {
-    /// Whether it watches the namespace. If its config does not say, it may watch any.
-    pub fn may_watch(&self, namespace: &Namespace) -> bool {
-        self.result.scope.as_ref().is_none_or(|scope| scope.contains(namespace))
-    }
-
-    /// The namespace is being deleted, so no account and no binding can be created there.
-    pub fn sees_terminating(&self, namespace: &Namespace) -> bool {
-        let access = self.result.state.access.targets.get(&Target::In(namespace.clone()));
-        access.is_some_and(|access| access.presence == NamespacePhase::Terminating)
-    }
+pub(super) struct Listing {
+    pub objects: Vec<CustomObject>,
+    /// The kinds, as `PLURAL.GROUP`, that have an object which the operator cannot read, or that are not served in
+    /// the version that we list.
+    pub kinds_in_doubt: BTreeSet<String>,
+    pub rollouts: Rollouts,
 }
 
 /// One custom resource.
@@ -59,17 +53,108 @@ impl CustomObject {
     }
 }
 
-/// A resource that one operator deploys pods for.
-#[derive(Clone, Copy)]
-pub(super) struct Job<'a> {
-    pub object: &'a CustomObject,
-    pub operator: &'a CheckedOperator<'a>,
-    pub needs: &'a JobNeeds,
-}
+impl<'a> Inventory<'a> {
+    pub fn new(api: &'a Api, operator: &'a dyn Operator, deployers: &'a [ConfiguredOperator<'a>]) -> Self {
+        Self { api, operator, deployers, everywhere: OnceCell::new() }
+    }
 
-/// Names a few of the jobs, each once, and counts the rest.
-pub(super) fn job_names(jobs: &[Job], name: fn(&CustomObject) -> String) -> String {
-    truncated_list(jobs.iter().map(|job| name(job.object)).collect::<BTreeSet<_>>(), 5)
+    /// The resources of the whole cluster. Only the first call lists them.
+    pub async fn everywhere(&self) -> &Result<Listing, ApiError> {
+        self.everywhere.get_or_init(|| Box::pin(self.list([Target::Cluster].into()))).await
+    }
+
+    /// Lists every kind in every target, and the Deployments that run them. A kind with no CRD has no objects.
+    pub async fn list(&self, targets: BTreeSet<Target>) -> Result<Listing, ApiError> {
+        let CustomResources { api_version, kinds, .. } = self.operator.custom_resources();
+        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        let checks = self.operator.object_checks();
+        let list = async |(target, kind): (&Target, &CustomKind)| {
+            let resource = format!("{}.{group}", kind.plural);
+            let collection = Collection::of(api_version, kind.plural, target);
+            match self.list_kind(kind, collection, checks.get(&resource)).await {
+                Ok((objects, are_readable)) => Ok((objects, (!are_readable).then_some(resource))),
+                Err(error) if error.is(404) => Ok((Vec::new(), Some(resource))),
+                Err(error) => Err(error),
+            }
+        };
+        let collections = targets.iter().flat_map(|target| kinds.iter().map(move |kind| (target, kind)));
+        let rules = Vec::from_iter(self.operator.workloads());
+        let (lists, rollouts) =
+            join(try_join_all(collections.map(list)), Rollouts::fetch(self.api, &rules, &targets, None)).await;
+        let mut listing = Listing { objects: Vec::new(), kinds_in_doubt: BTreeSet::new(), rollouts };
+        for (objects, kind_in_doubt) in lists? {
+            listing.objects.extend(objects);
+            listing.kinds_in_doubt.extend(kind_in_doubt);
+        }
+        Ok(listing)
+    }
+
+    /// The objects of one collection, and whether all of them pass `check`.
+    async fn list_kind(
+        &self,
+        kind: &CustomKind,
+        collection: Collection,
+        check: Option<&ObjectCheck>,
+    ) -> Result<(Vec<CustomObject>, bool), ApiError> {
+        let rules = self.operator.workloads();
+        // An independent kind, such as a snapshot, is a record and not a job.
+        let workload_kind = rules
+            .into_iter()
+            .flat_map(WorkloadRules::kinds)
+            .find(|of| of.plural == kind.plural && of.role != KindRole::Independent);
+        let deployers = if kind.is_job { self.deployers } else { &[] };
+        let selections = try_join_all(deployers.iter().map(|deployer| self.selected_by(deployer, &collection))).await?;
+        let no_defaults = BTreeMap::new();
+
+        let mut objects = Vec::new();
+        let mut are_readable = true;
+        let mut visit = |json: &str| {
+            // What the workload has already read saves two more passes over the object.
+            let workload = workload_kind.and_then(|kind| rules?.read(&RawObject::json(json, kind.name)));
+            let readable = workload.as_deref().filter(|workload| workload.is_readable());
+            are_readable &= readable.is_some() || check.is_none_or(|check| (check.unreadable_field)(json).is_none());
+            let identified = readable.map_or_else(|| identify(json), identify_workload);
+            let Some((id, is_being_deleted)) = identified else { return };
+
+            let mut jobs = Vec::new();
+            for (index, (deployer, selection)) in deployers.iter().zip(&selections).enumerate() {
+                if deployer.may_watch(&id.namespace) && selection.as_ref().is_none_or(|selected| selected.contains(&id))
+                {
+                    let defaults = deployer.valid_config().map_or(&no_defaults, |config| &config.job_defaults);
+                    jobs.push((
+                        index,
+                        self.operator.jobs().and_then(|jobs| jobs.job_needs(kind.plural, json, defaults)),
+                    ));
+                }
+            }
+            objects.push(CustomObject {
+                namespace: id.namespace,
+                name: id.name,
+                is_being_deleted,
+                jobs,
+                is_workload: workload_kind.is_some(),
+                workload: workload.map(TrackedResource::unwatched),
+            });
+        };
+        let metadata_only = !kind.is_job && workload_kind.is_none() && check.is_none();
+        Collection { metadata_only, ..collection }.list(self.api, &mut visit).await?;
+        Ok((objects, are_readable))
+    }
+
+    /// The objects that the operator's label selector matches, or `None` if it has none.
+    async fn selected_by(
+        &self,
+        deployer: &ConfiguredOperator<'_>,
+        collection: &Collection,
+    ) -> Result<Option<BTreeSet<Identifier>>, ApiError> {
+        let Some(selector) = deployer.valid_config().and_then(|config| config.settings.selector.clone()) else {
+            return Ok(None);
+        };
+        let mut selected = BTreeSet::new();
+        let collection = Collection { selector, metadata_only: true, ..collection.clone() };
+        collection.list(self.api, &mut |json| selected.extend(identify(json).map(|(id, _)| id))).await?;
+        Ok(Some(selected))
+    }
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -96,76 +181,7 @@ fn identify(json: &str) -> Option<(Identifier, bool)> {
     Some((Identifier { namespace, name }, deletion_timestamp.is_some()))
 }
 
-/// Lists every kind in every target. A kind whose CRD is not installed has no objects.
-pub(super) async fn list(
-    api: &Api,
-    operator: &dyn Operator,
-    checked: &[CheckedOperator<'_>],
-    targets: &BTreeSet<Target>,
-) -> Result<Vec<CustomObject>, ApiError> {
-    let resources = operator.custom_resources();
-    let list = async |(target, kind): (&Target, &CustomKind)| {
-        let collection = Collection::of(resources.api_version, kind.plural, target);
-        match list_kind(api, operator, checked, kind, collection).await {
-            Err(error) if error.is(404) => Ok(Vec::new()),
-            listed => listed,
-        }
-    };
-    let collections = targets.iter().flat_map(|target| resources.kinds.iter().map(move |kind| (target, kind)));
-    Ok(try_join_all(collections.map(list)).await?.into_iter().flatten().collect())
-}
-
-async fn list_kind(
-    api: &Api,
-    operator: &dyn Operator,
-    checked: &[CheckedOperator<'_>],
-    kind: &CustomKind,
-    collection: Collection,
-) -> Result<Vec<CustomObject>, ApiError> {
-    let rules = operator.workloads();
-    // An independent kind, such as a snapshot, is a record and not a job.
-    let workload_kind = rules
-        .into_iter()
-        .flat_map(WorkloadRules::kinds)
-        .find(|of| of.plural == kind.plural && of.role != KindRole::Independent);
-    let deployers = if kind.is_job { checked } else { &[] };
-    let selections = try_join_all(deployers.iter().map(|deployer| selected_by(api, deployer, &collection))).await?;
-    let no_defaults = BTreeMap::new();
-
-    let mut objects = Vec::new();
-    let mut visit = |json: &str| {
-        let Some((id, is_being_deleted)) = identify(json) else { return };
-        let mut jobs = Vec::new();
-        for (index, (deployer, selection)) in deployers.iter().zip(&selections).enumerate() {
-            if deployer.may_watch(&id.namespace) && selection.as_ref().is_none_or(|selected| selected.contains(&id)) {
-                let defaults = deployer.job_defaults.as_ref().unwrap_or(&no_defaults);
-                jobs.push((index, operator.jobs().and_then(|jobs| jobs.job_needs(kind.plural, json, defaults))));
-            }
-        }
-        let workload = workload_kind.and_then(|kind| rules?.read(&RawObject::json(json, kind.name)));
-        objects.push(CustomObject {
-            namespace: id.namespace,
-            name: id.name,
-            is_being_deleted,
-            jobs,
-            is_workload: workload_kind.is_some(),
-            workload: workload.map(TrackedResource::unwatched),
-        });
-    };
-    let metadata_only = !kind.is_job && workload_kind.is_none();
-    Collection { metadata_only, ..collection }.list(api, &mut visit).await?;
-    Ok(objects)
-}
-
-/// The objects that the operator's label selector matches, or `None` if it has none.
-async fn selected_by(
-    api: &Api,
-    operator: &CheckedOperator<'_>,
-    collection: &Collection,
-) -> Result<Option<BTreeSet<Identifier>>, ApiError> {
-    let Some(selector) = operator.selector.clone() else { return Ok(None) };
-    let mut selected = BTreeSet::new();
-    let collection = Collection { selector, metadata_only: true, ..collection.clone() };
-    collection.list(api, &mut |json| selected.extend(identify(json).map(|(id, _)| id))).await?;
-    Ok(Some(selected))
+fn identify_workload(workload: &dyn WorkloadResource) -> Option<(Identifier, bool)> {
+    let id = workload.id();
+    Some((Identifier { namespace: id.namespace.parse().ok()?, name: id.name.into() }, workload.is_being_deleted()))
 }

@@ -11,7 +11,8 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use super::{
     checklist::Check,
     get_object,
-    inventory::{CustomObject, Job, job_names},
+    inventory::CustomObject,
+    job::{Job, job_names},
     lack::Lack,
 };
 use crate::{

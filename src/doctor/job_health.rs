@@ -6,15 +6,8 @@ use std::{collections::BTreeSet, time::Duration};
 
 use super::{checklist::Check, inventory::CustomObject};
 use crate::{
-    k8s::api::Api,
-    spec::names::Target,
     text::{counted, truncated_list},
-    workloads::{
-        Verdict, WorkloadRules,
-        rollouts::Rollouts,
-        time,
-        tracking::{DeploymentIndex, Surroundings},
-    },
+    workloads::{Verdict, rollouts::Rollouts, time, tracking::DeploymentIndex},
 };
 
 pub(super) const TITLE: &str = "no job's status shows it Degraded or Failed";
@@ -23,28 +16,15 @@ const DEADLINE: Duration = Duration::from_mins(10);
 const JOBS_SHOWN: usize = 5;
 
 /// A broken job is a warning, because it may well be its tenant's own doing.
-pub(super) async fn check(
-    api: &Api,
-    rules: &dyn WorkloadRules,
-    targets: &BTreeSet<Target>,
-    objects: &[CustomObject],
-) -> Check {
-    let mut workloads = objects.iter().filter_map(|object| object.workload.as_ref());
-    // Their Deployments change only the verdicts of jobs that say that they run.
-    if !workloads.any(|tracked| tracked.resource.says_it_serves()) {
-        return sum_up(objects, None);
-    }
-    Rollouts::fetch(api, &[rules], targets, None).await.with_surroundings(|surroundings| sum_up(objects, Some(surroundings)))
+pub(super) fn check(objects: &[&CustomObject], rollouts: &Rollouts) -> Check {
+    let workloads = objects.iter().filter_map(|object| object.workload.as_ref());
+    let deployments = DeploymentIndex::new(workloads, DEADLINE, time::now());
+    rollouts.with_surroundings(|surroundings| sum_up(objects, &deployments.within(surroundings)))
 }
 
-fn sum_up(objects: &[CustomObject], surroundings: Option<Surroundings>) -> Check {
-    let workloads = objects.iter().filter_map(|object| object.workload.as_ref());
-    let mut deployments = DeploymentIndex::new(workloads, DEADLINE, time::now());
-    if let Some(surroundings) = surroundings {
-        deployments = deployments.within(surroundings);
-    }
+fn sum_up(objects: &[&CustomObject], deployments: &DeploymentIndex) -> Check {
     let is_canary = |object: &CustomObject| object.workload.as_ref().is_some_and(|one| one.resource.is_canary());
-    let jobs: Vec<_> = objects.iter().filter(|object| object.is_workload && !is_canary(object)).collect();
+    let jobs: Vec<_> = objects.iter().copied().filter(|object| object.is_workload && !is_canary(object)).collect();
 
     let mut broken = Vec::new();
     let mut unjudged = Vec::new();

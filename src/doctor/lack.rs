@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     checklist::Check,
-    inventory::{CustomObject, Job, job_names},
+    inventory::CustomObject,
+    job::{Job, job_names},
 };
 use crate::{
     operators::job::JobFeatures,

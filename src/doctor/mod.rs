@@ -4,10 +4,12 @@
 
 mod bound_roles;
 pub mod checklist;
+mod configured;
 pub mod crds;
 mod deployed_pod;
 mod installation;
 mod inventory;
+mod job;
 mod job_accounts;
 mod job_health;
 mod lack;
@@ -19,10 +21,14 @@ mod search;
 mod webhook;
 
 use anyhow::Result;
+use futures_util::future::join;
 use k8s_openapi::{NamespaceResourceScope, Resource};
 use serde::de::DeserializeOwned;
 
-use self::{checklist::Section, installation::Installation, search::Found};
+use self::{
+    checklist::Section, configured::ConfiguredOperator, installation::Installation, inventory::Inventory,
+    job::CheckedOperator, search::Found,
+};
 pub use self::{deployed_pod::DeployedPod, operator::OperatorResult, operator_needs::JobGrants};
 use crate::{
     k8s::{api::Api, connection::Connection, error::ApiError},
@@ -70,40 +76,53 @@ impl Doctor<'_> {
         if self.for_fix {
             self.ensure_one_operator(&found)?;
         }
-        for installation in &found.selected {
-            let (checks, result) = Box::pin(self.check_operator(installation)).await?;
-            report.sections.push(Section { title: format!("Operator {}", result.deployment), checks });
-            report.operators.push(result);
-        }
+        let mut resources_sections = Vec::new();
         for operator in operators::ALL {
-            let section = self.resources_section(*operator, &found, &report.operators, &mut report.job_grants);
-            report.sections.extend(Box::pin(section).await?);
+            resources_sections.extend(Box::pin(self.check_kind(*operator, &found, &mut report)).await?);
         }
-        report.sections.extend(set_aside);
+        report.sections.extend(resources_sections.into_iter().chain(set_aside));
         Ok(report)
     }
 
-    /// The checks on one operator's custom resources, unless no installation of it is selected.
-    async fn resources_section(
+    /// Adds each selected installation of one operator to `report`, and returns the section on their custom resources.
+    async fn check_kind(
         &self,
         operator: &dyn Operator,
         found: &Found,
-        results: &[OperatorResult],
-        grants: &mut JobGrants,
+        report: &mut DoctorReport,
     ) -> Result<Option<Section>> {
-        let runs_operator = |installation: &Installation| installation.operator.name() == operator.name();
-        let selected = found.selected.iter().zip(results).filter(|(installation, _)| runs_operator(installation));
-        let selected: Vec<_> = selected.collect();
-        let mut scopes: Vec<_> = selected.iter().map(|(_, result)| result.scope.clone()).collect();
-        if scopes.is_empty() {
+        let runs_operator = |installation: &&Installation| installation.operator.name() == operator.name();
+        let mut selected = Vec::new();
+        for installation in found.selected.iter().filter(runs_operator) {
+            selected.push(self.configure(installation, self.version).await?);
+        }
+        if selected.is_empty() {
             return Ok(None);
         }
-        for other in found.others.iter().filter(|other| runs_operator(other)) {
-            let config = self.read_config(other, None).await.ok();
-            scopes.push(config.and_then(|(parsed, _)| operator::watched_namespaces(&parsed)));
+
+        // The lists take longest, so they run while the operators are checked.
+        let inventory = Inventory::new(self.api, operator, &selected);
+        let check_operators = async {
+            let mut results = Vec::new();
+            for configured in &selected {
+                let (checks, result) = Box::pin(self.check_operator(configured, &inventory)).await?;
+                report.sections.push(Section { title: format!("Operator {}", result.deployment), checks });
+                results.push(result);
+            }
+            anyhow::Ok(results)
+        };
+        let results = join(inventory.everywhere(), check_operators).await.1?;
+
+        let mut others = Vec::new();
+        for installation in found.others.iter().filter(runs_operator) {
+            others.push(self.configure(installation, None).await?);
         }
-        let all_scopes: Option<Vec<_>> = if found.is_complete { scopes.into_iter().collect() } else { None };
-        let checks = self.check_resources(operator, &selected, all_scopes.as_deref(), grants).await?;
+        let all_scopes: Option<Vec<_>> = selected.iter().chain(&others).map(ConfiguredOperator::scope).collect();
+        let all_scopes = all_scopes.as_deref().filter(|_| found.is_complete);
+        let checked = selected.iter().zip(&results).map(|(configured, result)| CheckedOperator { configured, result });
+        let checked: Vec<_> = checked.collect();
+        let checks = self.check_resources(&inventory, &checked, all_scopes, &mut report.job_grants).await?;
+        report.operators.extend(results);
         Ok(Some(Section { title: format!("{} resources", operator.display_name()), checks }))
     }
 }

@@ -3,27 +3,19 @@
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
+use futures_util::future::{OptionFuture, join5};
 use k8s_openapi::api::core::v1::ServiceAccount;
 
 use super::{
     Doctor,
     checklist::{Check, CheckStatus},
-    deployed_pod::{DeployedPod, MissingConfigMap},
+    configured::ConfiguredOperator,
     get_object,
     installation::{Installation, Replicas},
+    inventory::Inventory,
     permissions,
 };
-use crate::{
-    health::restart::RestartSafety,
-    spec::{
-        names::{Version, WatchedNamespaces},
-        probe_spec::ProbeSpec,
-        settings::ParsedConfig,
-    },
-    state::State,
-};
-
-pub(super) const CONFIG_TITLE: &str = "it will read its config as intended";
+use crate::{health::restart::RestartSafety, spec::names::Version, state::State};
 
 /// What was found out about one installed operator, besides its checks.
 pub struct OperatorResult {
@@ -31,8 +23,6 @@ pub struct OperatorResult {
     pub deployment: String,
     /// The version that it was checked as, where that is not the installed one.
     pub checked_as: Option<Version>,
-    /// The namespaces that it watches, if its config says so without a mistake.
-    pub scope: Option<WatchedNamespaces>,
     /// `None` where its permissions could not be checked.
     pub restart: Option<RestartSafety>,
     /// Its pod runs a webhook, which refuses writes while it restarts.
@@ -42,60 +32,57 @@ pub struct OperatorResult {
 }
 
 impl Doctor<'_> {
-    /// Runs every check on one operator, in the order in which they are printed.
-    pub(super) async fn check_operator(&self, installation: &Installation) -> Result<(Vec<Check>, OperatorResult)> {
-        let profile = installation.operator.profile()?;
-        let webhook = profile.webhook.clone();
-        profile.ensure_knows(self.version)?;
-        let bound_roles = self.check_bound_roles(&profile.operator.binds_cluster_roles).await;
-        let known = profile.versions.map_or(Version(0, 0)..=Version(0, 0), |known| known.oldest..=known.newest);
-        let installed = installation.version(&known);
-        let version = self.version.or(installed).map(|version| version.clamp(*known.start(), *known.end()));
+    /// Runs every check on one operator, and returns them in the order in which they are printed.
+    pub(super) async fn check_operator(
+        &self,
+        configured: &ConfiguredOperator<'_>,
+        inventory: &Inventory<'_>,
+    ) -> Result<(Vec<Check>, OperatorResult)> {
+        let ConfiguredOperator { installation, profile, known_versions: known, installed_version: installed, config } =
+            configured;
+        let version = self.version.or(*installed).map(|version| version.clamp(*known.start(), *known.end()));
+        let (account_check, crds_check, bound_roles_check, service_check, state) = Box::pin(join5(
+            self.check_service_account(installation),
+            self.check_crds(installation.operator, version),
+            self.check_bound_roles(&profile.operator.binds_cluster_roles),
+            OptionFuture::from(profile.webhook.is_some().then(|| self.check_webhook(installation))),
+            self.review_as_operator(configured, version, inventory),
+        ))
+        .await;
         let mut result = OperatorResult {
             deployment: installation.qualified_name(),
-            checked_as: self.version.filter(|requested| Some(*requested) != installed),
-            scope: None,
+            checked_as: self.version.filter(|requested| Some(*requested) != *installed),
             restart: None,
-            restart_refuses_writes: webhook.is_some() && installation.runs_webhook(),
-            state: State::default(),
+            restart_refuses_writes: profile.webhook.is_some() && installation.runs_webhook(),
+            state: state?,
         };
 
-        let account_check = self.check_service_account(installation).await;
         // What keeps a new pod from starting, whatever its permissions are.
         let mut restart_blockers = Vec::from_iter(account_check.fix.clone());
         let mut checks =
-            vec![check_version(installed, self.version, &known), check_replicas(installation), account_check];
-        checks.extend(self.check_crds(installation.operator, version).await);
-
-        checks.extend(bound_roles);
-
-        // A release that we do not know may accept what the nearest known one refuses.
-        match self.read_config(installation, self.version.or(installed)).await {
+            vec![check_version(*installed, self.version, known), check_replicas(installation), account_check];
+        checks.extend(crds_check);
+        checks.extend(bound_roles_check);
+        match config {
             Err(check) => {
                 if check.status == CheckStatus::Failed {
                     restart_blockers.extend(check.fix.clone());
                 }
-                checks.extend([check.essential(), permissions::skipped_without_config()]);
+                checks.extend([check.clone().essential(), permissions::skipped_without_config()]);
             }
-            Ok((parsed, pod)) => {
-                result.scope = watched_namespaces(&parsed);
-                let own_namespace = Some(installation.namespace.clone());
-                let namespaces_setting = Some(installation.operator.custom_resources().namespaces_setting);
-                let probe_spec =
-                    ProbeSpec { profile, version, own_namespace, namespaces_setting, ..ProbeSpec::default() };
-                result.state = self.review_as_operator(installation, &probe_spec, parsed).await?;
+            Ok((_, pod)) => {
                 checks.extend(permissions::checks(installation.operator, &mut result));
-                checks.extend(installation.operator.extra_checks(&pod));
+                checks.extend(installation.operator.extra_checks(pod));
             }
         }
         if !restart_blockers.is_empty() {
             restart_blockers.extend(result.restart.take().unwrap_or_default().blockers);
             result.restart = Some(RestartSafety { safe: false, blockers: restart_blockers });
         }
-        if let Some(webhook) = &webhook {
-            checks.push(self.check_admission(installation, webhook, &result).await);
-            checks.push(self.check_webhook(installation).await);
+        if let Some(webhook) = &profile.webhook {
+            checks.push(self.check_admission(configured, webhook, result.restart.as_ref()).await);
         }
+        checks.extend(service_check);
         Ok((checks, result))
     }
 
@@ -113,41 +100,6 @@ impl Doctor<'_> {
             Err(error) => Check::skipped(title, error),
         }
     }
-
-    /// The settings that a new pod would start with, and that pod. The error is the check to show in their place.
-    pub(super) async fn read_config<'a>(
-        &self,
-        installation: &'a Installation,
-        version: Option<Version>,
-    ) -> Result<(ParsedConfig, DeployedPod<'a>), Check> {
-        let namespace = &installation.namespace;
-        let pod = DeployedPod::fetch(self.api, installation).await.map_err(|error| {
-            let check = Check::skipped(CONFIG_TITLE, &error);
-            if error.is(403) {
-                check.with_fix(format!("run it as someone who may get configmaps in {namespace}"))
-            } else {
-                check
-            }
-        })?;
-        let parsed = match version.filter(|_| self.version.is_some()) {
-            Some(planned) => installation.operator.config_after_upgrade(&pod, planned),
-            None => installation.operator.read_config(&pod.config_source(version)),
-        };
-        let parsed =
-            pod.ensure_mountable().and(parsed).map_err(|error| match error.downcast_ref::<MissingConfigMap>() {
-                Some(missing) => {
-                    let fix = format!("restore the ConfigMap {namespace}/{}", missing.name);
-                    Check::failed(CONFIG_TITLE, missing.to_string(), fix)
-                }
-                None => Check::skipped(CONFIG_TITLE, error.root_cause()),
-            })?;
-        Ok((parsed, pod))
-    }
-}
-
-/// The namespaces that the operator is meant to watch. A config with mistakes does not say.
-pub(super) fn watched_namespaces(parsed: &ParsedConfig) -> Option<WatchedNamespaces> {
-    if parsed.faults.is_empty() { parsed.settings.scope.clone() } else { None }
 }
 
 fn check_version(installed: Option<Version>, requested: Option<Version>, known: &RangeInclusive<Version>) -> Check {

@@ -6,21 +6,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
 
-use super::{checklist::Check, inventory::Job, lack::Lack};
+use super::{checklist::Check, job::Job, lack::Lack, permissions::GRANT};
 use crate::{
     k8s::error::ApiError,
     operators::job::JobFeatures,
     review::accounts::AccountReviewer,
-    spec::{
-        names::Target,
-        plan::RequiredPermission,
-        rules::{Identity, Permission},
-    },
+    spec::{names::Target, plan::RequiredPermission, rules::Permission},
     state::access::{AccessDecision, NamespaceAccess},
 };
 
 pub(super) const TITLE: &str = "no job uses a feature that the operator lacks a permission for";
-const FIX: &str = "add `--fix` to this command and pipe it to `kubectl apply -f -`";
 
 /// What operators lack for their jobs, by the user name of the operator's account. `--fix` grants it.
 pub type JobGrants = BTreeMap<String, BTreeSet<(Target, Permission)>>;
@@ -38,7 +33,7 @@ pub(super) async fn check(reviewer: &AccountReviewer<'_>, jobs: &[Job<'_>], gran
     let mut lack_by_user = BTreeMap::<_, Lack>::new();
     let mut first_error = None;
     for (jobs, answer) in groups.values().zip(answers) {
-        let user = operator_user(jobs[0]);
+        let user = jobs[0].operator.configured.installation.user();
         let denied = answer.unwrap_or_else(|error| {
             first_error.get_or_insert(error);
             Vec::new()
@@ -54,14 +49,9 @@ pub(super) async fn check(reviewer: &AccountReviewer<'_>, jobs: &[Job<'_>], gran
             lack.add(*job, &job.needs.operator_features, &needs);
         }
     }
-    let failures = lack_by_user.iter().map(|(user, lack)| Lack::to_check(TITLE, &[(user.clone(), lack)], FIX));
+    let failures = lack_by_user.iter().map(|(user, lack)| Lack::to_check(TITLE, &[(user.clone(), lack)], GRANT));
     let checks: Vec<_> = failures.chain(first_error.map(|error| Check::skipped(TITLE, error))).collect();
     if checks.is_empty() { vec![Check::passed(TITLE)] } else { checks }
-}
-
-fn operator_user(job: Job) -> String {
-    let installation = job.operator.installation;
-    Identity::of_account(&installation.namespace, installation.service_account()).user
 }
 
 /// What the operator is denied of that which these jobs need, and where it is to be granted.
@@ -94,7 +84,8 @@ async fn denied_for<'a>(
     }
     // An operator that watches all namespaces was reviewed only cluster-wide, and a RoleBinding here would do.
     if !denied_cluster_wide.is_empty() {
-        let denied_here = reviewer.denied(&operator_user(jobs[0]), &namespace, &denied_cluster_wide).await?;
+        let user = jobs[0].operator.configured.installation.user();
+        let denied_here = reviewer.denied(&user, &namespace, &denied_cluster_wide).await?;
         denied.extend(denied_here.into_iter().map(|need| (Target::Cluster, need)));
     }
     Ok(denied)

@@ -7,8 +7,9 @@ use anyhow::Result;
 use super::{
     Doctor,
     checklist::Check,
-    installation::Installation,
-    operator::{CONFIG_TITLE, OperatorResult},
+    configured::{CONFIG_TITLE, ConfiguredOperator},
+    inventory::Inventory,
+    operator::OperatorResult,
 };
 use crate::{
     health::{
@@ -20,7 +21,10 @@ use crate::{
     k8s::{api::Api, connection::Connection, reviews},
     operators::Operator,
     review,
-    spec::{names::WatchedNamespaces, probe_spec::ProbeSpec, rules::Identity, settings::ParsedConfig},
+    spec::{
+        names::{Version, WatchedNamespaces},
+        probe_spec::ProbeSpec,
+    },
     state::{
         Policy, State,
         access::{NamespaceAccess, ReviewMode},
@@ -30,29 +34,45 @@ use crate::{
 
 const PERMISSIONS_TITLE: &str = "its ServiceAccount has the permissions that it needs";
 /// How to grant what is missing. Worded so that the caller's own flags, such as the context and the version, carry over.
-const GRANT: &str = "add `--fix` to this command and pipe it to `kubectl apply -f -`";
+pub(super) const GRANT: &str = "add `--fix` to this command and pipe it to `kubectl apply -f -`";
 
 impl Doctor<'_> {
-    /// Reviews the operator's access and lists its objects, impersonating its ServiceAccount.
+    /// Reviews the operator's access as its ServiceAccount, and looks for objects that it cannot read.
+    /// The state is empty if its config cannot be read.
     pub(super) async fn review_as_operator(
         &self,
-        installation: &Installation,
-        probe_spec: &ProbeSpec,
-        parsed: ParsedConfig,
+        configured: &ConfiguredOperator<'_>,
+        version: Option<Version>,
+        inventory: &Inventory<'_>,
     ) -> Result<State> {
-        let account = Identity::of_account(&installation.namespace, installation.service_account()).user;
+        let Ok((parsed, _)) = &configured.config else { return Ok(State::default()) };
+        let installation = configured.installation;
+        let probe_spec = ProbeSpec {
+            profile: configured.profile.clone(),
+            version,
+            own_namespace: Some(installation.namespace.clone()),
+            namespaces_setting: Some(installation.operator.custom_resources().namespaces_setting),
+            ..ProbeSpec::default()
+        };
+        let account = installation.user();
         let api = self.api_as(&account).await?;
-        let parsed = probe_spec.effective_config(parsed);
+        let parsed = probe_spec.effective_config(parsed.clone());
         let policy = Policy {
             grant_advice: Some(GRANT),
             namespaces_setting: probe_spec.namespaces_setting,
             ..Policy::default()
         };
         let mut state =
-            review::once::review_all(&api, probe_spec, policy, parsed, ReviewMode::IfComplete, &|_, _| ()).await?;
+            review::once::review_all(&api, &probe_spec, policy, parsed, ReviewMode::IfComplete, &|_, _| ()).await?;
         state.ensure_identity(&account)?;
-        review::once::check_objects(&api, &mut state, &installation.operator.object_checks()).await;
         self.look_up_namespaces(&mut state).await;
+
+        // The operator's own lists take a request for each namespace, so they are only for the kinds still in doubt.
+        let mut object_checks = installation.operator.object_checks();
+        if let Ok(listing) = inventory.everywhere().await {
+            object_checks.retain(|resource, _| listing.kinds_in_doubt.contains(resource));
+        }
+        review::once::check_objects(&api, &mut state, &object_checks).await;
         Ok(state)
     }
 

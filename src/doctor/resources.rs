@@ -3,17 +3,18 @@
 use anyhow::Result;
 
 use super::{
-    Doctor, OperatorResult,
+    Doctor,
     checklist::{Check, CheckStatus},
-    installation::Installation,
-    inventory::{self, CheckedOperator, CustomObject, Job},
+    configured::ConfiguredOperator,
+    inventory::{CustomObject, Inventory},
+    job::{CheckedOperator, Job},
     job_accounts, job_health,
     operator_needs::{self, JobGrants},
 };
 use crate::{
     operators::{CustomResources, Operator, job::JobRules},
     review::accounts::AccountReviewer,
-    spec::names::{Target, WatchedNamespaces},
+    spec::names::WatchedNamespaces,
     text::truncated_list,
 };
 
@@ -24,49 +25,44 @@ impl Doctor<'_> {
     /// `all_scopes` are the namespaces that each installation in the cluster watches, where that is known.
     pub(super) async fn check_resources(
         &self,
-        operator: &dyn Operator,
-        selected: &[(&Installation, &OperatorResult)],
-        all_scopes: Option<&[WatchedNamespaces]>,
+        inventory: &Inventory<'_>,
+        checked: &[CheckedOperator<'_>],
+        all_scopes: Option<&[&WatchedNamespaces]>,
         grants: &mut JobGrants,
     ) -> Result<Vec<Check>> {
-        let mut checked = Vec::new();
-        for &(installation, result) in selected {
-            let config = self.read_config(installation, self.version).await.ok().map(|(parsed, _)| parsed);
-            let config = config.filter(|parsed| parsed.faults.is_empty());
-            let selector = config.as_ref().and_then(|parsed| parsed.settings.selector.clone());
-            let job_defaults = config.map(|parsed| parsed.job_defaults);
-            checked.push(CheckedOperator { installation, result, job_defaults, selector });
-        }
-        let mut targets = [Target::Cluster].into();
-        let mut listed = inventory::list(self.api, operator, &checked, &targets).await;
-
+        let Inventory { operator, deployers, .. } = *inventory;
+        let mut listed = inventory.everywhere().await;
         let title = format!("every {} resource is in a namespace that an operator watches", operator.display_name());
-        let mut checks = vec![match (&listed, all_scopes) {
+        let mut checks = vec![match (listed, all_scopes) {
             (Err(error), _) => Check::skipped(title, error),
             (_, None) => Check::skipped(title, "cannot tell which namespaces every operator watches"),
-            (Ok(objects), Some(scopes)) => check_watched(title, operator, objects, scopes),
+            (Ok(listing), Some(scopes)) => check_watched(title, operator, &listing.objects, scopes),
         }];
+        if operator.jobs().is_none() && operator.workloads().is_none() {
+            return Ok(checks);
+        }
 
-        let scopes: Option<Vec<_>> = checked.iter().map(|operator| operator.result.scope.as_ref()).collect();
-        if let (Err(_), Some(scopes)) = (&listed, scopes) {
-            targets = scopes.into_iter().flat_map(WatchedNamespaces::targets).collect();
-            listed = inventory::list(self.api, operator, &checked, &targets).await;
+        let in_watched_namespaces;
+        let scopes: Option<Vec<_>> = deployers.iter().map(ConfiguredOperator::scope).collect();
+        if let (Err(_), Some(scopes)) = (listed, scopes) {
+            let targets = scopes.into_iter().flat_map(WatchedNamespaces::targets).collect();
+            in_watched_namespaces = Box::pin(inventory.list(targets)).await;
+            listed = &in_watched_namespaces;
         }
         match listed {
-            Ok(mut objects) => {
-                objects.retain(|object| checked.iter().any(|operator| operator.may_watch(&object.namespace)));
+            Ok(listing) => {
+                let is_watched = |object: &&CustomObject| deployers.iter().any(|one| one.may_watch(&object.namespace));
+                let objects: Vec<_> = listing.objects.iter().filter(is_watched).collect();
                 if let Some(rules) = operator.jobs() {
-                    checks.extend(self.check_jobs(rules, &checked, &objects, grants).await?);
+                    checks.extend(self.check_jobs(rules, checked, &objects, grants).await?);
                 }
-                if let Some(rules) = operator.workloads() {
-                    checks.push(job_health::check(self.api, rules, &targets, &objects).await);
-                }
+                checks.extend(operator.workloads().map(|_| job_health::check(&objects, &listing.rollouts)));
             }
             Err(error) => {
                 let of_jobs =
                     operator.jobs().map(|_| [job_accounts::EXISTS, job_accounts::PERMITTED, operator_needs::TITLE]);
                 let titles = of_jobs.into_iter().flatten().chain(operator.workloads().map(|_| job_health::TITLE));
-                checks.extend(titles.map(|title| Check::skipped(title, &error)));
+                checks.extend(titles.map(|title| Check::skipped(title, error)));
             }
         }
         Ok(checks)
@@ -77,7 +73,7 @@ impl Doctor<'_> {
         &self,
         rules: &dyn JobRules,
         checked: &[CheckedOperator<'_>],
-        objects: &[CustomObject],
+        objects: &[&CustomObject],
         grants: &mut JobGrants,
     ) -> Result<Vec<Check>> {
         let mut jobs = Vec::new();
@@ -86,7 +82,7 @@ impl Doctor<'_> {
             for (index, needs) in &object.jobs {
                 let operator = &checked[*index];
                 jobs.extend(needs.as_ref().map(|needs| Job { object, operator, needs }));
-                if needs.is_none() || operator.job_defaults.is_none() {
+                if needs.is_none() || operator.configured.valid_config().is_none() {
                     unknown.push(object.qualified_name());
                 }
             }
@@ -109,7 +105,7 @@ fn check_watched(
     title: String,
     operator: &dyn Operator,
     objects: &[CustomObject],
-    scopes: &[WatchedNamespaces],
+    scopes: &[&WatchedNamespaces],
 ) -> Check {
     let unwatched = objects.iter().filter(|object| !scopes.iter().any(|scope| scope.contains(&object.namespace)));
     let names = truncated_list(unwatched.map(CustomObject::qualified_name), 5);

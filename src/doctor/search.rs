@@ -76,7 +76,11 @@ impl Doctor<'_> {
 
     async fn list_installations(&self, target: Target) -> Result<Vec<Installation>, ApiError> {
         let mut installations = Vec::new();
-        let deployments = Collection::of("apps/v1", "deployments", &target);
+        // The Deployments that run jobs are no operators, and may be most of the cluster's.
+        let rules = operators::ALL.iter().filter_map(|operator| operator.workloads());
+        let not_a_job: Vec<_> = rules.map(|rules| rules.rollout_selector().replace('=', "!=")).collect();
+        let deployments =
+            Collection { selector: not_a_job.join(","), ..Collection::of("apps/v1", "deployments", &target) };
         deployments.list(self.api, &mut |json| installations.extend(Installation::recognize(json))).await?;
         Ok(installations)
     }

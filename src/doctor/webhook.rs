@@ -8,8 +8,8 @@ use serde::Deserialize;
 use super::{
     Doctor,
     checklist::{Check, CheckStatus},
+    configured::ConfiguredOperator,
     installation::Installation,
-    operator::OperatorResult,
 };
 use crate::{
     health::{
@@ -20,7 +20,6 @@ use crate::{
     k8s::{admission, api::Api, deployment::Metadata},
     spec::{
         names::{Namespace, WatchedNamespaces},
-        rules::Identity,
         webhook::{Webhook, WriteVerb, publish_unready_command},
     },
     state::{
@@ -67,12 +66,13 @@ impl Doctor<'_> {
     /// Sends dry-run writes through admission, as the sidecar does.
     pub(super) async fn check_admission(
         &self,
-        installation: &Installation,
+        configured: &ConfiguredOperator<'_>,
         webhook: &Webhook,
-        result: &OperatorResult,
+        restart: Option<&RestartSafety>,
     ) -> Check {
+        let installation = configured.installation;
         let title = "its webhook does not block writes";
-        let namespaces: Vec<&Namespace> = match &result.scope {
+        let namespaces: Vec<&Namespace> = match configured.scope() {
             Some(WatchedNamespaces::Named(names)) => names.iter().collect(),
             Some(WatchedNamespaces::All) => vec![&installation.namespace],
             None => return Check::skipped(title, "its config does not say where it works"),
@@ -90,18 +90,15 @@ impl Doctor<'_> {
                 WebhookSample { namespace: Some(write.namespace.clone()), result: outcome, answers_on_loopback: false };
             state.apply(Observation::WebhookSampled(sample), Instant::now());
             if let Some(failures) = state.webhook.failures.as_ref().filter(|run| run.count >= FAILURES_TO_FAIL) {
-                let restart = result
-                    .restart
-                    .clone()
-                    .unwrap_or_else(|| RestartSafety { safe: false, blockers: vec!["check its permissions".into()] });
-                let fix = fix(failures.fault, webhook, &installation.namespace, &restart);
+                let unknown = RestartSafety { safe: false, blockers: vec!["check its permissions".into()] };
+                let fix = fix(failures.fault, webhook, &installation.namespace, restart.unwrap_or(&unknown));
                 return Check::failed(title, format!("WebhookFailing: {}", summary(failures.fault)), fix);
             }
         }
         let Some(last) = &state.webhook.last else { return Check::skipped(title, "it watches no namespace") };
         let check = Check::skipped(title, describe(last));
         if matches!(last.result, DryRunResult::WebhookFailed(_)) {
-            Check { status: CheckStatus::Warning, ..check }.with_fix("one dry run failed so; run this again")
+            Check { status: CheckStatus::Warning, ..check }.with_fix("run this again, since only one dry run failed")
         } else {
             check
         }
@@ -116,8 +113,7 @@ impl Doctor<'_> {
         if result != DryRunResult::NotAllowed {
             return result;
         }
-        let account = Identity::of_account(&installation.namespace, installation.service_account()).user;
-        let Ok(api) = self.api_as(&account).await else { return result };
+        let Ok(api) = self.api_as(&installation.user()).await else { return result };
         for verb in WriteVerb::ALL {
             if result == DryRunResult::NotAllowed {
                 result = send(&api, verb).await;

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 use test_support::job::Job;
-use test_support::{Account, Cluster, Options, Probe, documents, flink};
+use test_support::{Account, AuditEvent, Cluster, Options, Probe, documents, flink};
 
-use super::{Checklist, Operator, cluster_with_crds, doctor};
+use super::{Checklist, Operator, STRAYS, cluster_with_crds, doctor};
 use crate::NONE;
 
 const EXISTS: &str = "job's ServiceAccount exists";
@@ -259,4 +259,41 @@ fn requests_grow_with_the_accounts_and_not_with_the_jobs() {
     cluster.apply(&(0..50).map(|number| job("team-a", &format!("job-{number}"), ha())).collect::<Vec<_>>());
     // Three to set up, and two for the account.
     assert_eq!(requests(), without_jobs + 5);
+}
+
+#[test]
+fn an_unreadable_object_counts_only_where_the_operator_lists_and_only_then_is_each_namespace_listed() {
+    const UNREADABLE: &str = "holds a value that stops it";
+    let cluster = Cluster::start_with(Options { audit: true, ..Options::default() });
+    cluster.apply(&flink::crds());
+    let operator = Operator::install(&cluster, "flink", &["team-a"]);
+    let caller = cluster.account();
+    caller.grant_everywhere(&["*:*.*"]);
+    doctor(&caller.kubeconfig, "", 0).only("skipped", &NONE);
+    let lists_in_tenant = |request: &AuditEvent| request.verb == "list" && request.namespace == "team-a";
+    assert!(!caller.requests().iter().any(lists_in_tenant));
+
+    cluster.create_namespace("unwatched");
+    for (kind, spec) in [
+        ("FlinkDeployment", json!({"flinkConfiguration": "text"})),
+        ("FlinkStateSnapshot", json!({"backoffLimit": 1_u64 << 31})),
+    ] {
+        let unreadable = |namespace| {
+            let metadata = json!({"namespace": namespace, "name": "bad"});
+            [json!({"apiVersion": "flink.apache.org/v1beta1", "kind": kind, "metadata": metadata, "spec": spec})]
+        };
+        cluster.apply(&unreadable("unwatched"));
+        doctor(&caller.kubeconfig, "", 1).only("failed", &[STRAYS]).safe(&[Some(true)]);
+        cluster.delete(&unreadable("unwatched"));
+
+        cluster.apply(&unreadable("team-a"));
+        doctor(&caller.kubeconfig, "", 1).only("failed", &[UNREADABLE]).says("team-a/bad").safe(&[Some(false)]);
+        // The operator's own account may not list everywhere.
+        operator
+            .account
+            .grant("flink", &[flink::OWN_NAMESPACE_RULES, &["list:deployments.apps", "get:configmaps"]].concat());
+        doctor(&operator.account.kubeconfig, "", 1).only("failed", &[UNREADABLE]);
+        cluster.delete(&unreadable("team-a"));
+    }
+    assert!(caller.requests().iter().any(lists_in_tenant));
 }
