@@ -1,14 +1,12 @@
 //! The one-shot commands that concern permissions, and the size of the image.
 
 use std::path::Path;
-use std::time::Duration;
 
-use serde_json::json;
 use test_support::{Account, Probe};
 
 use crate::measure::{Run, medians};
 use crate::table::{Figure, row};
-use crate::tenant_cluster::{TenantCluster, in_tenants, tenants};
+use crate::tenant_cluster::{TenantCluster, in_tenants};
 use crate::{delay, peers};
 
 pub fn size() {
@@ -56,15 +54,9 @@ pub fn check_rbac() {
 }
 
 pub fn round_trips() {
-    const LATENCY: Duration = Duration::from_millis(50);
     let cluster = TenantCluster::shared();
     let account = cluster.operator(1);
-    let [near, far] =
-        [Duration::ZERO, LATENCY].map(|latency| account.kubeconfig.via(delay::proxy(cluster.address(), latency)));
-    let count = |run: &dyn Fn() -> Run| {
-        let [near, far] = medians(7, [&mut run().connected(&near), &mut run().connected(&far)]);
-        Figure::Count(far.saturating_sub(near).div_duration_f64(LATENCY))
-    };
+    let count = |run: &dyn Fn() -> Run| delay::round_trips(cluster, &account.kubeconfig, 7, run);
     row("`check-rbac`, 1 namespace, round trips of 50 ms, handshakes included", count(&|| check(&account, 1)))
         .peer("one `kubectl auth can-i`", count(&|| can_i(&account)))
         .at_most(Figure::Count(8.0))
@@ -74,48 +66,20 @@ pub fn round_trips() {
 pub fn others() {
     let cluster = TenantCluster::shared();
     let account = cluster.operator(1000);
-    let report = |what: &str, mut run: Run| {
-        let [time] = medians(3, [&mut run]);
-        row(what, time).print();
-    };
 
     let subject = format!("--operator-namespace {} --service-account {}", account.namespace, account.name);
     let mut generate = Run::probe(&format!("gen-rbac {} {subject}", in_tenants(1000)));
     let manifests = generate.output();
-    report("`gen-rbac`, 1,000 namespaces", generate);
+    row("`gen-rbac`, 1,000 namespaces", generate.median()).print();
     // The manifests have it, and the chart does not.
     account.grant_everywhere(&["list:nodes"]);
     let from_manifests = Run::probe("check-rbac --rbac").file(&manifests).connected(&account.kubeconfig);
-    report("`check-rbac --rbac` on those manifests", from_manifests);
+    row("`check-rbac --rbac` on those manifests", from_manifests.median()).print();
 
-    install_operator(cluster, &account, 100);
-    report("`doctor`, an operator with 100 namespaces", Run::probe("doctor").connected(&cluster.admin()));
+    let for_jobs = Run::probe(&format!("gen-rbac --profile flink-job {}", in_tenants(1000)));
+    row("`gen-rbac --profile flink-job`, 1,000 namespaces", for_jobs.median()).print();
 
-    // Once is enough: each denial is a request of its own.
-    row("`check-rbac`, 500 namespaces, all denied", check(&cluster.operator(0), 500).exits(1).time()).print();
-}
-
-/// What `doctor` reads of an install. No controller runs, so the status is written too.
-fn install_operator(cluster: &TenantCluster, account: &Account, count: usize) {
-    let metadata = json!({"namespace": account.namespace, "name": "operator"});
-    let config = format!("kubernetes.operator.watched.namespaces: {}\n", tenants(count).join(","));
-    let labels = json!({"app": "operator"});
-    let pod = json!({
-        "serviceAccountName": account.name,
-        "containers": [{
-            "name": "operator",
-            "image": "flink-kubernetes-operator:1.15.0",
-            "env": [{"name": "FLINK_CONF_DIR", "value": "/conf"}],
-            "volumeMounts": [{"name": "config", "mountPath": "/conf"}],
-        }],
-        "volumes": [{"name": "config", "configMap": {"name": "operator"}}],
-    });
-    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
-    let objects = [
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"flink-conf.yaml": config}}),
-        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}),
-    ];
-    cluster.apply(&objects);
-    let status = json!({"observedGeneration": 1, "replicas": 1, "readyReplicas": 1, "availableReplicas": 1});
-    cluster.patch(&format!("{}/status", cluster.path_of(&objects[1])), &json!({"status": status}));
+    let [denied, allowed] =
+        medians(5, [&mut check(&cluster.operator(0), 500).exits(1), &mut check(&cluster.operator(500), 500)]);
+    row("`check-rbac`, 500 namespaces, all denied", denied).at_most_times(3.0, "500 in order", allowed).print();
 }

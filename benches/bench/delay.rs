@@ -6,6 +6,20 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use test_support::{Cluster, Kubeconfig};
+
+use crate::measure::{Run, medians};
+use crate::table::Figure;
+
+const LATENCY: Duration = Duration::from_millis(50);
+
+/// How many round trips a command waits for, handshakes included, from the time that 50 ms of latency add.
+pub fn round_trips(cluster: &Cluster, caller: &Kubeconfig, rounds: usize, run: impl Fn() -> Run) -> Figure {
+    let [near, far] = [Duration::ZERO, LATENCY].map(|latency| caller.via(proxy(cluster.address(), latency)));
+    let [near, far] = medians(rounds, [&mut run().connected(&near), &mut run().connected(&far)]);
+    Figure::Count(far.saturating_sub(near).div_duration_f64(LATENCY))
+}
+
 /// Serves until this process ends.
 pub fn proxy(server: SocketAddr, round_trip: Duration) -> SocketAddr {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();

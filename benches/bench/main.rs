@@ -13,10 +13,14 @@
 mod commands;
 mod delay;
 mod detection;
+mod doctor;
+mod evidence;
+mod inject;
 mod measure;
 mod objects;
 mod peers;
 mod sidecar;
+mod strimzi;
 mod table;
 mod tenant_cluster;
 mod workloads;
@@ -31,12 +35,18 @@ type Part = (&'static str, fn());
 const TIMED: &[Part] = &[
     ("size", commands::size),
     ("files", workloads::from_files),
+    ("formats", workloads::formats),
+    ("inject", inject::beside_kustomize),
+    ("evidence", evidence::unhealthy_jobs),
+    ("strimzi", strimzi::commands),
+    ("small-doctor", doctor::small_install),
     ("check-rbac", commands::check_rbac),
     ("latency", commands::round_trips),
     ("commands", commands::others),
     ("port", sidecar::port),
     ("crowds", sidecar::crowds),
     ("workloads", workloads::from_cluster),
+    ("doctor", doctor::large_install),
     ("memory", sidecar::memory),
     ("rbac-watch", detection::with_rbac_watch),
 ];

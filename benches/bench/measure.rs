@@ -15,6 +15,7 @@ use crate::table::Figure;
 pub struct Run {
     command: Command,
     code: i32,
+    input: Option<PathBuf>,
     errors: PathBuf,
     memory_report: Option<PathBuf>,
 }
@@ -24,7 +25,7 @@ impl Run {
     pub fn new(program: impl AsRef<OsStr>, arguments: &str) -> Self {
         let mut command = Process::command(program);
         command.args(arguments.split_whitespace());
-        Self { command, code: 0, errors: scratch::file("stderr", ""), memory_report: None }
+        Self { command, code: 0, input: None, errors: scratch::file("stderr", ""), memory_report: None }
     }
 
     pub fn probe(arguments: &str) -> Self {
@@ -49,6 +50,16 @@ impl Run {
         self
     }
 
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Each run reads this file on its standard input.
+    pub fn reading(self, input: &Path) -> Self {
+        Self { input: Some(input.into()), ..self }
+    }
+
     pub fn exits(self, code: i32) -> Self {
         Self { code, ..self }
     }
@@ -64,12 +75,21 @@ impl Run {
         self.run(Stdio::null())
     }
 
+    /// The median of a few runs.
+    pub fn median(mut self) -> Duration {
+        let [time] = medians(5, [&mut self]);
+        time
+    }
+
     /// Of the last run.
     pub fn peak_memory(&self) -> Figure {
         kibibytes(&fs::read_to_string(self.memory_report.as_ref().unwrap()).unwrap())
     }
 
     fn run(&mut self, output: Stdio) -> Duration {
+        if let Some(input) = &self.input {
+            self.command.stdin(File::open(input).unwrap());
+        }
         self.command.stdout(output).stderr(File::create(&self.errors).unwrap());
         let start = Instant::now();
         let status = self.command.status().unwrap();

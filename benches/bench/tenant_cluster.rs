@@ -148,7 +148,7 @@ fn rbac_path(namespace: &str, resource: &str) -> String {
     format!("/apis/{}/namespaces/{namespace}/{resource}", rbac::API_VERSION)
 }
 
-fn in_parallel(numbers: Range<usize>, work: impl Fn(usize) + Sync) {
+pub fn in_parallel(numbers: Range<usize>, work: impl Fn(usize) + Sync) {
     const THREADS: usize = 8;
     thread::scope(|scope| {
         for first in 0..THREADS {

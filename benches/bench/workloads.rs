@@ -10,7 +10,7 @@ use test_support::{Probe, scratch};
 
 use crate::measure::{Run, medians};
 use crate::table::{grouped, row};
-use crate::tenant_cluster::TenantCluster;
+use crate::tenant_cluster::{TenantCluster, in_tenants};
 use crate::{objects, peers};
 
 /// What "about ten times" allows.
@@ -48,15 +48,33 @@ pub fn from_files() {
 
 const JQ: &str = "`jq` printing their names";
 
+/// The outputs that hold more than the table does, for one resource and for many.
+pub fn formats() {
+    for (count, size) in [(1, "1 resource"), (10_000, "10,000 resources")] {
+        let file = json_list(count);
+        for flags in ["-o wide", "-o yaml", "--explain"] {
+            let run = Run::probe(&format!("workloads {flags} -f")).file(&file);
+            row(format!("`workloads -f {flags}`, {size}"), run.median()).print();
+        }
+    }
+}
+
 pub fn from_cluster() {
     const WHAT: &str = "`workloads -A`, 10,000 resources in the cluster";
     let cluster = TenantCluster::shared();
     cluster.grow_resources(10_000);
     let mut ours = Run::with_peak_memory(Probe::binary(), "workloads -A").connected(&cluster.admin());
     let mut kubectl = Run::with_peak_memory(&peers::kubectl(), "get flinkdeployments -A").connected(&cluster.admin());
-    let [time, kubectl_time] = medians(3, [&mut ours, &mut kubectl]);
+    let [time, kubectl_time] = medians(5, [&mut ours, &mut kubectl]);
     row(WHAT, time).peer("`kubectl get`", kubectl_time).at_most_times(0.5, "`kubectl get`", kubectl_time).print();
     row(format!("{WHAT}, peak resident"), ours.peak_memory()).peer("`kubectl get`", kubectl.peak_memory()).print();
+
+    let in_namespace = |flags| Run::probe(&format!("workloads {} {flags}", in_tenants(1))).connected(&cluster.admin());
+    row("`workloads`, the 100 resources of one namespace", in_namespace("").median()).print();
+    row("`workloads --wait`, the same, all settled", in_namespace("--wait 1m").median()).print();
+    // Nothing runs the JobManagers, so this is the cost of asking and not that of their answers.
+    row("`workloads --jobmanagers`, the same, with no Service to answer", in_namespace("--jobmanagers").median())
+        .print();
 }
 
 /// Laid out as `kubectl get -o json` does it.
