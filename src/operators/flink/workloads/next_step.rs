@@ -35,8 +35,11 @@ pub fn next_step(resource: &FlinkResource, judgement: &Judgement, now: Millis) -
         object: format!("{}/{}", resource.kind.plural(), or_placeholder(&resource.name, "NAME")),
         cluster: resource.cluster_name().unwrap_or("NAME"),
     };
-    // Its verdict is its child's, but an edit of the child would be undone.
-    if resource.kind == FlinkKind::BlueGreen && resource.deleted.is_none() && judgement.verdict.is_bad() {
+    // A blue/green deployment mostly fails because its child does, but an edit of the child would be undone.
+    let is_about_itself = resource.deleted.is_some()
+        || resource.stops_operator.is_some()
+        || matches!(judgement.rule, "template-ignored" | "transition-stuck");
+    if resource.kind == FlinkKind::BlueGreen && judgement.verdict.is_bad() && !is_about_itself {
         let name = or_placeholder(&resource.name, "NAME");
         return Some(format!(
             "see its FlinkDeployment, {name}-blue or {name}-green, with `probe workloads -n {namespace} --explain`, \
@@ -96,9 +99,12 @@ impl Commands<'_> {
                  the operator works (`probe doctor`) and may reach the Service {cluster}-rest \
                  (`{kubectl} get networkpolicies`)"
             ),
-            "no-jobmanager" | "spec-ignored" | "never-seen" | "template-ignored" => {
-                "see whether the operator works: `probe doctor`".into()
-            }
+            "no-jobmanager"
+            | "spec-ignored"
+            | "never-seen"
+            | "snapshot-never-seen"
+            | "template-ignored"
+            | "transition-stuck" => "see whether the operator works: `probe doctor`".into(),
             "jobmanager-error" | "container-fails" => {
                 format!("see why its pod does not run: {pods}. After a crash, read {log} with --previous")
             }

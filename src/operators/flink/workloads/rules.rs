@@ -19,7 +19,7 @@ use crate::{
 
 /// One row of the table.
 pub struct VerdictRule {
-    /// Printed as `rule` in JSON. No behaviour depends on it.
+    /// Printed as `rule` in JSON. `next_step` chooses its advice by it.
     pub name: &'static str,
     when: fn(&RuleInput) -> bool,
     pub verdict: Verdict,

@@ -151,6 +151,40 @@ fn an_unreadable_child_is_the_one_to_correct_and_no_later_status_will_help() {
 }
 
 #[test]
+fn the_next_step_points_at_what_is_at_fault() {
+    let blue_green = |mut changes: Value| {
+        changes["kind"] = "FlinkBlueGreenDeployment".into();
+        changes
+    };
+    let edited = json!({
+        "spec": {"template": {"spec": {"image": "b"}}},
+        "status.blueGreenState": "ACTIVE_BLUE",
+        "status.lastReconciledSpec": r#"{"spec":{"template":{"spec":{"image":"a"}}}}"#,
+    });
+    let in_transition = json!({"status": {"blueGreenState": "TRANSITIONING_TO_GREEN", "abortTimestamp": "11m ago"}});
+    let unreadable = json!({"spec.template.spec.flinkConfiguration": "a: b"});
+    let failing = json!({"status.blueGreenState": "ACTIVE_BLUE", "job=": "FAILING"});
+    let context = JudgeContext {
+        now: NOW,
+        deadline: DEADLINE,
+        unsettled_since: Some(NOW - 11 * MINUTE),
+        ..JudgeContext::default()
+    };
+    for (changes, rule, advice) in [
+        (blue_green(edited), "template-ignored", "probe doctor"),
+        (blue_green(in_transition), "transition-stuck", "probe doctor"),
+        (blue_green(unreadable), "stops-operator", "correct the spec"),
+        (blue_green(failing), "transition-failed", "job-blue or job-green"),
+        (json!({"kind": "FlinkStateSnapshot", "status": null}), "snapshot-never-seen", "probe doctor"),
+    ] {
+        let resource = resource(&changes);
+        let judged = resource.judge(&context);
+        let step = resource.next_step(&judged, NOW).unwrap();
+        assert!(judged.rule == rule && step.contains(advice), "{changes}: {}: {step}", judged.rule);
+    }
+}
+
+#[test]
 fn an_error_gives_its_cause_and_one_line() {
     let exception = |class: &str, message: &str, reason: &str, causes: Value| {
         json!({"type": class, "message": message, "additionalMetadata": {"reason": reason}, "throwableList": causes})
