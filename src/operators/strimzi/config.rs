@@ -105,6 +105,13 @@ impl Reader<'_> {
         Ok(self.pod.variable(name)?.filter(|text| !text.is_empty()))
     }
 
+    /// Fails if the variable seems to be unset, but may come from a source that was not read.
+    fn ensure_visible(&self, name: &str) -> Result<()> {
+        let is_hidden = self.pod.variable(name)?.is_none() && self.pod.may_be_hidden(name);
+        ensure!(!is_hidden, "{name} may come from a Secret, or from a ConfigMap that lacks it or is missing");
+        Ok(())
+    }
+
     fn fault(&mut self, summary: String, fix: &str) {
         self.faults.push(ConfigError { summary, fix: fix.into() });
     }
@@ -124,9 +131,8 @@ impl Reader<'_> {
 
     /// A list with a mistake gives the names in it that are valid.
     fn namespaces(&mut self) -> Result<WatchedNamespaces> {
-        // To take that for all namespaces would end in the advice to grant every Secret of the cluster.
-        let is_hidden = self.pod.variable(NAMESPACES)?.is_none() && self.pod.may_be_hidden(NAMESPACES);
-        ensure!(!is_hidden, "{NAMESPACES} may come from a Secret, or from a ConfigMap that lacks it or is missing");
+        // Taking a hidden list for all namespaces would end in the advice to grant every Secret of the cluster.
+        self.ensure_visible(NAMESPACES)?;
         let Some(text) = self.text(NAMESPACES)?.filter(|text| text.trim_ascii() != "*") else {
             return Ok(WatchedNamespaces::All);
         };
@@ -160,7 +166,7 @@ impl Reader<'_> {
             match self.pod.variable(name) {
                 // These three may not be empty even with the election off.
                 Ok(Some(text)) if text.is_empty() => self.stops_start(&format!("{name} is empty"), "give it a value"),
-                Ok(None) if is_on => {
+                Ok(None) if is_on && !self.pod.may_be_hidden(name) => {
                     self.stops_start(&format!("leader election is on but {name} is not set"), "set it");
                 }
                 _ => {}
@@ -170,6 +176,8 @@ impl Reader<'_> {
         if !is_on {
             return Ok(Settings::default());
         }
+        self.ensure_visible(LEASE_NAME)?;
+        self.ensure_visible(LEASE_NAMESPACE)?;
         Ok(Settings {
             lease: self.text(LEASE_NAME)?.and_then(|text| self.valid_lease_name(LEASE_NAME, object_name(&text))),
             lease_namespace: self

@@ -12,7 +12,8 @@ use crate::{
 const ELECTION: &str = "LEADER_ELECTION_ENABLED=TRUE;LEADER_ELECTION_LEASE_NAME=lock;\
                         LEADER_ELECTION_LEASE_NAMESPACE=locks;LEADER_ELECTION_IDENTITY=one";
 
-/// `NAME=VALUE;NAME=VALUE`, without `STRIMZI_`. The last value counts, and `?` cannot be known.
+/// `NAME=VALUE;NAME=VALUE`, without `STRIMZI_`. The last value counts.
+/// `?` cannot be known, and `~` seems unset but may come from a Secret in `envFrom`.
 struct Environment<'a>(&'a str);
 
 impl Pod for Environment<'_> {
@@ -21,8 +22,13 @@ impl Pod for Environment<'_> {
         let prefix = format!("{}=", name.trim_start_matches("STRIMZI_"));
         match self.0.rsplit(';').find_map(|entry| entry.strip_prefix(&prefix)) {
             Some("?") => bail!("{name} comes from a Secret"),
+            Some("~") => Ok(None),
             value => Ok(value.map(str::to_owned)),
         }
+    }
+
+    fn may_be_hidden(&self, name: &str) -> bool {
+        self.0.contains(&format!("{}=~", name.trim_start_matches("STRIMZI_")))
     }
 
     fn read_first(&self, _directory: &Path, _names: &[&'static str]) -> Result<PodFile> {
@@ -143,7 +149,11 @@ fn what_the_operator_accepts_is_no_fault() {
 #[test]
 fn an_unknown_value_matters_only_if_it_decides_what_is_checked() {
     assert_eq!(read(&format!("{ELECTION};LEADER_ELECTION_IDENTITY=?;IMAGE_PULL_SECRETS=?")).faults, []);
-    assert!(read_as(None, "NAMESPACE=?").is_err());
+    assert_eq!(read(&format!("{ELECTION};LEADER_ELECTION_IDENTITY=~")).faults, []);
+    for variable in ["NAMESPACE=?", "NAMESPACE=~", "LEADER_ELECTION_LEASE_NAME=~", "LEADER_ELECTION_LEASE_NAMESPACE=~"]
+    {
+        assert!(read_as(None, &format!("{ELECTION};{variable}")).is_err(), "{variable}");
+    }
 }
 
 #[test]
