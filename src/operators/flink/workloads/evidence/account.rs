@@ -38,6 +38,7 @@ pub async fn read(resource: &FlinkResource, namespace: &Namespace, look: &Invest
 async fn review(namespace: &Namespace, cluster: &str, look: &Investigation<'_>) -> Result<Findings, ApiError> {
     let path = collection_path(API_VERSION, FlinkKind::Deployment.plural(), &Target::In(namespace.clone()));
     let object: Box<RawValue> = look.api.json(ApiRequest::get(format!("{path}/{cluster}"))).await?;
+    // The operator's defaults for jobs are not at hand here. `doctor` reads those too.
     let job = job_needs::read(FlinkKind::Deployment, object.get(), &BTreeMap::new()).unwrap_or_default();
     let needs = job_profile_needs(&Flink).map_err(|error| ApiError::new(error.to_string()))?;
 
@@ -46,7 +47,7 @@ async fn review(namespace: &Namespace, cluster: &str, look: &Investigation<'_>) 
         let wanted: Vec<_> = needs.iter().filter(|need| need.source.is_used_by(features)).collect();
         let denied = denied(namespace, account, &wanted, look).await?;
         let text = if denied.is_empty() {
-            format!("{account} may do what the job needs")
+            format!("{account} may do what the job needs, going by its spec alone")
         } else {
             let text = format!("{account} may not {}", phrases(denied.iter().map(|need| &need.permission)).join("; "));
             findings.fault = Some(faults::ACCOUNT_REFUSED.with(Cause::User, Some(text.clone())));
