@@ -211,3 +211,26 @@ impl fmt::Display for Version {
         write!(f, "{}.{}", self.0, self.1)
     }
 }
+
+/// The operator versions from `since` to `until`, both included. `None` is no limit.
+#[derive(Clone, Copy, Debug)]
+pub struct VersionRange {
+    pub since: Option<Version>,
+    pub until: Option<Version>,
+}
+
+impl VersionRange {
+    pub fn contains(self, version: Version) -> bool {
+        self.since.is_none_or(|since| since <= version) && self.until.is_none_or(|until| version <= until)
+    }
+
+    /// The range in words, such as `1.14 and later`. `None` if it has no limit.
+    pub fn describe(self) -> Option<String> {
+        match (self.since, self.until) {
+            (None, None) => None,
+            (Some(since), None) => Some(format!("{since} and later")),
+            (None, Some(until)) => Some(format!("{until} and earlier")),
+            (Some(since), Some(until)) => Some(format!("{since} to {until}")),
+        }
+    }
+}

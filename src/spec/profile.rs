@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    names::{Namespace, ResourceName, Verb, Version, object_name},
+    names::{Namespace, ResourceName, Verb, Version, VersionRange, object_name},
     webhook::Webhook,
 };
 use crate::{
@@ -279,17 +279,16 @@ impl Requirement {
 
     /// Whether `version` is within `since` and `until`.
     pub fn applies_to(&self, version: Version) -> bool {
-        self.since.is_none_or(|since| since <= version) && self.until.is_none_or(|until| version <= until)
+        self.version_range().contains(version)
     }
 
     /// The version range in words, such as `1.14 and later`. `None` if every version needs it.
     pub fn versions(&self) -> Option<String> {
-        match (self.since, self.until) {
-            (None, None) => None,
-            (Some(since), None) => Some(format!("{since} and later")),
-            (None, Some(until)) => Some(format!("{until} and earlier")),
-            (Some(since), Some(until)) => Some(format!("{since} to {until}")),
-        }
+        self.version_range().describe()
+    }
+
+    fn version_range(&self) -> VersionRange {
+        VersionRange { since: self.since, until: self.until }
     }
 }
 
@@ -389,7 +388,7 @@ fn ensure_watchable(resource: &ResourceName) -> Result<()> {
     let group = resource.group.as_deref().unwrap_or_default();
     ensure!(resource.name != "*" && group != "*", "a watch names one kind, not a wildcard");
     ensure!(resource.subresource.is_empty(), "a subresource such as /{} cannot be watched", resource.subresource);
-    let secrets = matches!(resource.name.as_str(), "secret" | "secrets") && matches!(group, "" | "v1.");
+    let secrets = matches!(resource.name.as_str(), "secret" | "secrets") && group.is_empty();
     ensure!(!secrets, "probe never lists or watches Secrets: use --require list,watch:secrets to check the permission");
     Ok(())
 }

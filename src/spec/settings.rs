@@ -64,5 +64,12 @@ pub struct ConfigError {
     pub fix: String,
 }
 
+impl ConfigError {
+    /// A mistake that keeps the operator from starting.
+    pub fn stops_start(cause: &str, fix: impl Into<String>) -> Self {
+        Self { summary: format!("{cause}, so the operator will refuse to start"), fix: fix.into() }
+    }
+}
+
 /// A function that reads the operator's current configuration. It fails only if that cannot be read at all.
 pub type ReadConfig = Box<dyn Fn() -> anyhow::Result<ParsedConfig> + Send>;

@@ -3,6 +3,8 @@
 use crate::workloads::{KindRole, WorkloadKind};
 
 pub const API_VERSION: &str = "flink.apache.org/v1beta1";
+/// Set to `true`, it marks a resource that only exercises the operator, and is never deployed.
+pub const CANARY_LABEL: &str = "flink.apache.org/canary";
 
 /// The names of each kind, in the order of [`FlinkKind`].
 pub(super) static KINDS: [WorkloadKind; 4] = [

@@ -117,7 +117,7 @@ impl Reader<'_> {
     }
 
     fn stops_start(&mut self, cause: &str, fix: &str) {
-        self.fault(format!("{cause}, so the operator will refuse to start"), fix);
+        self.faults.push(ConfigError::stops_start(cause, fix));
     }
 
     /// The value of the variable `name` if it is valid, and else a fault.

@@ -4,6 +4,8 @@
 
 use Type::{Boolean, Decimal, Duration, Integer, LabelSelector, List, Map, Milliseconds, OneOf, Uri};
 
+use crate::spec::names::{Version, VersionRange};
+
 pub const PREFIX: &str = "kubernetes.operator.";
 
 /// The values that the operator accepts for a key.
@@ -56,9 +58,8 @@ pub struct Key {
     /// An older name with the same prefix, which the operator reads only if `name` is not set.
     pub alias: Option<&'static str>,
     pub accepts: Type,
-    /// The first and last operator version with this rule, as the N of 1.N. `None` is no limit.
-    pub since: Option<u32>,
-    pub until: Option<u32>,
+    /// The operator versions with this rule.
+    pub versions: VersionRange,
     /// The rule holds only if all of these are on.
     pub only_if: &'static [Switch],
 }
@@ -134,7 +135,14 @@ pub const KEYS: &[Key] = &[
 ];
 
 const fn key(name: &'static str, accepts: Type) -> Key {
-    Key { prefix: PREFIX, name, alias: None, accepts, since: None, until: None, only_if: &[] }
+    Key {
+        prefix: PREFIX,
+        name,
+        alias: None,
+        accepts,
+        versions: VersionRange { since: None, until: None },
+        only_if: &[],
+    }
 }
 
 const fn flink_key(name: &'static str, accepts: Type) -> Key {
@@ -147,11 +155,11 @@ impl Key {
     }
 
     const fn since(self, minor: u32) -> Self {
-        Self { since: Some(minor), ..self }
+        Self { versions: VersionRange { since: Some(Version(1, minor)), ..self.versions }, ..self }
     }
 
     const fn until(self, minor: u32) -> Self {
-        Self { until: Some(minor), ..self }
+        Self { versions: VersionRange { until: Some(Version(1, minor)), ..self.versions }, ..self }
     }
 
     const fn only_if(self, only_if: &'static [Switch]) -> Self {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     RawConfig,
     keys::{LEADER_ELECTION, PREFIX},
-    startup_error, values,
+    values,
 };
 use crate::{
     operators::fabric8,
@@ -21,9 +21,10 @@ pub fn read(parsed: &mut RawConfig) -> Option<String> {
     parsed.faults.extend(timing_faults(parsed).unwrap_or_default());
     let key = "leader-election.lease-name";
     let Some(value) = parsed.value(key) else {
-        parsed
-            .faults
-            .push(startup_error("leader election is on but its Lease has no name", format!("set {PREFIX}{key}")));
+        parsed.faults.push(ConfigError::stops_start(
+            "leader election is on but its Lease has no name",
+            format!("set {PREFIX}{key}"),
+        ));
         return None;
     };
     let name = object_name(&value.text).ok();
@@ -45,12 +46,12 @@ fn timing_faults(parsed: &RawConfig) -> Option<Vec<ConfigError>> {
     let fix = "choose timings with lease-duration > renew-deadline > 2.2 times retry-period";
     if lease.duration <= renew.duration {
         let cause = format!("{PREFIX}leader-election.{} is not longer than {}", lease.description, renew.description);
-        faults.push(startup_error(&cause, fix));
+        faults.push(ConfigError::stops_start(&cause, fix));
     }
     if renew.duration <= fabric8::longest_retry(retry.duration) {
         let cause =
             format!("{PREFIX}leader-election.{} is not longer than 2.2 times {}", renew.description, retry.description);
-        faults.push(startup_error(&cause, fix));
+        faults.push(ConfigError::stops_start(&cause, fix));
     }
     Some(faults)
 }

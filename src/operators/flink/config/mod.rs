@@ -10,7 +10,7 @@ mod standard;
 mod startup;
 #[cfg(test)]
 mod tests;
-mod values;
+pub(super) mod values;
 
 use std::{
     collections::BTreeMap,
@@ -111,16 +111,6 @@ fn merge(files: &[ConfigFile], version: Option<Version>) -> RawConfig {
     merged
 }
 
-/// The error for a mistake that keeps the operator from starting.
-fn startup_error(cause: &str, fix: impl Into<String>) -> ConfigError {
-    startup_error_for("the operator", cause, fix)
-}
-
-/// The same, where `operator` names the versions that it stops.
-fn startup_error_for(operator: &str, cause: &str, fix: impl Into<String>) -> ConfigError {
-    ConfigError { summary: format!("{cause}, so {operator} will refuse to start"), fix: fix.into() }
-}
-
 /// A key or a namespace from the file, for a message. It ends at the first `:` or `=`, because a lost space or line
 /// break can join another setting to it, and that may be a password.
 fn excerpt(text: &str) -> String {
@@ -132,5 +122,5 @@ fn excerpt(text: &str) -> String {
 
 /// The result for a file that the operator rejects as a whole.
 fn rejected_file(cause: impl AsRef<str>, fix: impl Into<String>) -> RawConfig {
-    RawConfig { faults: vec![startup_error(cause.as_ref(), fix)], ..RawConfig::default() }
+    RawConfig { faults: vec![ConfigError::stops_start(cause.as_ref(), fix)], ..RawConfig::default() }
 }

@@ -8,8 +8,8 @@ use serde::{
 };
 use serde_saphyr::{Spanned, options::DuplicateKeyPolicy};
 
-use super::{ConfigValue, RawConfig, STANDARD_FILE, excerpt, rejected_file, startup_error};
-use crate::input::yaml_options;
+use super::{ConfigValue, RawConfig, STANDARD_FILE, excerpt, rejected_file};
+use crate::{input::yaml_options, spec::settings::ConfigError};
 
 /// A YAML value. It keeps a map's order, which decides between a key written flat and the same key nested.
 enum Node {
@@ -78,7 +78,7 @@ fn flatten(source: &str, prefix: &str, entries: &[(Spanned<String>, Spanned<Node
             }
             Node::Null => {
                 let cause = format!("{origin}: {} has no value", excerpt(&key));
-                parsed.faults.push(startup_error(&cause, "give it one, or remove it"));
+                parsed.faults.push(ConfigError::stops_start(&cause, "give it one, or remove it"));
             }
         }
     }

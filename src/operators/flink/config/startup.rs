@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use super::{
     FIRST_WITH_STANDARD_FILE, RawConfig,
     keys::{KEYS, Key},
-    startup_error, startup_error_for,
 };
 use crate::spec::{names::Version, settings::ConfigError};
 
-/// The values that stop this version, at most one for each key. No fault quotes its value: a lost line break can join a password to any of them.
+/// The values that stop this version, at most one for each key.
+/// No message quotes its value: a lost line break can join a password to any of them.
 pub fn faults(parsed: &RawConfig, version: Option<Version>) -> Vec<ConfigError> {
     let mut faults = Vec::new();
     let mut refused = BTreeSet::new();
@@ -24,11 +24,12 @@ pub fn faults(parsed: &RawConfig, version: Option<Version>) -> Vec<ConfigError> 
         let expected = key.accepts.description();
         let cause = format!("{}: {name} is not {expected}", value.origin);
         let fix = value.fix(&format!("write {expected}"));
-        faults.push(match key.versions().filter(|_| version.is_none()) {
-            Some(versions) => {
-                startup_error_for(&versions, &cause, format!("{fix}; on another version, set --operator-version"))
-            }
-            None => startup_error(&cause, fix),
+        faults.push(match key.versions.describe().filter(|_| version.is_none()) {
+            Some(versions) => ConfigError {
+                summary: format!("{cause}, so operator {versions} will refuse to start"),
+                fix: format!("{fix}; on another version, set --operator-version"),
+            },
+            None => ConfigError::stops_start(&cause, fix),
         });
     }
     faults
@@ -37,30 +38,15 @@ pub fn faults(parsed: &RawConfig, version: Option<Version>) -> Vec<ConfigError> 
 /// Whether the table says that `name` means nothing to this version.
 pub fn is_unknown_to(version: Version, name: &str) -> bool {
     let mut rows = KEYS.iter().filter(|key| key.full_names().any(|full_name| full_name == name)).peekable();
-    rows.peek().is_some() && !rows.any(|key| key.applies_to(version))
+    rows.peek().is_some() && !rows.any(|key| key.versions.contains(version))
 }
 
 impl Key {
-    fn applies_to(&self, version: Version) -> bool {
-        self.since.is_none_or(|minor| Version(1, minor) <= version)
-            && self.until.is_none_or(|minor| version <= Version(1, minor))
-    }
-
     /// With no version given, any version that can read the file may be running.
     fn may_apply(&self, version: Option<Version>, is_yaml: bool) -> bool {
         match version {
-            Some(version) => self.applies_to(version),
-            None => !is_yaml || self.until.is_none_or(|minor| FIRST_WITH_STANDARD_FILE <= Version(1, minor)),
-        }
-    }
-
-    /// Names the versions that have this rule, unless all do.
-    fn versions(&self) -> Option<String> {
-        match (self.since, self.until) {
-            (None, None) => None,
-            (Some(since), None) => Some(format!("operator 1.{since} and later")),
-            (None, Some(until)) => Some(format!("operator 1.{until} and earlier")),
-            (Some(since), Some(until)) => Some(format!("operator 1.{since} to 1.{until}")),
+            Some(version) => self.versions.contains(version),
+            None => !is_yaml || self.versions.until.is_none_or(|until| FIRST_WITH_STANDARD_FILE <= until),
         }
     }
 }

@@ -51,7 +51,8 @@ pub fn boolean(text: &str) -> Option<bool> {
     text.to_lowercase().parse().ok()
 }
 
-/// Parses a duration: digits, then one optional unit. There are no fractions or compounds, and `mins`, `hr` and `us` are not units.
+/// Parses a duration: digits, then one optional unit.
+/// There are no fractions or compounds, and `mins`, `hr` and `us` are not units.
 pub fn duration(text: &str) -> Option<Duration> {
     let text = trim(text);
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));

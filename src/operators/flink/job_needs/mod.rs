@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use self::settings::JobSettings;
 pub use self::settings::is_job_default;
-use super::FlinkKind;
+use super::{FlinkKind, kind::CANARY_LABEL};
 use crate::operators::job::{JobFeatures, JobNeeds};
 
 const KUBERNETES_HA_FACTORY: &str = "org.apache.flink.kubernetes.highavailability.KubernetesHaServicesFactory";
@@ -63,7 +63,7 @@ pub fn read(kind: FlinkKind, json: &str, defaults: &BTreeMap<String, String>) ->
         needs.operator_features.extend(used([("blue-green", true), ("ingress", spec.ingress.is_some())]));
         return Some(needs);
     }
-    if metadata.labels.get("flink.apache.org/canary").is_some_and(|label| label.eq_ignore_ascii_case("true")) {
+    if metadata.labels.get(CANARY_LABEL).is_some_and(|label| label.eq_ignore_ascii_case("true")) {
         // A canary is never deployed.
         return Some(JobNeeds { operator_features: ["canary"].into(), ..JobNeeds::default() });
     }

@@ -4,6 +4,7 @@ mod exception;
 
 use serde_json::Value;
 
+pub use self::exception::is_exception_class;
 use self::exception::{JavaException, summary_line};
 use crate::workloads::Cause;
 

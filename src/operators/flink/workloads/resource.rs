@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     input::{RawObject, nullable},
-    operators::flink::{FlinkKind, unreadable::unreadable_field_under},
+    operators::flink::{FlinkKind, kind::CANARY_LABEL, unreadable::unreadable_field_under},
     text::one_line,
     workloads::time::{Millis, parse_time},
 };
@@ -235,7 +235,7 @@ impl FlinkResource {
         };
         let mut resource = Self {
             canary: identified.stops_operator.is_none()
-                && printable(&metadata.labels["flink.apache.org/canary"]).eq_ignore_ascii_case("true"),
+                && printable(&metadata.labels[CANARY_LABEL]).eq_ignore_ascii_case("true"),
             generation: number(&metadata.generation),
             created: time(&metadata.creation_timestamp),
             deleted: (!metadata.deletion_timestamp.is_null())

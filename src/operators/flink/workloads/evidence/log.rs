@@ -3,7 +3,10 @@
 use super::{RESTART_LOOP_HOLDS, cluster::Findings, faults, is_newer, pods};
 use crate::{
     k8s::{self, pods::Pod},
-    operators::flink::workloads::{failure::Failure, resource::FlinkResource},
+    operators::flink::workloads::{
+        failure::{Failure, is_exception_class},
+        resource::FlinkResource,
+    },
     spec::names::Namespace,
     workloads::{
         Cause, Investigation,
@@ -66,8 +69,7 @@ fn root_exception(log: &str) -> Option<(Option<Millis>, &str)> {
         let (time, text) = line.split_once(' ')?;
         let text = text.strip_prefix(CAUSED_BY).unwrap_or(text);
         let class = text.split(':').next()?;
-        let is_class = class.contains('.') && !class.contains(char::is_whitespace);
-        let is_exception = is_class && ["Exception", "Error", "Throwable"].iter().any(|end| class.ends_with(end));
+        let is_exception = class.contains('.') && is_exception_class(class);
         let is_consequence = || CONSEQUENCES.iter().any(|phrase| text.contains(phrase));
         (is_exception && !is_consequence()).then(|| (parse_time(time).ok(), text))
     })

@@ -24,7 +24,8 @@ pub struct JavaException<'a> {
 
 impl<'a> JavaException<'a> {
     pub fn plain(text: &'a str) -> Self {
-        let (class, message) = text.split_once(": ").filter(|(class, _)| is_class(class)).unwrap_or(("", text));
+        let (class, message) =
+            text.split_once(": ").filter(|(class, _)| is_exception_class(class)).unwrap_or(("", text));
         Self { class, message, reason: "" }
     }
 
@@ -52,11 +53,11 @@ impl<'a> JavaException<'a> {
             text = text.split(tail).next().unwrap_or_default();
         }
         let mut class = self.class;
-        while let Some((named, rest)) = text.split_once(": ").filter(|(named, _)| is_class(named)) {
+        while let Some((named, rest)) = text.split_once(": ").filter(|(named, _)| is_exception_class(named)) {
             class = named;
             text = rest;
         }
-        if is_class(text.trim()) {
+        if is_exception_class(text.trim()) {
             (class, text) = (text.trim(), "");
         }
         text = text.split_once(". Message: ").map_or(text, |(_, message)| message);
@@ -65,7 +66,7 @@ impl<'a> JavaException<'a> {
 }
 
 /// Whether a word looks like the name of a Java exception class.
-fn is_class(word: &str) -> bool {
+pub fn is_exception_class(word: &str) -> bool {
     let is_qualified = word.contains('.') && (word.ends_with("Error") || word.ends_with("Throwable"));
     (word.ends_with("Exception") || is_qualified) && !word.contains(char::is_whitespace)
 }

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde_json::Value;
 
 use super::json_text;
+use crate::operators::flink::config::values;
 
 /// Flink's default for `execution.checkpointing.timeout`.
 const DEFAULT_CHECKPOINT_TIMEOUT: Duration = Duration::from_mins(10);
@@ -16,11 +17,7 @@ pub fn flink_setting(spec: &Value, key: &str) -> Option<String> {
 
 /// How many seconds Flink gives a checkpoint or a savepoint of a job with this spec.
 pub fn checkpoint_timeout_seconds(spec: &Value) -> u32 {
-    let timeout = flink_setting(spec, "execution.checkpointing.timeout").and_then(|text| {
-        // In Flink, a bare number is milliseconds.
-        let text = text.to_lowercase().replace(' ', "").replace("millis", "ms").replace("msecond", "msec");
-        text.parse().map(Duration::from_millis).ok().or_else(|| humantime::parse_duration(&text).ok())
-    });
+    let timeout = flink_setting(spec, "execution.checkpointing.timeout").and_then(|text| values::duration(&text));
     timeout.unwrap_or(DEFAULT_CHECKPOINT_TIMEOUT).as_secs().try_into().unwrap_or(u32::MAX)
 }
 
