@@ -150,9 +150,10 @@ fn is_webhook_service(object: &Value, deployment: &Deployment) -> bool {
     let selector = object["spec"]["selector"].as_object().filter(|selector| !selector.is_empty());
     // With no namespace, an object is in the one that the manifests are applied to, which may be the other's.
     let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default();
-    let is_beside = [namespace, ""].contains(&deployment.metadata.namespace.as_str()) || namespace.is_empty();
+    let own_namespace = deployment.metadata.namespace.as_str();
+    let may_share_namespace = namespace == own_namespace || namespace.is_empty() || own_namespace.is_empty();
     object["kind"] == "Service"
         && name_of(object).contains("webhook")
-        && is_beside
+        && may_share_namespace
         && selector.is_some_and(|selector| selector.iter().all(is_pod_label))
 }

@@ -35,7 +35,8 @@ impl ValueRule {
     }
 }
 
-/// Whether the number is outside 32 bits. Read as a float, because the API server also takes `3e9`, and stores it as an integer.
+/// Whether the number is outside 32 bits.
+/// It is read as a float, because the API server also takes `3e9`, and stores it as an integer.
 fn is_past_32_bits(json: &str) -> bool {
     json.parse().is_ok_and(|number: f64| number < f64::from(i32::MIN) || number > f64::from(i32::MAX))
 }

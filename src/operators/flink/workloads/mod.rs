@@ -126,10 +126,10 @@ impl WorkloadResource for FlinkResource {
         evidence::wants(self, source, judgement, context)
     }
 
-    fn investigate<'a>(&self, source: Source, look: Investigation<'a>) -> LocalBoxFuture<'a, Evidence> {
+    fn investigate<'a>(&self, source: Source, investigation: Investigation<'a>) -> LocalBoxFuture<'a, Evidence> {
         match source {
-            Source::Cluster => evidence::gather_from_cluster(self.clone(), look).boxed_local(),
-            Source::Runtime => evidence::gather_from_job_manager(self.clone(), look).boxed_local(),
+            Source::Cluster => evidence::gather_from_cluster(self.clone(), investigation).boxed_local(),
+            Source::Runtime => evidence::gather_from_job_manager(self.clone(), investigation).boxed_local(),
         }
     }
 

@@ -1,12 +1,18 @@
 //! Reduces an object of any operator version, 0.1 to 1.15, to the facts that the rules read.
 
 mod spec;
+mod states;
 
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-pub(super) use self::spec::flink_setting;
 use self::spec::{checkpoint_timeout_seconds, template_differs};
+pub(super) use self::{
+    spec::flink_setting,
+    states::{
+        BlueGreenState, DesiredJobState, JobManagerStatus, JobState, ReconciliationState, SnapshotState, UpgradeMode,
+    },
+};
 use super::{
     failure::{Failure, FailureKind},
     runtime::{self, JobRuntime},
@@ -19,48 +25,6 @@ use crate::{
 };
 
 const GROUP_PREFIX: &str = "flink.apache.org/";
-
-/// Declares an enum of the operator's, which may be absent or hold a value that we have never seen.
-macro_rules! states {
-    ($name:ident: $($variant:ident = $text:literal),*) => {
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-        pub enum $name { #[default] Absent, Unrecognised, $($variant),* }
-
-        impl $name {
-            /// The operator's word for it, or nothing if it is absent.
-            #[allow(dead_code, reason = "not every state is shown")]
-            pub fn as_str(self) -> &'static str {
-                match self { Self::Absent => "", Self::Unrecognised => "in an unknown state", $(Self::$variant => $text),* }
-            }
-        }
-
-        impl From<&Value> for $name {
-            fn from(value: &Value) -> Self {
-                match value.as_str() {
-                    $(Some(text) if text.eq_ignore_ascii_case($text) => Self::$variant,)*
-                    _ if value.is_null() || value == "" => Self::Absent,
-                    _ => Self::Unrecognised,
-                }
-            }
-        }
-    };
-}
-
-states!(DesiredJobState: Running = "running", Suspended = "suspended");
-states!(UpgradeMode: Stateless = "stateless", Savepoint = "savepoint", LastState = "last-state");
-states!(JobManagerStatus: Ready = "READY", NotReady = "DEPLOYED_NOT_READY", Deploying = "DEPLOYING",
-    Missing = "MISSING", Error = "ERROR");
-states!(ReconciliationState: Deployed = "DEPLOYED", Upgrading = "UPGRADING", RollingBack = "ROLLING_BACK",
-    RolledBack = "ROLLED_BACK");
-states!(JobState: Initializing = "INITIALIZING", Created = "CREATED", Running = "RUNNING", Failing = "FAILING",
-    Failed = "FAILED",
-    Cancelling = "CANCELLING", Canceled = "CANCELED", Finished = "FINISHED", Restarting = "RESTARTING",
-    Suspended = "SUSPENDED", Reconciling = "RECONCILING");
-states!(SnapshotState: Pending = "TRIGGER_PENDING", InProgress = "IN_PROGRESS", Completed = "COMPLETED",
-    Failed = "FAILED", Abandoned = "ABANDONED");
-states!(BlueGreenState: Initializing = "INITIALIZING_BLUE", ActiveBlue = "ACTIVE_BLUE", ActiveGreen = "ACTIVE_GREEN",
-    SavepointingBlue = "SAVEPOINTING_BLUE", SavepointingGreen = "SAVEPOINTING_GREEN",
-    ToBlue = "TRANSITIONING_TO_BLUE", ToGreen = "TRANSITIONING_TO_GREEN");
 
 /// The facts about one object, of any of the four kinds, that the rules read.
 #[derive(Clone, Debug, Default)]
@@ -303,9 +267,9 @@ impl FlinkResource {
         }
         self.savepoint_triggered = !json_text(&job_status.savepoint_info.trigger_id).is_empty();
 
-        let stamps =
+        let timestamps =
             [&reconciliation.reconciliation_timestamp, &status.trigger_timestamp, &status.last_reconciled_timestamp];
-        self.applied_at = stamps.into_iter().find_map(time);
+        self.applied_at = timestamps.into_iter().find_map(time);
         let mut conditions = status.conditions.as_array().into_iter().flatten();
         let stopped = conditions.find(|condition| condition["type"] == "Running" && condition["status"] != "True");
         // The operator writes RECONCILING without moving updateTime.

@@ -13,7 +13,7 @@ use crate::{
     workloads::{JudgeContext, Judgement, Related, Verdict, time::Millis},
 };
 
-/// How long after a deploy Flink's own volumes may fail to mount. In healthy starts, the error stayed for up to 2 minutes.
+/// How long after a deploy Flink's own volumes may fail to mount. In a healthy start, that lasts up to 2 minutes.
 const FLINK_VOLUME_GRACE: Duration = Duration::from_mins(3);
 
 /// All that a rule may look at.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures_util::future::try_join_all;
 use serde_json::value::RawValue;
 
-use super::{cluster::Findings, faults};
+use super::{cluster::PartialEvidence, faults};
 use crate::{
     k8s::{api::ApiRequest, error::ApiError, subject_reviews},
     operators::{
@@ -23,39 +23,49 @@ use crate::{
 
 const SOURCE: &str = "ServiceAccount";
 
-pub async fn read(resource: &FlinkResource, namespace: &Namespace, look: &Investigation<'_>) -> Findings {
-    let Some(cluster) = resource.cluster_name() else { return Findings::default() };
-    match review(namespace, cluster, look).await {
-        Ok(findings) => findings,
-        Err(error) if error.is(404) => Findings::default(),
-        Err(error) => {
-            Findings::not_checked(SOURCE, "`get` on the resource, and the right to ask about another account", &error)
-        }
+pub async fn read(
+    resource: &FlinkResource,
+    namespace: &Namespace,
+    investigation: &Investigation<'_>,
+) -> PartialEvidence {
+    let Some(cluster) = resource.cluster_name() else { return PartialEvidence::default() };
+    match review(namespace, cluster, investigation).await {
+        Ok(part) => part,
+        Err(error) if error.is(404) => PartialEvidence::default(),
+        Err(error) => PartialEvidence::not_checked(
+            SOURCE,
+            "`get` on the resource, and the right to ask about another account",
+            &error,
+        ),
     }
 }
 
 /// The resource is read again, because its accounts and its HA setting are not kept.
-async fn review(namespace: &Namespace, cluster: &str, look: &Investigation<'_>) -> Result<Findings, ApiError> {
+async fn review(
+    namespace: &Namespace,
+    cluster: &str,
+    investigation: &Investigation<'_>,
+) -> Result<PartialEvidence, ApiError> {
     let path = collection_path(API_VERSION, FlinkKind::Deployment.plural(), &Target::In(namespace.clone()));
-    let object: Box<RawValue> = look.api.json(ApiRequest::get(format!("{path}/{cluster}"))).await?;
+    let object: Box<RawValue> = investigation.api.json(ApiRequest::get(format!("{path}/{cluster}"))).await?;
     // The operator's defaults for jobs are not at hand here. `doctor` reads those too.
     let job = job_needs::read(FlinkKind::Deployment, object.get(), &BTreeMap::new()).unwrap_or_default();
     let needs = job_profile_needs(&Flink).map_err(|error| ApiError::new(error.to_string()))?;
 
-    let mut findings = Findings::default();
+    let mut part = PartialEvidence::default();
     for (account, features) in job.accounts.iter().filter(|(account, _)| object_name(account).is_ok()) {
         let wanted: Vec<_> = needs.iter().filter(|need| need.source.is_used_by(features)).collect();
-        let denied = denied(namespace, account, &wanted, look).await?;
+        let denied = denied(namespace, account, &wanted, investigation).await?;
         let text = if denied.is_empty() {
             format!("{account} may do what the job needs, going by its spec alone")
         } else {
             let text = format!("{account} may not {}", phrases(denied.iter().map(|need| &need.permission)).join("; "));
-            findings.fault = Some(faults::ACCOUNT_REFUSED.with(Cause::User, Some(text.clone())));
+            part.fault = Some(faults::ACCOUNT_REFUSED.with(Cause::User, Some(text.clone())));
             text
         };
-        findings.facts.push(Fact::new(SOURCE, None, text));
+        part.facts.push(Fact::new(SOURCE, None, text));
     }
-    Ok(findings)
+    Ok(part)
 }
 
 /// Asks by SubjectAccessReview, or else by impersonation.
@@ -63,13 +73,13 @@ async fn denied<'n>(
     namespace: &Namespace,
     account: &str,
     wanted: &[&'n RequiredPermission],
-    look: &Investigation<'_>,
+    investigation: &Investigation<'_>,
 ) -> Result<Vec<&'n RequiredPermission>, ApiError> {
     let if_denied = async |need: &&'n RequiredPermission| {
-        let is_allowed = subject_reviews::is_allowed(look.api, namespace, account, &need.permission).await?;
+        let is_allowed = subject_reviews::is_allowed(investigation.api, namespace, account, &need.permission).await?;
         Ok::<_, ApiError>((!is_allowed).then_some(*need))
     };
-    match (try_join_all(wanted.iter().map(if_denied)).await, look.impersonator) {
+    match (try_join_all(wanted.iter().map(if_denied)).await, investigation.impersonator) {
         (Err(error), Some(reviewer)) if error.is(403) => {
             let user = Identity::of_account(namespace, account).user;
             reviewer.denied(&user, &Target::In(namespace.clone()), wanted).await

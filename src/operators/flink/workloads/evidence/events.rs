@@ -1,6 +1,6 @@
 //! Reads the Events that the operator has put on a resource.
 
-use super::{POD_GRACE, RESTART_LOOP_HOLDS, SECOND, cluster::Findings, faults, is_newer, is_older, time};
+use super::{POD_GRACE, RESTART_LOOP_HOLDS, SECOND, cluster::PartialEvidence, faults, is_newer, is_older, time};
 use crate::{
     k8s::pods::Event,
     operators::flink::workloads::{
@@ -81,7 +81,7 @@ impl<'a> Series<'a> {
     }
 }
 
-pub fn read(resource: &FlinkResource, events: &[Event], now: Millis) -> Findings {
+pub fn read(resource: &FlinkResource, events: &[Event], now: Millis) -> PartialEvidence {
     // What came before is about an earlier spec, or an earlier object of this name. An Event's time has no fraction.
     let since = resource.applied_at.max(resource.created).map_or(Millis::MIN, |since| since - since % SECOND);
     let mut series: Vec<_> = events.iter().filter_map(Series::of).filter(|series| series.last >= since).collect();
@@ -95,7 +95,7 @@ pub fn read(resource: &FlinkResource, events: &[Event], now: Millis) -> Findings
     } else {
         job_fault(resource, &series, since, now).or_else(|| refusal(resource, &series))
     };
-    Findings { facts, fault }
+    PartialEvidence { facts, fault }
 }
 
 /// A clean-up that fails at first is routine, as when a session cluster is deleted together with its jobs.

@@ -1,4 +1,4 @@
-//! The faults that evidence can show. docs/workloads.md has the same rows.
+//! The faults that evidence can show. docs/evidence.md has the same rows.
 
 use crate::workloads::{Cause, evidence::Fault};
 

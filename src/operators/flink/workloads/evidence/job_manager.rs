@@ -22,7 +22,7 @@ use crate::{
 
 const SOURCE: &str = "JobManager";
 const FAILURES_TO_BE_FAILING: u64 = 3;
-/// Two looks that are further apart say nothing about how often the job restarts.
+/// Two readings that are further apart say nothing about how often the job restarts.
 const RESTARTS_COMPARABLE: Millis = 200 * SECOND;
 /// A job that has restarted at least this often on average, and just now, is in a loop.
 const LOOP_AVERAGE: Millis = 300 * SECOND;
@@ -79,7 +79,7 @@ struct Metric {
     value: String,
 }
 
-/// The answers of one look.
+/// What the JobManager answered in one investigation.
 #[derive(Default)]
 pub(super) struct Answers {
     /// `None` if the job takes no checkpoints.
@@ -88,13 +88,13 @@ pub(super) struct Answers {
     pub restarts: Option<u32>,
 }
 
-pub async fn gather(resource: FlinkResource, look: Investigation<'_>) -> Evidence {
-    let answers = ask(&resource, &look).await;
-    interpret(&resource, answers, look.earlier.as_ref(), look.rollout, look.now)
+pub async fn gather(resource: FlinkResource, investigation: Investigation<'_>) -> Evidence {
+    let answers = ask(&resource, &investigation).await;
+    interpret(&resource, answers, investigation.earlier.as_ref(), investigation.rollout, investigation.now)
 }
 
 /// `Ok(None)` if the JobManager answers, and has no job of this resource.
-async fn ask(resource: &FlinkResource, look: &Investigation<'_>) -> Result<Option<Answers>, CallError> {
+async fn ask(resource: &FlinkResource, investigation: &Investigation<'_>) -> Result<Option<Answers>, CallError> {
     let unusable = |why: &str| CallError::Unreadable(why.into());
     let service = Service {
         namespace: resource.namespace.parse().map_err(|_| unusable("its namespace is not valid"))?,
@@ -102,37 +102,38 @@ async fn ask(resource: &FlinkResource, look: &Investigation<'_>) -> Result<Optio
         port: resource.runtime.rest_port,
     };
     let Some(id) = resource.runtime.job_id.map(u128::from_be_bytes) else {
-        return get::<serde::de::IgnoredAny>(look, &service, "/config").await.map(|_| None);
+        return get::<serde::de::IgnoredAny>(investigation, &service, "/config").await.map(|_| None);
     };
     let job = format!("/jobs/{id:032x}");
-    let mut checkpointing = look.earlier.as_ref().and_then(|earlier| earlier.counters.checkpointing);
+    let mut checkpointing = investigation.earlier.as_ref().and_then(|earlier| earlier.counters.checkpointing);
     let is_first_visit = checkpointing.is_none();
     let mut answers = Answers::default();
     // Flink answers 404 for a job that takes no checkpoints, as for one that it does not know.
-    if let Some(checkpoints) = get(look, &service, &format!("{job}/checkpoints")).await? {
+    if let Some(checkpoints) = get(investigation, &service, &format!("{job}/checkpoints")).await? {
         if checkpointing.is_none() {
-            checkpointing = get(look, &service, &format!("{job}/checkpoints/config")).await?.as_ref().map(timing);
+            checkpointing =
+                get(investigation, &service, &format!("{job}/checkpoints/config")).await?.as_ref().map(timing);
         }
         answers.checkpoints = checkpointing.map(|checkpointing| (checkpoints, checkpointing));
     }
     // Once there is a checkpoint to restore, Flink's count of restores follows the restarts, and one request will do.
-    let counts_restarts = answers.checkpoints.as_ref().is_some_and(|(seen, _)| seen.latest.completed.is_some());
-    if counts_restarts && !is_first_visit {
+    let has_restore_count = answers.checkpoints.as_ref().is_some_and(|(seen, _)| seen.latest.completed.is_some());
+    if has_restore_count && !is_first_visit {
         return Ok(Some(answers));
     }
-    let metrics = get::<Vec<Metric>>(look, &service, &format!("{job}/metrics?get=numRestarts")).await;
+    let metrics = get::<Vec<Metric>>(investigation, &service, &format!("{job}/metrics?get=numRestarts")).await;
     answers.restarts = metrics.ok().flatten().and_then(|metrics| metrics.first()?.value.parse().ok());
     Ok((answers.checkpoints.is_some() || answers.restarts.is_some()).then_some(answers))
 }
 
 /// `None` for a 404.
 async fn get<T: DeserializeOwned>(
-    look: &Investigation<'_>,
+    investigation: &Investigation<'_>,
     service: &Service,
     path: &str,
 ) -> Result<Option<T>, CallError> {
-    let Some(client) = look.runtime else { return Err(CallError::Unreadable("calls to it are off".into())) };
-    match client.get(look.api, service, path).await {
+    let Some(client) = investigation.runtime else { return Err(CallError::Unreadable("calls to it are off".into())) };
+    match client.get(investigation.api, service, path).await {
         Ok(body) => {
             serde_json::from_slice(&body).map_err(|_| CallError::Unreadable("its answer is not Flink's".into()))
         }

@@ -1,6 +1,6 @@
 //! Finds the root exception in the JobManager's log.
 
-use super::{RESTART_LOOP_HOLDS, cluster::Findings, faults, is_newer, pods};
+use super::{RESTART_LOOP_HOLDS, cluster::PartialEvidence, faults, is_newer, pods};
 use crate::{
     k8s::{self, pods::Pod},
     operators::flink::workloads::{
@@ -22,26 +22,31 @@ const CAUSED_BY: &str = "Caused by: ";
 const CONSEQUENCES: [&str; 3] =
     ["Checkpoint Coordinator is suspending", "Could not send message [", "had already been terminated"];
 
-pub async fn read(resource: &FlinkResource, namespace: &Namespace, list: &[Pod], look: &Investigation<'_>) -> Findings {
-    let job_managers = pods::staying(list).filter(|pod| pod.metadata.labels.component == pods::JOB_MANAGER);
-    let Some(pod) = job_managers.max_by_key(|pod| pod.is_ready()) else { return Findings::default() };
+pub async fn read(
+    resource: &FlinkResource,
+    namespace: &Namespace,
+    list: &[Pod],
+    investigation: &Investigation<'_>,
+) -> PartialEvidence {
+    let job_managers = pods::not_terminating(list).filter(|pod| pod.metadata.labels.component == pods::JOB_MANAGER);
+    let Some(pod) = job_managers.max_by_key(|pod| pod.is_ready()) else { return PartialEvidence::default() };
     let Some(container) = pod.containers().find(|container| container.name == CONTAINER) else {
-        return Findings::default();
+        return PartialEvidence::default();
     };
     let has_crashed = container.restart_count > 0 && !pod.is_ready();
     if container.state.waiting.is_some() && !has_crashed {
-        return Findings::default();
+        return PartialEvidence::default();
     }
     let previous = has_crashed && container.state.terminated.is_none();
-    match k8s::pods::log(look.api, namespace, &pod.metadata.name, CONTAINER, previous).await {
-        Ok(log) => interpret(resource, &log, has_crashed, look.now),
-        Err(error) => Findings::not_checked(SOURCE, "`get` on pods/log", &error),
+    match k8s::pods::log(investigation.api, namespace, &pod.metadata.name, CONTAINER, previous).await {
+        Ok(log) => interpret(resource, &log, has_crashed, investigation.now),
+        Err(error) => PartialEvidence::not_checked(SOURCE, "`get` on pods/log", &error),
     }
 }
 
-pub(super) fn interpret(resource: &FlinkResource, log: &str, has_crashed: bool, now: Millis) -> Findings {
+pub(super) fn interpret(resource: &FlinkResource, log: &str, has_crashed: bool, now: Millis) -> PartialEvidence {
     let Some((at, exception)) = root_exception(log) else {
-        return Findings {
+        return PartialEvidence {
             facts: vec![Fact::new(SOURCE, None, "the end of the JobManager's log has no exception")],
             fault: None,
         };
@@ -60,7 +65,10 @@ pub(super) fn interpret(resource: &FlinkResource, log: &str, has_crashed: bool, 
     } else {
         None
     };
-    Findings { facts: vec![Fact::new(SOURCE, at, "the JobManager's last root exception").with_detail(line)], fault }
+    PartialEvidence {
+        facts: vec![Fact::new(SOURCE, at, "the JobManager's last root exception").with_detail(line)],
+        fault,
+    }
 }
 
 /// The innermost cause of the last stack trace, and its time. Each line of `log` begins with a time.

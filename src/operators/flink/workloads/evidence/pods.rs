@@ -1,6 +1,6 @@
 //! Reads what a job's pods show.
 
-use super::{POD_GRACE, SECOND, cluster::Findings, faults, is_newer, is_older, time};
+use super::{POD_GRACE, SECOND, cluster::PartialEvidence, faults, is_newer, is_older, time};
 use crate::{
     k8s::pods::{ContainerStatus, Pod, PodCondition},
     operators::flink::workloads::{
@@ -33,11 +33,11 @@ struct Trouble {
     fault: Option<Fault>,
 }
 
-/// `was_unschedulable` says that an earlier look found that fault. Flink replaces a pod that waits for too long, and
+/// `was_unschedulable` says that an earlier investigation found that fault. Flink replaces a pod that waits for too long, and
 /// the new one gets no new grace.
-pub fn read(resource: &FlinkResource, pods: &[Pod], was_unschedulable: bool, now: Millis) -> Findings {
+pub fn read(resource: &FlinkResource, pods: &[Pod], was_unschedulable: bool, now: Millis) -> PartialEvidence {
     let count = |component| {
-        let of_component = staying(pods).filter(|pod| pod.metadata.labels.component == component);
+        let of_component = not_terminating(pods).filter(|pod| pod.metadata.labels.component == component);
         (of_component.clone().filter(|pod| pod.is_ready()).count(), of_component.count())
     };
     let ((job_managers_ready, job_managers), (ready, task_managers)) = (count(JOB_MANAGER), count(TASK_MANAGER));
@@ -50,20 +50,20 @@ pub fn read(resource: &FlinkResource, pods: &[Pod], was_unschedulable: bool, now
     troubles.sort_by_key(|trouble| trouble.fault.is_none());
     let fault = troubles.first().and_then(|trouble| trouble.fault.clone());
     let facts = troubles.into_iter().take(MOST_PODS_NAMED).map(|trouble| trouble.fact);
-    Findings {
+    PartialEvidence {
         facts: [Fact::new(SOURCE, None, summary)].into_iter().chain(facts).collect(),
         fault: fault.or_else(|| no_task_manager(resource, pods, now)),
     }
 }
 
 /// The pods that are not being deleted.
-pub fn staying(pods: &[Pod]) -> impl Iterator<Item = &Pod> + Clone {
+pub fn not_terminating(pods: &[Pod]) -> impl Iterator<Item = &Pod> + Clone {
     pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none())
 }
 
 /// An unschedulable pod, if none has waited for longer than a new node takes.
 pub fn may_get_a_new_node(pods: &[Pod], now: Millis) -> Option<&Pod> {
-    let waiting = staying(pods).filter_map(|pod| Some((pod, unschedulable(pod)?.1)));
+    let waiting = not_terminating(pods).filter_map(|pod| Some((pod, unschedulable(pod)?.1)));
     let (pod, since) = waiting.min_by_key(|(_, since)| *since)?;
     is_newer(since, NEW_NODE_GRACE, now).then_some(pod)
 }
@@ -150,6 +150,6 @@ fn no_task_manager(resource: &FlinkResource, pods: &[Pod], now: Millis) -> Optio
     };
     let waits_for_slots = resource.job == JobState::Created && is_older(resource.state_changed_at, POD_GRACE, now);
     let has_task_manager = pods.iter().any(|pod| pod.metadata.labels.component == TASK_MANAGER);
-    (waits_for_slots && !has_task_manager && staying(pods).any(is_up))
+    (waits_for_slots && !has_task_manager && not_terminating(pods).any(is_up))
         .then(|| faults::NO_TASK_MANAGER.with_cause(Cause::Unknown))
 }
