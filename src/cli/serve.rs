@@ -179,7 +179,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     }
     let listener = sidecar::listen(address, port)?;
     let located = connection.locate().await?;
-    probe_spec.home = located.home;
+    probe_spec.current_namespace = located.home;
     let operator_config = first_config(&spec, &probe_spec);
     let read_config = spec.config_reader(&probe_spec);
 
@@ -202,9 +202,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
 
 /// Whether a flag, the profile or the manifests name the namespaces.
 fn has_scope(probe_spec: &ProbeSpec) -> bool {
-    probe_spec.scope.is_some()
-        || !probe_spec.profile.namespaces.is_empty()
-        || probe_spec.manifests.determine_namespaces()
+    probe_spec.scope.is_some() || !probe_spec.profile.namespaces.is_empty() || !probe_spec.manifests.is_empty()
 }
 
 /// The operator's config at start. One that cannot be read is a finding: if we exited, a liveness probe that goes

@@ -147,7 +147,7 @@ impl Doctor<'_> {
 
 /// The namespaces that the operator is meant to watch. A config with mistakes does not say.
 pub(super) fn watched_namespaces(parsed: &ParsedConfig) -> Option<WatchedNamespaces> {
-    if parsed.faults.is_empty() { parsed.settings.scope.clone() } else { None }
+    if parsed.errors.is_empty() { parsed.settings.scope.clone() } else { None }
 }
 
 fn check_version(installed: Option<Version>, requested: Option<Version>, known: &RangeInclusive<Version>) -> Check {

@@ -82,7 +82,7 @@ pub(super) fn skipped_without_config() -> Check {
 pub(super) fn checks(operator: &dyn Operator, result: &mut OperatorResult) -> Vec<Check> {
     let (report, _) = health::assess(&result.state, Instant::now());
     let mut checks = Check::of_findings(CONFIG_TITLE, &findings(&report, &[Reason::ConfigInvalid]));
-    if !result.state.config.faults.is_empty() {
+    if !result.state.config.errors.is_empty() {
         // `--fix` must not grant anything on the strength of a misread list of namespaces.
         result.state = State::default();
         result.restart = Some(RestartSafety { safe: false, blockers: vec!["fix its config".into()] });

@@ -32,7 +32,7 @@ impl Doctor<'_> {
         let mut checked = Vec::new();
         for &(installation, result) in selected {
             let config = self.read_config(installation, self.version).await.ok().map(|(parsed, _)| parsed);
-            let config = config.filter(|parsed| parsed.faults.is_empty());
+            let config = config.filter(|parsed| parsed.errors.is_empty());
             let selector = config.as_ref().and_then(|parsed| parsed.settings.selector.clone());
             let job_defaults = config.map(|parsed| parsed.job_defaults);
             checked.push(CheckedOperator { installation, result, job_defaults, selector });

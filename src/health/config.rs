@@ -22,7 +22,7 @@ use crate::{
 pub(super) fn findings(state: &State, restart: &RestartSafety) -> Vec<Finding> {
     let mut findings: Vec<_> = [invalid(&state.config), unreadable(&state.config)].into_iter().flatten().collect();
     // An invalid file is the one thing to fix first, so drift is not reported beside it.
-    if state.config.faults.is_empty() {
+    if state.config.errors.is_empty() {
         findings.extend(unwatched_namespaces(state, restart).or_else(|| other_drift(&state.config, restart)));
     }
     findings.extend(features_left_off(state, restart));
@@ -30,7 +30,7 @@ pub(super) fn findings(state: &State, restart: &RestartSafety) -> Vec<Finding> {
 }
 
 fn invalid(config: &OperatorConfig) -> Option<Finding> {
-    let (first, rest) = config.faults.split_first()?;
+    let (first, rest) = config.errors.split_first()?;
     let details = rest.iter().take(10).map(|error| format!("{}; {}", error.summary, error.fix)).collect();
     Some(Finding { details, ..Finding::new(Reason::ConfigInvalid, Severity::Error, first.summary.clone(), &first.fix) })
 }

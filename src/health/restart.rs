@@ -125,7 +125,7 @@ fn restart_reasons(state: &State, now: Instant) -> BTreeSet<RestartReason> {
 /// What somebody must fix before the operator can start.
 fn faults(state: &State, groups: &[NamespaceGroup]) -> Vec<String> {
     let mut faults = Vec::new();
-    if !state.config.faults.is_empty() || state.config.unreadable.is_some() {
+    if !state.config.errors.is_empty() || state.config.unreadable.is_some() {
         faults.push("fix the operator's config".into());
     }
     if state.config.disk.partly_unchecked {

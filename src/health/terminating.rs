@@ -44,7 +44,7 @@ pub(super) fn way_out(state: &State, namespaces: &[Namespace]) -> String {
 fn kinds_with_finalizers(state: &State, namespace: &Namespace) -> BTreeSet<String> {
     let has_finalizer = |need: &&RequiredPermission| {
         need.is_served()
-            && need.watch_spec().is_some_and(|watch| matches!(watch.mark, Some(ReconcileMarker::Finalizer(_))))
+            && need.watch_spec().is_some_and(|watch| matches!(watch.marker, Some(ReconcileMarker::Finalizer(_))))
     };
     let known = state.access.targets.get(&Target::In(namespace.clone()));
     let needs = known.into_iter().flat_map(|known| known.needs().map(|(need, _)| need));

@@ -83,7 +83,7 @@ impl WatchedObject {
 
 /// How the operator would write its marker to an object.
 pub struct MarkerWrite<'a> {
-    pub mark: &'a ReconcileMarker,
+    pub marker: &'a ReconcileMarker,
     /// `status`, or empty for the object itself.
     pub subresource: &'a str,
     /// The verbs that it might write with.
@@ -103,7 +103,7 @@ pub async fn run(
     let mut unreconciled = None;
     let mut visit = |json: &str| {
         let Some(object) = WatchedObject::parse(json) else { return };
-        if uid == Some(&object.metadata.uid) && object.state(write.mark) == ReconcileState::Untouched {
+        if uid == Some(&object.metadata.uid) && object.state(write.marker) == ReconcileState::Untouched {
             unreconciled = serde_json::from_str::<Value>(json).ok();
         }
         let observed = object.observed_generation().unwrap_or_default();
@@ -126,7 +126,7 @@ async fn dry_run_marker(
 ) -> Result<StallCheckResult, ApiError> {
     let name = object["metadata"]["name"].as_str().unwrap_or_default();
     let path = joined(&format!("{path}/{name}"), "/", write.subresource);
-    let merge_patch = match write.mark {
+    let merge_patch = match write.marker {
         ReconcileMarker::Finalizer(finalizer) => {
             let mut finalizers = object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
             finalizers.push(finalizer.as_str().into());
@@ -145,7 +145,7 @@ async fn dry_run_marker(
             // The operator may be using the next verb.
             Err(error) if is_denied_by_authorizer(&error, verb) => {}
             // The schema wants more than our empty status holds. That is no sign that the operator's would be refused.
-            Err(error) if *write.mark == ReconcileMarker::Status && lacks_required_field(&error) => {
+            Err(error) if *write.marker == ReconcileMarker::Status && lacks_required_field(&error) => {
                 return Ok(StallCheckResult::Accepted);
             }
             Err(error) if error.is_refusal() && !error.is(409) => break,

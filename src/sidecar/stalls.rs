@@ -35,8 +35,9 @@ async fn run_check(sidecar: &Sidecar, check: &StallCheck) -> Option<(Generations
     let StallCheck { id, object } = check;
     let need = sidecar.store.read().watches.get(&id.watch)?.need.clone();
     let kind = need.kind.as_ref()?;
-    let mark = need.watch_spec()?.mark.as_ref()?;
-    let subresource = if *mark == ReconcileMarker::Status && kind.verbs_of("status").is_some() { "status" } else { "" };
+    let marker = need.watch_spec()?.marker.as_ref()?;
+    let subresource =
+        if *marker == ReconcileMarker::Status && kind.verbs_of("status").is_some() { "status" } else { "" };
 
     let watched = watches::collection(&sidecar.store.read(), &id.watch, &need)?;
     let collection = Collection { path: kind.path(&Target::In(id.namespace.clone())), metadata_only: false, ..watched };
@@ -48,5 +49,5 @@ async fn run_check(sidecar: &Sidecar, check: &StallCheck) -> Option<(Generations
         }
     }
     let uid = object.as_ref().map(|(_, uid)| uid.as_str());
-    stall_check::run(&sidecar.api, &collection, &MarkerWrite { mark, subresource, verbs }, uid).await.ok()
+    stall_check::run(&sidecar.api, &collection, &MarkerWrite { marker, subresource, verbs }, uid).await.ok()
 }

@@ -36,7 +36,7 @@ pub struct WatchTasks {
 struct WatchRequest {
     collection: Collection,
     /// What the operator leaves on each new object, if stalls are detected on this kind.
-    mark: Option<ReconcileMarker>,
+    marker: Option<ReconcileMarker>,
     /// `--workloads` judges this kind.
     has_workloads: bool,
     /// Picks the objects that the operator reconciles, where the API server sends more than those.
@@ -80,7 +80,7 @@ fn request(sidecar: &Sidecar, id: &WatchId, need: &RequiredPermission) -> Option
     let state = sidecar.store.read();
     let mut request = WatchRequest {
         collection: collection(&state, id, need)?,
-        mark: need.watch_spec()?.mark.clone(),
+        marker: need.watch_spec()?.marker.clone(),
         has_workloads: state.workloads.as_ref().is_some_and(|workloads| workloads.watches_resource(&id.resource)),
         reconciled: Selector::default(),
         read_at_start: Selector::default(),
@@ -101,7 +101,7 @@ fn request(sidecar: &Sidecar, id: &WatchId, need: &RequiredPermission) -> Option
 pub(super) fn collection(state: &State, id: &WatchId, need: &RequiredPermission) -> Option<Collection> {
     let spec = need.watch_spec()?;
     let mut selectors: Vec<_> = spec.selector.iter().map(String::as_str).collect();
-    if spec.mark.is_some() {
+    if spec.marker.is_some() {
         selectors.extend(state.config.selectors().map(String::as_str));
     }
     let path = need.kind.as_ref()?.path(&id.target);
@@ -127,7 +127,7 @@ async fn keep_open(sidecar: Rc<Sidecar>, id: WatchId, request: WatchRequest) {
         api: &sidecar.api,
         limiter: &sidecar.watch_limiter,
         collection: &request.collection,
-        wants_objects: request.mark.is_some() || request.has_workloads || check.is_some(),
+        wants_objects: request.marker.is_some() || request.has_workloads || check.is_some(),
         on_event: &mut on_event,
     };
     watcher.run().await;
@@ -150,8 +150,8 @@ fn read_object<'a>(
     {
         seen.unreadable_field = (check.unreadable_field)(json);
     }
-    if let Some(mark) = &request.mark {
-        let event = object.object_event(mark);
+    if let Some(marker) = &request.marker {
+        let event = object.object_event(marker);
         seen.reconcile = Some(if seen.is_gone { ObjectEvent { state: ReconcileState::Gone, ..event } } else { event });
     }
     Some(seen)

@@ -28,7 +28,7 @@ pub struct ProbeSpec {
     /// The operator's namespace, if it was given, as by `--operator-namespace` or the account in `--as`.
     pub own_namespace: Option<Namespace>,
     /// The namespace of the pod or of the kubeconfig context.
-    pub home: Option<Namespace>,
+    pub current_namespace: Option<Namespace>,
     /// The URL from `--operator-health`.
     pub health_url: Option<String>,
     /// Where the user of a built-in operator lists its namespaces, for messages.
@@ -38,7 +38,7 @@ pub struct ProbeSpec {
 impl ProbeSpec {
     /// The operator's own namespace, as far as it is known without asking the cluster.
     pub fn operator_namespace(&self) -> Option<Namespace> {
-        self.own_namespace.clone().or(self.home.clone())
+        self.own_namespace.clone().or(self.current_namespace.clone())
     }
 
     /// What to tell the user if the operator's version is newer than the profile.
@@ -80,9 +80,9 @@ impl ProbeSpec {
     /// on, the rules that the manifests grant, and the read of the Lease, and has the planner expand them.
     pub fn plan(&self, settings: &Settings, identity: &Identity, api_resources: &ApiResources) -> Result<Plan> {
         let account_namespace = identity.account().and_then(|(namespace, _)| namespace.parse::<Namespace>().ok());
-        let home = self.home.clone().or(account_namespace.clone());
-        let home = home.map_or_else(|| "default".parse(), Ok).map_err(anyhow::Error::msg)?;
-        let operator_namespace = self.own_namespace.clone().unwrap_or(home.clone());
+        let current_namespace = self.current_namespace.clone().or(account_namespace.clone());
+        let current_namespace = current_namespace.map_or_else(|| "default".parse(), Ok).map_err(anyhow::Error::msg)?;
+        let operator_namespace = self.own_namespace.clone().unwrap_or(current_namespace.clone());
         let default_namespaces = match &settings.scope {
             Some(WatchedNamespaces::Named(names)) if !names.is_empty() => names.clone(),
             _ => [account_namespace.unwrap_or(operator_namespace.clone())].into(),
@@ -92,7 +92,11 @@ impl ProbeSpec {
         } else {
             self.manifests.granted_to(identity, &default_namespaces)?
         };
-        let scope = settings.scope.clone().or(granted.scope).unwrap_or_else(|| WatchedNamespaces::Named([home].into()));
+        let scope = settings
+            .scope
+            .clone()
+            .or(granted.scope)
+            .unwrap_or_else(|| WatchedNamespaces::Named([current_namespace].into()));
 
         let switched_on = |entry: &&Requirement| settings.has(&entry.when);
         let entries = self.profile.requirements.iter().filter(switched_on).cloned().chain(granted.requirements);

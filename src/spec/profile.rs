@@ -190,8 +190,8 @@ pub struct WatchSpec {
     /// The watch's label selector.
     pub selector: Option<String>,
     /// What the operator writes on a new object. `None` turns off stall detection.
-    pub mark: Option<ReconcileMarker>,
-    /// Switches that must be on for the operator to write `mark`.
+    pub marker: Option<ReconcileMarker>,
+    /// Switches that must be on for the operator to write `marker`.
     pub reconciled_when: Vec<String>,
 }
 
@@ -234,9 +234,9 @@ struct WatchEntry {
 impl From<WatchEntry> for Requirement {
     fn from(watch: WatchEntry) -> Self {
         let WatchEntry { scope, level, since, until, when, provided, why, without, .. } = watch;
-        let mark =
+        let marker =
             watch.finalizer.map(ReconcileMarker::Finalizer).or(watch.writes_status.then_some(ReconcileMarker::Status));
-        let watch_spec = WatchSpec { selector: watch.label_selector, mark, reconciled_when: watch.reconciled_when };
+        let watch_spec = WatchSpec { selector: watch.label_selector, marker, reconciled_when: watch.reconciled_when };
         let origin = Origin::Watch(watch_spec);
         Self {
             scope,

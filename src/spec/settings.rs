@@ -48,7 +48,7 @@ pub struct ParsedConfig {
     /// The keys that every job inherits, as far as they decide which permissions the job needs.
     pub job_defaults: BTreeMap<String, String>,
     /// The mistakes in the configuration.
-    pub faults: Vec<ConfigError>,
+    pub errors: Vec<ConfigError>,
     /// Whether the operator rejects the whole file. `settings` then hold nothing from it.
     pub is_refused: bool,
     /// A hash of the files. It also changes with keys that `settings` leave out.

@@ -16,7 +16,7 @@ pub struct OperatorConfig {
     /// We started beside a file that no operator runs with, so the next one is our best guess at `running`.
     running_is_unknown: bool,
     /// What is wrong with the files on disk.
-    pub faults: Vec<ConfigError>,
+    pub errors: Vec<ConfigError>,
     fingerprint: u64,
     /// What an operator that started now would make of the files, errors and all.
     as_written: Settings,
@@ -40,7 +40,7 @@ impl OperatorConfig {
             running: parsed.settings.clone(),
             running_is_unknown: parsed.is_refused,
             as_written: parsed.settings,
-            faults: parsed.faults,
+            errors: parsed.errors,
             fingerprint: parsed.fingerprint,
             ..Self::default()
         }
@@ -66,14 +66,14 @@ impl OperatorConfig {
             *self = Self { confirmed_health_url, changes: self.changes + 1, ..Self::new(parsed) };
             return true;
         }
-        let ParsedConfig { settings, faults, fingerprint, .. } = parsed;
+        let ParsedConfig { settings, errors, fingerprint, .. } = parsed;
         if fingerprint != self.fingerprint {
             self.fingerprint = fingerprint;
             self.changes += 1;
         }
-        self.faults = faults;
+        self.errors = errors;
         self.as_written = settings.clone();
-        if !self.faults.is_empty() || settings == self.disk {
+        if !self.errors.is_empty() || settings == self.disk {
             return false;
         }
         // The operator reacts to a change of the list, not to the option being turned on later.

@@ -34,7 +34,7 @@ impl State {
     fn lacks_permission_for(&self, id: &PendingId, features: &EnabledFeatures) -> bool {
         let Some(namespace_access) = self.access.targets.get(&id.watch.target) else { return false };
         let spec = self.watches.get(&id.watch).and_then(|watch| watch.need.watch_spec());
-        let marker_is_status = spec.is_some_and(|spec| spec.mark == Some(ReconcileMarker::Status));
+        let marker_is_status = spec.is_some_and(|spec| spec.marker == Some(ReconcileMarker::Status));
         features.denied(namespace_access).iter().any(|(need, level)| {
             let writes_marker =
                 need.source.either.is_some() || (marker_is_status && need.permission.subresource == "status");

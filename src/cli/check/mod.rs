@@ -71,7 +71,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
         print::note(caveat);
     }
     let located = args.connection.locate().await?;
-    probe_spec.home = located.home;
+    probe_spec.current_namespace = located.home;
     let api = Api::new(&args.connection, located.config, review::once::REQUESTS_AT_ONCE)?;
     let mode = if args.exhaustive { ReviewMode::Nothing } else { ReviewMode::IfComplete };
 
@@ -110,7 +110,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
                 print::note(format_args!("no grant fixes this: {}; {}", finding.headline(), finding.fix));
             }
             // A misread config can mean every namespace, which is not what anyone wants granted.
-            let grantable = state.config.faults.is_empty().then_some(&state);
+            let grantable = state.config.errors.is_empty().then_some(&state);
             print_fix(grantable.into_iter(), &JobGrants::new(), format)?;
         }
         Format::Text => text(&state, &report).print()?,

@@ -50,7 +50,7 @@ pub fn config_after_upgrade(pod: &DeployedPod, version: Version) -> Result<Parse
         *main = chart::as_rendered_by_1_16(preferred.unwrap_or(&main.text));
     }
     let mut parsed = files::settings_of(&config_files, &source)?;
-    if let Some(first) = parsed.faults.first_mut().filter(|_| copies_legacy_file) {
+    if let Some(first) = parsed.errors.first_mut().filter(|_| copies_legacy_file) {
         first.summary = format!(
             "from {FIRST_WITHOUT_LEGACY_FILE} the chart copies {LEGACY_FILE} into {STANDARD_FILE}, which is read as \
              strict YAML. With today's line numbers, {}",

@@ -77,7 +77,7 @@ const KNOWN_RELEASE: Version = Version(1, 2);
 
 /// Fails if a variable that decides what is checked cannot be known, as when it comes from a Secret.
 pub fn read(source: &ConfigSource) -> Result<ParsedConfig> {
-    let mut reader = Reader { pod: source.pod, faults: Vec::new() };
+    let mut reader = Reader { pod: source.pod, errors: Vec::new() };
     let switches = [
         ("all-controllers", !reader.flag(POD_SETS_ONLY, false)?),
         ("network-policies", reader.flag(NETWORK_POLICIES, true)?),
@@ -90,13 +90,13 @@ pub fn read(source: &ConfigSource) -> Result<ParsedConfig> {
         ..reader.election()?
     };
     reader.check_other_variables(source.version);
-    Ok(ParsedConfig { settings, faults: reader.faults, ..ParsedConfig::default() })
+    Ok(ParsedConfig { settings, errors: reader.errors, ..ParsedConfig::default() })
 }
 
 /// Reads variables, and collects the mistakes in them.
 struct Reader<'a> {
     pod: &'a dyn Pod,
-    faults: Vec<ConfigError>,
+    errors: Vec<ConfigError>,
 }
 
 impl Reader<'_> {
@@ -112,15 +112,15 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn fault(&mut self, summary: String, fix: &str) {
-        self.faults.push(ConfigError { summary, fix: fix.into() });
+    fn add_error(&mut self, summary: String, fix: &str) {
+        self.errors.push(ConfigError { summary, fix: fix.into() });
     }
 
     fn stops_start(&mut self, cause: &str, fix: &str) {
-        self.faults.push(ConfigError::stops_start(cause, fix));
+        self.errors.push(ConfigError::stops_start(cause, fix));
     }
 
-    /// The value of the variable `name` if it is valid, and else a fault.
+    /// The value of the variable `name` if it is valid, and else an error.
     fn valid<T>(&mut self, name: &str, value: Result<T, Invalid>) -> Option<T> {
         value.map_err(|invalid| self.stops_start(&format!("{name} {}", invalid.problem), invalid.fix)).ok()
     }
@@ -141,7 +141,7 @@ impl Reader<'_> {
         for name in text.split(',') {
             match name.parse() {
                 Ok(name) => names.push(name),
-                Err(error) if is_list => self.fault(format!("{NAMESPACES}: {error}"), "correct the name"),
+                Err(error) if is_list => self.add_error(format!("{NAMESPACES}: {error}"), "correct the name"),
                 Err(_) => {}
             }
         }
@@ -154,7 +154,7 @@ impl Reader<'_> {
         let selector = values::selector_of(&labels);
         if selector.is_none() {
             let summary = format!("{SELECTOR} is not plain labels, so the operator will not select what was meant");
-            self.fault(summary, "write key=value,key=value, with no other operator and no quotes");
+            self.add_error(summary, "write key=value,key=value, with no other operator and no quotes");
         }
         Ok(selector.filter(|selector| !selector.is_empty()))
     }
@@ -192,7 +192,7 @@ impl Reader<'_> {
 
     fn valid_lease_name<T>(&mut self, name: &str, value: Result<T, String>) -> Option<T> {
         if value.is_err() {
-            self.fault(format!("{name} is not a valid name, so the operator will never lead"), "correct the name");
+            self.add_error(format!("{name} is not a valid name, so the operator will never lead"), "correct the name");
         }
         value.ok()
     }
@@ -240,7 +240,7 @@ impl Reader<'_> {
         self.check(FEATURE_GATES, &|text| values::feature_gates(text, version == Some(KNOWN_RELEASE)));
     }
 
-    /// Adds a fault if the variable is set, can be known, and is not valid.
+    /// Adds an error if the variable is set, can be known, and is not valid.
     fn check(&mut self, name: &str, validate: &dyn Fn(&str) -> Result<(), Invalid>) {
         if let Ok(Some(text)) = self.text(name) {
             self.valid(name, validate(&text));

@@ -75,7 +75,7 @@ fn the_selector_is_read_as_java_splits_it() {
         [(" b = 2 ,a=1,", Some("a=1,b=2")), ("a=1,a=2", Some("a=2")), ("a=1=2", Some("a=1")), (",", None)]
     {
         let parsed = read(&format!("CUSTOM_RESOURCE_SELECTOR={text}"));
-        assert_eq!((parsed.settings.selector.as_deref(), parsed.faults), (expected, Vec::new()), "{text}");
+        assert_eq!((parsed.settings.selector.as_deref(), parsed.errors), (expected, Vec::new()), "{text}");
     }
 }
 
@@ -88,11 +88,11 @@ fn the_lease_counts_only_with_the_election_on() {
         ("locks".parse().ok(), Some(Duration::from_secs(30)))
     );
     let off = read(&format!("{ELECTION};LEADER_ELECTION_ENABLED=;LEADER_ELECTION_LEASE_DURATION_MS=0"));
-    assert_eq!((off.settings.lease, off.faults), (None, Vec::new()));
+    assert_eq!((off.settings.lease, off.errors), (None, Vec::new()));
 }
 
 #[test]
-fn each_mistake_is_one_fault_that_names_its_variable() {
+fn each_mistake_is_one_error_that_names_its_variable() {
     let mistakes = [
         "NAMESPACE=a,",
         "NAMESPACE=a,*",
@@ -121,15 +121,15 @@ fn each_mistake_is_one_fault_that_names_its_variable() {
         "FEATURE_GATES=+UseKRaft",
     ];
     for mistake in mistakes {
-        let faults = read(&format!("{ELECTION};{mistake}")).faults;
+        let errors = read(&format!("{ELECTION};{mistake}")).errors;
         let (name, _) = mistake.split_once('=').unwrap();
-        assert!(faults.len() == 1 && faults[0].summary.contains(name), "{mistake}: {faults:?}");
+        assert!(errors.len() == 1 && errors[0].summary.contains(name), "{mistake}: {errors:?}");
     }
-    assert_eq!(read("LEADER_ELECTION_ENABLED=true").faults.len(), 3);
+    assert_eq!(read("LEADER_ELECTION_ENABLED=true").errors.len(), 3);
 }
 
 #[test]
-fn what_the_operator_accepts_is_no_fault() {
+fn what_the_operator_accepts_is_no_error() {
     let accepted = [
         "LEADER_ELECTION_RENEW_DEADLINE_MS=4401",
         "OPERATION_TIMEOUT_MS=+5",
@@ -139,17 +139,17 @@ fn what_the_operator_accepts_is_no_fault() {
         "FEATURE_GATES=+UseBackgroundPodDeletion, -UseConnectBuildWithBuildah",
     ];
     for variable in accepted {
-        assert_eq!(read(&format!("{ELECTION};{variable}")).faults, [], "{variable}");
+        assert_eq!(read(&format!("{ELECTION};{variable}")).errors, [], "{variable}");
     }
     for version in [None, Some(Version(1, 1)), Some(Version(1, 3))] {
-        assert_eq!(read_as(version, "FEATURE_GATES=+OfAnotherRelease").unwrap().faults, []);
+        assert_eq!(read_as(version, "FEATURE_GATES=+OfAnotherRelease").unwrap().errors, []);
     }
 }
 
 #[test]
 fn an_unknown_value_matters_only_if_it_decides_what_is_checked() {
-    assert_eq!(read(&format!("{ELECTION};LEADER_ELECTION_IDENTITY=?;IMAGE_PULL_SECRETS=?")).faults, []);
-    assert_eq!(read(&format!("{ELECTION};LEADER_ELECTION_IDENTITY=~")).faults, []);
+    assert_eq!(read(&format!("{ELECTION};LEADER_ELECTION_IDENTITY=?;IMAGE_PULL_SECRETS=?")).errors, []);
+    assert_eq!(read(&format!("{ELECTION};LEADER_ELECTION_IDENTITY=~")).errors, []);
     for variable in ["NAMESPACE=?", "NAMESPACE=~", "LEADER_ELECTION_LEASE_NAME=~", "LEADER_ELECTION_LEASE_NAMESPACE=~"]
     {
         assert!(read_as(None, &format!("{ELECTION};{variable}")).is_err(), "{variable}");

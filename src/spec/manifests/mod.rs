@@ -106,12 +106,6 @@ impl Manifests {
         self.roles.is_empty() && self.bindings.is_empty()
     }
 
-    /// Whether the manifests determine the namespaces to check. Any role does, since one with no namespace defaults to
-    /// the account's.
-    pub fn determine_namespaces(&self) -> bool {
-        !self.is_empty()
-    }
-
     /// Adds the roles and bindings in `source`, and says whether it has any.
     pub fn add(&mut self, source: &Source) -> Result<bool> {
         let found = source.read_objects(|object| {

@@ -36,7 +36,7 @@ pub fn lost_settings(standard_text: &str, in_use: &[ConfigFile]) -> Vec<String> 
         |line: &str| shared.contains(line) && !line.starts_with(char::is_whitespace) && line.contains(": ");
     let own_lines: Vec<_> = standard_text.lines().filter(|line| !is_shared_setting(line)).collect();
     let own = standard::parse(&own_lines.join("\n"));
-    if own.values.is_empty() && !own.faults.is_empty() && own_lines.iter().any(|line| !shared.contains(line)) {
+    if own.values.is_empty() && !own.errors.is_empty() && own_lines.iter().any(|line| !shared.contains(line)) {
         return vec![format!("lines that are not valid in {STANDARD_FILE}")];
     }
     let used = merge(in_use, None).values;

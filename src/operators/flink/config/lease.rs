@@ -13,15 +13,15 @@ use crate::{
     text::format_duration,
 };
 
-/// The name of the Lease, if leader election is on. Adds a fault for each broken rule.
+/// The name of the Lease, if leader election is on. Adds an error for each broken rule.
 pub fn read(parsed: &mut RawConfig) -> Option<String> {
     if !parsed.is_on(LEADER_ELECTION) {
         return None;
     }
-    parsed.faults.extend(timing_faults(parsed).unwrap_or_default());
+    parsed.errors.extend(timing_errors(parsed).unwrap_or_default());
     let key = "leader-election.lease-name";
     let Some(value) = parsed.value(key) else {
-        parsed.faults.push(ConfigError::stops_start(
+        parsed.errors.push(ConfigError::stops_start(
             "leader election is on but its Lease has no name",
             format!("set {PREFIX}{key}"),
         ));
@@ -30,30 +30,30 @@ pub fn read(parsed: &mut RawConfig) -> Option<String> {
     let name = object_name(&value.text).ok();
     if name.is_none() {
         let summary = format!("{}: {PREFIX}{key} is not a valid name, so the operator will never lead", value.origin);
-        parsed.faults.push(ConfigError { summary, fix: value.fix("write a lower-case object name") });
+        parsed.errors.push(ConfigError { summary, fix: value.fix("write a lower-case object name") });
     }
     name
 }
 
 /// Checks the three timings. fabric8 requires lease-duration > renew-deadline > 2.2 × retry-period.
-/// `None` if one of them is no duration, which is a fault of its own.
-fn timing_faults(parsed: &RawConfig) -> Option<Vec<ConfigError>> {
+/// `None` if one of them is no duration, which is an error of its own.
+fn timing_errors(parsed: &RawConfig) -> Option<Vec<ConfigError>> {
     let lease = Timing::read(parsed, "lease-duration", 15)?;
     let renew = Timing::read(parsed, "renew-deadline", 10)?;
     let retry = Timing::read(parsed, "retry-period", 2)?;
 
-    let mut faults = Vec::new();
+    let mut errors = Vec::new();
     let fix = "choose timings with lease-duration > renew-deadline > 2.2 times retry-period";
     if lease.duration <= renew.duration {
         let cause = format!("{PREFIX}leader-election.{} is not longer than {}", lease.description, renew.description);
-        faults.push(ConfigError::stops_start(&cause, fix));
+        errors.push(ConfigError::stops_start(&cause, fix));
     }
     if renew.duration <= fabric8::longest_retry(retry.duration) {
         let cause =
             format!("{PREFIX}leader-election.{} is not longer than 2.2 times {}", renew.description, retry.description);
-        faults.push(ConfigError::stops_start(&cause, fix));
+        errors.push(ConfigError::stops_start(&cause, fix));
     }
-    Some(faults)
+    Some(errors)
 }
 
 /// One of the durations of leader election.

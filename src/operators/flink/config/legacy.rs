@@ -14,7 +14,7 @@ pub fn parse(text: &str) -> RawConfig {
         let summary =
             format!("{LEGACY_FILE} is not UTF-8, so the operator will ignore every line and use its defaults");
         return RawConfig {
-            faults: vec![ConfigError { summary, fix: "save it as UTF-8".into() }],
+            errors: vec![ConfigError { summary, fix: "save it as UTF-8".into() }],
             ..RawConfig::default()
         };
     }

@@ -73,7 +73,7 @@ impl ConfigValue {
 #[derive(Default)]
 struct RawConfig {
     values: BTreeMap<String, ConfigValue>,
-    faults: Vec<ConfigError>,
+    errors: Vec<ConfigError>,
     /// Lines that the operator skips, by the key that their author meant to set.
     ignored: BTreeMap<String, ConfigError>,
     /// The main file is `config.yaml`.
@@ -95,7 +95,7 @@ fn merge(files: &[ConfigFile], version: Option<Version>) -> RawConfig {
     let is_yaml = files.first().is_some_and(|file| file.name == STANDARD_FILE);
     let mut merged = RawConfig { is_yaml, ..RawConfig::default() };
     for file in files {
-        let RawConfig { values, faults, ignored, .. } = match (file.name, version) {
+        let RawConfig { values, errors, ignored, .. } = match (file.name, version) {
             (LEGACY_FILE, _) => legacy::parse(&file.text),
             (_, Some(version)) if version < FIRST_WITH_STANDARD_FILE => rejected_file(
                 format!("operator {version} does not read {STANDARD_FILE}"),
@@ -106,7 +106,7 @@ fn merge(files: &[ConfigFile], version: Option<Version>) -> RawConfig {
         merged.ignored.retain(|key, _| !values.contains_key(key));
         merged.ignored.extend(ignored);
         merged.values.extend(values);
-        merged.faults.extend(faults);
+        merged.errors.extend(errors);
     }
     merged
 }
@@ -122,5 +122,5 @@ fn excerpt(text: &str) -> String {
 
 /// The result for a file that the operator rejects as a whole.
 fn rejected_file(cause: impl AsRef<str>, fix: impl Into<String>) -> RawConfig {
-    RawConfig { faults: vec![ConfigError::stops_start(cause.as_ref(), fix)], ..RawConfig::default() }
+    RawConfig { errors: vec![ConfigError::stops_start(cause.as_ref(), fix)], ..RawConfig::default() }
 }

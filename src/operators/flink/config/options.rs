@@ -48,14 +48,14 @@ pub fn interpret(mut parsed: RawConfig, environment: &Environment) -> Result<Par
         parsed.ignored.remove(&key);
         parsed.values.insert(key, ConfigValue { text, origin: "WATCH_NAMESPACES".into(), keeps_quotes: false });
     }
-    for (key, fault) in std::mem::take(&mut parsed.ignored) {
+    for (key, error) in std::mem::take(&mut parsed.ignored) {
         if !environment.version.is_some_and(|version| startup::is_unknown_to(version, &key)) {
-            parsed.faults.push(fault);
+            parsed.errors.push(error);
         }
     }
     // A file that the operator refuses outright names no namespaces, which must not read as "all".
-    let readable = parsed.faults.is_empty() || !parsed.values.is_empty();
-    parsed.faults.extend(startup::faults(&parsed, environment.version));
+    let readable = parsed.errors.is_empty() || !parsed.values.is_empty();
+    parsed.errors.extend(startup::errors(&parsed, environment.version));
     let lease = lease::read(&mut parsed);
     let scope = if readable { parsed.scope(environment)? } else { WatchedNamespaces::Named(BTreeSet::new()) };
 
@@ -82,10 +82,10 @@ pub fn interpret(mut parsed: RawConfig, environment: &Environment) -> Result<Par
         partly_unchecked: false,
         starts_partially: !parsed.flag("startup.stop-on-informer-error", true),
     };
-    Ok(ParsedConfig { settings, faults: parsed.faults, is_refused: !readable, ..ParsedConfig::default() })
+    Ok(ParsedConfig { settings, errors: parsed.errors, is_refused: !readable, ..ParsedConfig::default() })
 }
 
-/// A bad value counts as unset here. `startup::faults` reports it, if the operator reads it.
+/// A bad value counts as unset here. `startup::errors` reports it, if the operator reads it.
 impl RawConfig {
     /// The value of `key`, which is given without the operator's prefix.
     pub(super) fn value(&self, key: &str) -> Option<&ConfigValue> {
@@ -118,7 +118,7 @@ impl RawConfig {
         let (names, invalid): (Vec<_>, Vec<_>) = items.iter().partition(|item| is_namespace(item));
         let names: BTreeSet<_> = names.into_iter().filter_map(|name: &str| name.parse().ok()).collect();
         let mut misread = |what: &str, fix: String| {
-            self.faults.push(ConfigError { summary: format!("{}: the operator will {what}", value.origin), fix });
+            self.errors.push(ConfigError { summary: format!("{}: the operator will {what}", value.origin), fix });
         };
         match invalid.as_slice() {
             [] => {}

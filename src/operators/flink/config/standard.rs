@@ -78,7 +78,7 @@ fn flatten(source: &str, prefix: &str, entries: &[(Spanned<String>, Spanned<Node
             }
             Node::Null => {
                 let cause = format!("{origin}: {} has no value", excerpt(&key));
-                parsed.faults.push(ConfigError::stops_start(&cause, "give it one, or remove it"));
+                parsed.errors.push(ConfigError::stops_start(&cause, "give it one, or remove it"));
             }
         }
     }

@@ -10,8 +10,8 @@ use crate::spec::{names::Version, settings::ConfigError};
 
 /// The values that stop this version, at most one for each key.
 /// No message quotes its value: a lost line break can join a password to any of them.
-pub fn faults(parsed: &RawConfig, version: Option<Version>) -> Vec<ConfigError> {
-    let mut faults = Vec::new();
+pub fn errors(parsed: &RawConfig, version: Option<Version>) -> Vec<ConfigError> {
+    let mut errors = Vec::new();
     let mut refused = BTreeSet::new();
     for key in KEYS.iter().filter(|key| key.may_apply(version, parsed.is_yaml)) {
         let Some((name, value)) = key.full_names().find_map(|name| parsed.values.get_key_value(&name)) else {
@@ -24,7 +24,7 @@ pub fn faults(parsed: &RawConfig, version: Option<Version>) -> Vec<ConfigError> 
         let expected = key.accepts.description();
         let cause = format!("{}: {name} is not {expected}", value.origin);
         let fix = value.fix(&format!("write {expected}"));
-        faults.push(match key.versions.describe().filter(|_| version.is_none()) {
+        errors.push(match key.versions.describe().filter(|_| version.is_none()) {
             Some(versions) => ConfigError {
                 summary: format!("{cause}, so operator {versions} will refuse to start"),
                 fix: format!("{fix}; on another version, set --operator-version"),
@@ -32,7 +32,7 @@ pub fn faults(parsed: &RawConfig, version: Option<Version>) -> Vec<ConfigError> 
             None => ConfigError::stops_start(&cause, fix),
         });
     }
-    faults
+    errors
 }
 
 /// Whether the table says that `name` means nothing to this version.

@@ -52,12 +52,12 @@ fn valid_files_give_the_namespaces_that_the_operator_watches() {
         (STANDARD_FILE, "kubernetes:\n  operator:\n    watched.namespaces: b\nKEY: a\nempty: ''", "a"),
     ] {
         let parsed = parse_file(file, text);
-        assert_eq!((watched(&parsed).as_str(), &parsed.faults[..]), (expected, &[][..]), "{text}");
+        assert_eq!((watched(&parsed).as_str(), &parsed.errors[..]), (expected, &[][..]), "{text}");
     }
 }
 
 #[test]
-fn a_fault_says_what_the_operator_will_do_and_how_to_fix_it() {
+fn an_error_says_what_the_operator_will_do_and_how_to_fix_it() {
     for (file, text, expected) in [
         (
             LEGACY_FILE,
@@ -98,8 +98,8 @@ fn a_fault_says_what_the_operator_will_do_and_how_to_fix_it() {
         (LEGACY_FILE, "OP.termination.timeout: 5 mins3.secret-key: hunter2", "not a duration"),
         (LEGACY_FILE, "KEY: a,bs3.secret-key: hunter2", "literally named `bs3.secret-key...`"),
     ] {
-        let faults = parse_file(file, text).faults;
-        let messages = faults.iter().map(|fault| format!("{}; {}", fault.summary, fault.fix)).collect::<Vec<_>>();
+        let errors = parse_file(file, text).errors;
+        let messages = errors.iter().map(|error| format!("{}; {}", error.summary, error.fix)).collect::<Vec<_>>();
         assert!(
             messages.len() == 1 && messages[0].contains(expected) && !messages[0].contains("hunter2"),
             "{text}: {messages:?}"
@@ -150,11 +150,11 @@ fn summaries(version: Option<&str>, text: &str) -> Vec<String> {
     let environment =
         Environment { version: version.map(|version| version.parse().unwrap()), ..Environment::default() };
     let file = ConfigFile { name: LEGACY_FILE, text: text.replace("OP.", keys::PREFIX) };
-    interpret(&[file], &environment).unwrap().faults.into_iter().map(|fault| fault.summary).collect()
+    interpret(&[file], &environment).unwrap().errors.into_iter().map(|error| error.summary).collect()
 }
 
 #[test]
-fn a_bad_value_that_the_operator_never_reads_is_no_fault() {
+fn a_bad_value_that_the_operator_never_reads_is_no_error() {
     for (version, text) in [
         (Some("1.12"), "OP.ingress.manage: yes"),
         (Some("1.12"), "OP.ingress.manage:false"),
@@ -168,7 +168,7 @@ fn a_bad_value_that_the_operator_never_reads_is_no_fault() {
 }
 
 #[test]
-fn with_no_version_a_fault_names_the_versions_that_it_stops() {
+fn with_no_version_an_error_names_the_versions_that_it_stops() {
     for (version, text, who) in [
         (None, "OP.ingress.manage: yes", "operator 1.13 and later"),
         (None, "OP.metrics.histogram.sample.size: 0", "operator 1.9 and earlier"),
@@ -194,12 +194,12 @@ fn lease_timings_are_compared_with_the_defaults_of_those_left_out() {
 }
 
 #[test]
-fn a_skipped_line_is_no_fault_if_its_key_is_overridden() {
+fn a_skipped_line_is_no_error_if_its_key_is_overridden() {
     let file = |text: String| ConfigFile { name: LEGACY_FILE, text };
     let variable = Environment { watch_namespaces: Some("b".into()), ..Environment::default() };
-    assert_eq!(interpret(&[file(format!("{KEY}:a"))], &variable).unwrap().faults, []);
+    assert_eq!(interpret(&[file(format!("{KEY}:a"))], &variable).unwrap().errors, []);
     let files = [file(format!("{KEY}:a")), file(format!("{KEY}: b"))];
-    assert_eq!(interpret(&files, &Environment::default()).unwrap().faults, []);
+    assert_eq!(interpret(&files, &Environment::default()).unwrap().errors, []);
 }
 
 #[test]
@@ -221,15 +221,15 @@ proptest! {
         let text = format!("other: 1{ending}KEY: {}{ending}", Vec::from_iter(names.clone()).join(&comma));
         for file in [LEGACY_FILE, STANDARD_FILE] {
             let parsed = parse_file(file, &text);
-            prop_assert_eq!((watched(&parsed), parsed.faults), (crate::text::truncated_list(&names, 99), vec![]));
+            prop_assert_eq!((watched(&parsed), parsed.errors), (crate::text::truncated_list(&names, 99), vec![]));
         }
     }
 
     #[test]
-    fn any_text_gives_namespaces_or_a_fault(text in "(KEY|OP\\.health\\.probe\\.port|[-:#,\"'\\[\\]{}&*!|> \t\r\n]|\\PC){0,30}") {
+    fn any_text_gives_namespaces_or_an_error(text in "(KEY|OP\\.health\\.probe\\.port|[-:#,\"'\\[\\]{}&*!|> \t\r\n]|\\PC){0,30}") {
         for file in [LEGACY_FILE, STANDARD_FILE] {
             let parsed = parse_file(file, &text);
-            prop_assert!(!watched(&parsed).is_empty() || !parsed.faults.is_empty());
+            prop_assert!(!watched(&parsed).is_empty() || !parsed.errors.is_empty());
         }
     }
 }
