@@ -30,7 +30,7 @@ pub(super) struct ConfiguredOperator<'a> {
 impl ConfiguredOperator<'_> {
     /// `None` if the config cannot be read, or has a mistake.
     pub fn valid_config(&self) -> Option<&ParsedConfig> {
-        self.config.as_ref().ok().map(|(parsed, _)| parsed).filter(|parsed| parsed.faults.is_empty())
+        self.config.as_ref().ok().map(|(parsed, _)| parsed).filter(|parsed| parsed.errors.is_empty())
     }
 
     /// The namespaces that it is meant to watch, if its config says so without a mistake.
