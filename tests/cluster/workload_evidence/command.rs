@@ -179,6 +179,8 @@ fn wait_outlasts_a_fault_and_ends_with_none_of_its_evidence() {
     let mut waiting = wait("1h").spawn();
     eventually("it to wait", || require(waiting.stderr(), |said| said.contains("waiting for gone, stuck")));
     gone.start_job_manager();
+    let pod = format!("/api/v1/namespaces/{namespace}/pods/stuck-taskmanager/status");
+    Cluster::shared().patch(&pod, &json!({"status": {"conditions": []}}));
     stuck.change_to("RUNNING");
     let report = waiting.wait().exits(0).json();
     assert!(report["rollup"] == "FullyHealthy" && !report.to_string().contains("unschedulable"), "{report}");
