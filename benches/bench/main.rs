@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! cargo bench --bench bench
-//! TEST_PROBE_BINARY=/path/to/static/probe cargo bench --profile dev --bench bench -- check-rbac memory
+//! TEST_PROBE_BINARY=/path/to/static/probe cargo bench --profile dev --bench bench -- check-rbac footprint
 //! ```
 //!
 //! The second form measures the given binary, needs no release build, and runs only the named parts.
@@ -13,6 +13,7 @@
 mod commands;
 mod delay;
 mod detection;
+mod footprint;
 mod measure;
 mod objects;
 mod peers;
@@ -37,7 +38,8 @@ const TIMED: &[Part] = &[
     ("port", sidecar::port),
     ("crowds", sidecar::crowds),
     ("workloads", workloads::from_cluster),
-    ("memory", sidecar::memory),
+    ("footprint", footprint::by_namespace),
+    ("all-namespaces", footprint::all_namespaces),
     ("rbac-watch", detection::with_rbac_watch),
 ];
 

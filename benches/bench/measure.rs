@@ -98,6 +98,22 @@ pub fn timed(work: impl FnOnce()) -> Duration {
     start.elapsed()
 }
 
+/// What a process has taken by the time that it is ready.
+#[derive(Clone, Copy)]
+pub struct Footprint {
+    pub time: Duration,
+    pub memory: Figure,
+    pub descriptors: Figure,
+}
+
+impl Footprint {
+    pub fn of(process: &Process, started_at: Instant) -> Self {
+        let time = started_at.elapsed();
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", process.pid())).unwrap().count();
+        Self { time, memory: peak_resident(process), descriptors: Figure::Count(descriptors as f64) }
+    }
+}
+
 pub fn peak_resident(process: &Process) -> Figure {
     Figure::bytes(1024 * process.peak_resident_kib())
 }

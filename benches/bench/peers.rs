@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
+use std::time::Instant;
 
 use test_support::{Kubeconfig, Port, Process, eventually, require, scratch, tools};
 
-use crate::measure::peak_resident;
+use crate::measure::{Footprint, peak_resident};
 use crate::table::Figure;
 
 static UTILITIES: LazyLock<PathBuf> = LazyLock::new(|| tools::bin_dir(&["jq", "time"]));
@@ -28,10 +29,11 @@ pub fn on_path(program: &str) -> Option<PathBuf> {
     std::env::split_paths(&path).map(|dir| dir.join(program)).find(|file| file.is_file())
 }
 
-/// The peak memory of client-go informers, once they hold this many resources. No namespaces means all.
-pub fn informers_memory(kubeconfig: &Kubeconfig, namespaces: &[String], resources: usize) -> Option<Figure> {
+/// Starts client-go informers, and waits until they hold this many resources. No namespaces means all.
+pub fn informers(kubeconfig: &Kubeconfig, namespaces: &[String], resources: usize) -> Option<Footprint> {
     static BINARY: LazyLock<Option<PathBuf>> = LazyLock::new(build_informers);
     let mut command = Process::command(BINARY.as_ref()?);
+    let started_at = Instant::now();
     let mut informers = Process::spawn(command.env("KUBECONFIG", &kubeconfig.path).args(namespaces));
     let held = eventually("the informers to sync", || {
         informers.assert_running();
@@ -39,7 +41,7 @@ pub fn informers_memory(kubeconfig: &Kubeconfig, namespaces: &[String], resource
     });
     // Each resource has a Deployment.
     assert_eq!(held.trim(), (2 * resources).to_string());
-    Some(peak_resident(&informers))
+    Some(Footprint::of(&informers, started_at))
 }
 
 fn build_informers() -> Option<PathBuf> {

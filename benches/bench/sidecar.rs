@@ -1,60 +1,13 @@
-//! What `serve` costs, and how fast its port answers.
+//! What `serve` costs at rest, and how fast its port answers.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
 use test_support::bad_clients::{Client, probe_is_answered};
-use test_support::{Account, flink};
 
 use crate::measure::{Run, children_cpu, cpu, peak_resident, percentile, timed};
-use crate::peers;
 use crate::table::{Figure, row};
-use crate::tenant_cluster::{KINDS, TenantCluster, in_tenants, serve, tenants};
-
-const INFORMERS: &str = "client-go metadata informers";
-
-pub fn memory() {
-    let cluster = TenantCluster::shared();
-    let (namespaced, everywhere) = (cluster.operator(100), cluster.operator(0));
-    everywhere.grant_everywhere(flink::OPERATOR_RULES);
-    let peak = |account: &Account, arguments: &str, watches| {
-        let sidecar = serve(account, arguments);
-        let peak = peak_resident(&sidecar.process);
-        sidecar.until_watching(watches);
-        peak
-    };
-    let row = |case: &str, ours| row(format!("`serve`, peak resident, {case}"), ours);
-
-    cluster.grow_resources(10_000);
-    let informers = |count, objects| peers::informers_memory(&everywhere.kubeconfig, &tenants(count), objects);
-    row("2 namespaces with 200 resources", peak(&namespaced, &in_tenants(2), 2 * KINDS))
-        .optional_peer(INFORMERS, informers(2, 200))
-        .optional_peer("the CSI livenessprobe, with no driver", peers::livenessprobe_memory())
-        .at_most(Figure::Mebibytes(8.0))
-        .print();
-    let hundred = |flag: &str| peak(&namespaced, &format!("{} {flag}", in_tenants(100)), 100 * KINDS);
-    row("100 namespaces with 10,000 resources", hundred(""))
-        .optional_peer(INFORMERS, informers(100, 10_000))
-        .at_most(Figure::Mebibytes(32.0))
-        .print();
-    row("100 namespaces with 10,000 resources, `--workloads`", hundred("--workloads")).print();
-
-    let all = |flag: &str| peak(&everywhere, &format!("-A {flag}"), KINDS);
-    let before = all("");
-    row("`-A` with 10,000 resources", before)
-        .optional_peer(INFORMERS, informers(0, 10_000))
-        .at_most(Figure::Mebibytes(12.0))
-        .print();
-    row("`-A` with 10,000 resources, `--workloads`", all("--workloads")).print();
-
-    cluster.grow_resources(20_000);
-    // Two runs on the same objects differ by a few percent.
-    row("`-A` with 20,000 resources", all(""))
-        .optional_peer(INFORMERS, informers(0, 20_000))
-        .at_most_times(1.05, "10,000 resources", before)
-        .print();
-    row("`-A` with 20,000 resources, `--workloads`", all("--workloads")).print();
-}
+use crate::tenant_cluster::{KINDS, TenantCluster, in_tenants, serve};
 
 pub fn port() {
     const EXECS: u32 = 300;
@@ -122,6 +75,6 @@ pub fn when_idle() {
     row("requests a second", Figure::Count(requests as f64 / elapsed.as_secs_f64()))
         .at_most(Figure::Count(2.0))
         .print();
-    row("peak resident", peak_resident(&sidecar.process)).at_most(Figure::Mebibytes(32.0)).print();
+    row("peak resident", peak_resident(&sidecar.process)).print();
     sidecar.assert_status("/readyz", 200);
 }

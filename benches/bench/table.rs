@@ -96,6 +96,15 @@ impl Row {
         row
     }
 
+    /// Shows a peer. If it was measured, the target is its figure divided by `divisor`.
+    pub fn at_most_share_of_peer(self, divisor: u8, name: &str, figure: Option<impl Into<Figure> + Copy>) -> Self {
+        let row = self.optional_peer(name, figure);
+        let Some(figure) = figure else { return row };
+        let mut row = row.at_most(figure.into().times(1.0 / f64::from(divisor)));
+        row.target = format!("the peer ÷ {divisor} = {}", row.target);
+        row
+    }
+
     pub fn print(self) {
         println!("| {} | {} | {} | {} | {} |", self.what, self.ours, self.peers.join("; "), self.target, self.result);
     }

@@ -24,6 +24,8 @@ pub struct Collection {
     pub metadata_only: bool,
     /// Zero asks for everything in one page.
     pub page_size: usize,
+    /// Lets the API server answer from its watch cache, which may be behind. It then sends everything in one page.
+    pub from_cache: bool,
 }
 
 /// The `metadata` of a page.
@@ -44,6 +46,7 @@ impl Collection {
             selector: String::new(),
             metadata_only: false,
             page_size: 500,
+            from_cache: false,
         }
     }
 
@@ -63,7 +66,11 @@ impl Collection {
         visit: &mut dyn FnMut(&str),
     ) -> Result<ListMetadata, ApiError> {
         let request = self.request("PartialObjectMetadataList").query("limit", &self.page_size.to_string());
-        let request = request.query("continue", continue_token);
+        let request = if self.from_cache && continue_token.is_empty() {
+            request.query("resourceVersion", "0")
+        } else {
+            request.query("continue", continue_token)
+        };
         let visited = Cell::new(false);
         let mut visit = |object: &str| {
             visited.set(true);

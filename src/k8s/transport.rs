@@ -33,6 +33,8 @@ use self::{
 /// The size of an HTTP/1.1 connection's read buffer: one TLS record. Without a limit, it would stay as large as the
 /// largest page that the connection has listed. It also limits a response's headers.
 const BUFFER_SIZE: usize = 16 << 10;
+/// How many HTTP/1.1 connections are kept for later requests. A slow server can have many more open for a moment.
+const MAX_IDLE_CONNECTIONS: usize = 10;
 
 /// An extension that marks a request as a watch.
 #[derive(Clone)]
@@ -44,6 +46,7 @@ pub fn client(config: &Config, pool: Http2Pool, rejected: Arc<AtomicBool>) -> Re
     let http1 = legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_LIMIT)
+        .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
         .http1_max_buf_size(BUFFER_SIZE)
         .build(connectors.http1);
     let transport = Arc::new(Transport { http1, http2: Http2Client::new(connectors.http2, pool) });

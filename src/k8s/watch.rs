@@ -80,6 +80,9 @@ struct ResumeState {
     version_unconfirmed: bool,
     /// The last list's continue token expired. The next list is one page, which needs no token.
     continue_token_expired: bool,
+    /// A list has been started. Only the first may come from the watch cache: the watch makes up for what that lacks,
+    /// but a later one could take back what we have already seen.
+    has_listed: bool,
 }
 
 /// One line of a watch stream. Unlike kube's `WatchEvent`, it borrows the object's JSON.
@@ -147,7 +150,8 @@ impl Watcher<'_> {
             version
         } else {
             (self.on_event)(WatchEvent::Listing);
-            let listed = self.list(state.continue_token_expired).await;
+            let listed = self.list(state).await;
+            state.has_listed = true;
             state.continue_token_expired = listed.as_ref().is_err_and(|error| error.is(410));
             let version = listed?;
             (self.on_event)(WatchEvent::Listed);
@@ -165,12 +169,16 @@ impl Watcher<'_> {
     }
 
     /// Lists the collection, and returns the version to watch from.
-    async fn list(&mut self, in_one_page: bool) -> Result<String, ApiError> {
-        let in_pages_of = |page_size| Collection { page_size, ..self.collection.clone() };
+    async fn list(&mut self, state: &ResumeState) -> Result<String, ApiError> {
+        let mut collection = self.collection.clone();
         if !self.wants_objects {
-            return Ok(in_pages_of(1).page(self.api, "", &mut |_| ()).await?.resource_version);
+            collection.page_size = 1;
+            return Ok(collection.page(self.api, "", &mut |_| ()).await?.resource_version);
         }
-        let collection = in_pages_of(if in_one_page { 0 } else { self.collection.page_size });
+        collection.from_cache = !state.has_listed;
+        if state.continue_token_expired {
+            collection.page_size = 0;
+        }
         collection.list(self.api, &mut |object| (self.on_event)(WatchEvent::Applied(object))).await
     }
 

@@ -25,6 +25,9 @@ use crate::{
 const ROUTINE_PERIOD: Duration = Duration::from_secs(1);
 /// The least time between two reports, so that changes that come together are assessed together.
 const SHORTEST_PERIOD: Duration = Duration::from_millis(25);
+/// With thousands of watches a report takes a while. The pause after it is then this many times as long, so that
+/// reports leave most of the thread to the other tasks.
+const PAUSE_FACTOR: u32 = 8;
 
 pub(super) async fn run(sidecar: Rc<Sidecar>, heartbeat: Heartbeat, mut page_requests: mpsc::Receiver<PageRequest>) {
     let mut watches = WatchTasks::default();
@@ -34,12 +37,14 @@ pub(super) async fn run(sidecar: Rc<Sidecar>, heartbeat: Heartbeat, mut page_req
     let mut logged = Arc::<Report>::default();
     loop {
         heartbeat.beat(ROUTINE_PERIOD);
+        let started_at = Instant::now();
         // The watches come first, so that no report takes a watch that has yet to start for one that is not wanted.
         watches.sync(&sidecar);
         rbac_watches.sync(&sidecar);
         let report = Arc::new(assess_and_act(&sidecar));
         sidecar.http.publish(report.clone());
         changes.mark_unchanged();
+        let pause = (started_at.elapsed() * PAUSE_FACTOR).clamp(SHORTEST_PERIOD, ROUTINE_PERIOD / 4);
 
         if !is_in_review_burst(&sidecar.store.read()) {
             log_changes(&logged, &report);
@@ -52,7 +57,7 @@ pub(super) async fn run(sidecar: Rc<Sidecar>, heartbeat: Heartbeat, mut page_req
         }
 
         let report_is_due = async {
-            sleep(SHORTEST_PERIOD).await;
+            sleep(pause).await;
             let _ = timeout(ROUTINE_PERIOD, changes.changed()).await;
         };
         page_request = tokio::select! { () = report_is_due => None, request = page_requests.recv() => request };

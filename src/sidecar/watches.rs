@@ -105,7 +105,13 @@ pub(super) fn collection(state: &State, id: &WatchId, need: &RequiredPermission)
         selectors.extend(state.config.selectors().map(String::as_str));
     }
     let path = need.kind.as_ref()?.path(&id.target);
-    Some(Collection { path, selector: selectors.join(","), metadata_only: true, page_size: PAGE_SIZE })
+    Some(Collection {
+        path,
+        selector: selectors.join(","),
+        metadata_only: true,
+        page_size: PAGE_SIZE,
+        from_cache: false,
+    })
 }
 
 async fn keep_open(sidecar: Rc<Sidecar>, id: WatchId, request: WatchRequest) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -34,8 +35,8 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	// The default of 5 requests a second would take two minutes over 600 lists.
-	config.QPS, config.Burst = 100, 100
+	// No rate limit: the default of 5 requests a second would take two minutes over 600 lists.
+	config.QPS = -1
 	client := metadata.NewForConfigOrDie(config)
 
 	namespaces := os.Args[1:]
@@ -54,7 +55,10 @@ func main() {
 	}
 	objects := 0
 	for _, informer := range informers {
-		cache.WaitForCacheSync(never, informer.HasSynced)
+		// cache.WaitForCacheSync would look only every 100 ms.
+		for !informer.HasSynced() {
+			time.Sleep(5 * time.Millisecond)
+		}
 		objects += len(informer.GetStore().ListKeys())
 	}
 	fmt.Println(objects)
