@@ -24,7 +24,7 @@ spec:
             - {name: config, mountPath: /opt/flink/conf, readOnly: true}
           resources:
             requests: {cpu: 10m, memory: 32Mi}
-            limits: {memory: 256Mi}
+            limits: {memory: 128Mi}
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true

@@ -38,7 +38,7 @@ operatorPod:
       timeoutSeconds: 5
     resources:
       limits:
-        memory: 256Mi
+        memory: 128Mi
       requests:
         cpu: 10m
         memory: 32Mi

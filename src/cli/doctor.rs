@@ -53,7 +53,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
         connection: &connection,
         namespace,
         deployment,
-        context_namespace: located.home,
+        context_namespace: located.current_namespace,
         version,
         for_fix: args.fix,
     };

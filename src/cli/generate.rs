@@ -74,7 +74,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
         Err(error) if args.connection.kubeconfig.is_some() || args.connection.context.is_some() => return Err(error),
         located => located.ok(),
     };
-    probe_spec.current_namespace = cluster.as_ref().and_then(|cluster| cluster.home.clone());
+    probe_spec.current_namespace = cluster.as_ref().and_then(|cluster| cluster.current_namespace.clone());
     let mut parsed = args.spec.first_config(&probe_spec)?;
     if let Some(mistake) = parsed.errors.first() {
         print::note(format_args!("ConfigInvalid: {}; {}", mistake.summary, mistake.fix));

@@ -174,7 +174,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     }
     let listener = sidecar::listen(address, port)?;
     let located = connection.locate().await?;
-    probe_spec.current_namespace = located.home;
+    probe_spec.current_namespace = located.current_namespace;
     let operator_config = first_config(&spec, &probe_spec);
     let read_config = spec.config_reader(&probe_spec);
 

@@ -1,5 +1,6 @@
 //! Requests to the API server, each with a deadline, a size limit and a few quick retries.
 
+mod request;
 mod status;
 pub(super) mod throttle;
 
@@ -12,25 +13,25 @@ use std::{
 use anyhow::Result;
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::{HeaderName, Method, Request, Response, header};
+use http::{Response, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::{Config, client::Body};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use tokio::{
     sync::Semaphore,
     time::{sleep, timeout},
 };
 
+pub use self::request::ApiRequest;
 pub(super) use self::status::{from_error_event, status_error, without_server_text};
 use self::{status::from_error_body, throttle::Throttle};
-use super::{client::CachedClient, connection::Connection, transport::IsWatch};
+use super::{client::CachedClient, connection::Connection};
 use crate::{
     backoff::Backoff,
     k8s::error::{ApiError, transport_error},
     text::format_duration,
 };
 
-const JSON: &str = "application/json";
 /// The size limit of a buffered response. Lists and watches are streamed instead.
 const RESPONSE_LIMIT: usize = 64 << 20;
 /// The size limit of an error's body. It is small because many requests can fail at once.
@@ -48,67 +49,6 @@ const RETRY_BACKOFF: Backoff = Backoff {
 };
 /// The most that a failed attempt and the delay after it may take. Slower retries are left to the caller's schedule.
 const RETRY_BUDGET: Duration = Duration::from_secs(5);
-
-/// A request that can be sent more than once.
-#[derive(Clone)]
-pub struct ApiRequest {
-    method: Method,
-    path: String,
-    headers: Vec<(HeaderName, String)>,
-    body: Bytes,
-    keeps_error_text: bool,
-    is_watch: bool,
-}
-
-impl ApiRequest {
-    pub fn get(path: impl Into<String>) -> Self {
-        Self {
-            method: Method::GET,
-            path: path.into(),
-            headers: vec![(header::ACCEPT, JSON.into())],
-            body: Bytes::new(),
-            keeps_error_text: false,
-            is_watch: false,
-        }
-    }
-
-    /// A request with a JSON body. A PATCH is a merge patch.
-    pub fn send(method: Method, path: impl Into<String>, body: &impl Serialize) -> Self {
-        let format = if method == Method::PATCH { "application/merge-patch+json" } else { JSON };
-        let body = serde_json::to_vec(body).unwrap_or_default().into();
-        Self { method, body, ..Self::get(path) }.header(header::CONTENT_TYPE, format)
-    }
-
-    /// Sets a header, replacing any earlier value.
-    #[must_use]
-    pub fn header(mut self, name: HeaderName, value: &str) -> Self {
-        self.headers.retain(|(known, _)| *known != name);
-        self.headers.push((name, value.into()));
-        self
-    }
-
-    /// Uses an error response's raw body as the message. A proxy may have written it, so the caller must not show it.
-    #[must_use]
-    pub(super) fn keep_error_text(self) -> Self {
-        Self { keeps_error_text: true, ..self }
-    }
-
-    /// Turns the GET of a collection into a watch.
-    #[must_use]
-    pub(super) fn watch(self) -> Self {
-        Self { is_watch: true, ..self }.query("watch", "true")
-    }
-
-    /// Adds a query parameter, unless its value is empty.
-    #[must_use]
-    pub fn query(mut self, key: &str, value: &str) -> Self {
-        if !value.is_empty() {
-            self.path.push(if self.path.contains('?') { '&' } else { '?' });
-            self.path.push_str(&form_urlencoded::Serializer::new(String::new()).append_pair(key, value).finish());
-        }
-        self
-    }
-}
 
 /// Sends requests to the API server, and limits how many run at once.
 pub struct Api {
@@ -258,14 +198,7 @@ impl Api {
 
     /// Sends the request and waits for the headers. Any status but 2xx and 304 becomes an error.
     async fn send(&self, request: &ApiRequest) -> Result<Response<Body>, ApiError> {
-        let mut builder = Request::builder().method(&request.method).uri(&request.path);
-        for (name, value) in &request.headers {
-            builder = builder.header(name, value);
-        }
-        if request.is_watch {
-            builder = builder.extension(IsWatch);
-        }
-        let http_request = builder.body(Body::from(request.body.clone())).map_err(|error| transport_error(&error))?;
+        let http_request = request.to_http().map_err(|error| transport_error(&error))?;
         let response = self.client.get().await?.send(http_request).await.map_err(|error| transport_error(&error))?;
         if response.status().is_success() || response.status() == 304 {
             return Ok(response);

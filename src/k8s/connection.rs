@@ -37,7 +37,7 @@ pub struct Connection {
 pub struct ResolvedConnection {
     pub config: Config,
     /// The namespace of the pod, or the one that the context names.
-    pub home: Option<Namespace>,
+    pub current_namespace: Option<Namespace>,
     /// We run in a pod of that cluster, and use its credentials.
     pub is_in_cluster: bool,
 }
@@ -47,15 +47,15 @@ impl Connection {
     pub async fn locate(&self) -> Result<ResolvedConnection> {
         let file = kubeconfig::find(self.kubeconfig.as_deref()).context("cannot read the kubeconfig")?;
         let is_in_cluster = file.is_none();
-        let (mut config, home) = if let Some(file) = file {
+        let (mut config, current_namespace) = if let Some(file) = file {
             Box::pin(kubeconfig::select(file, self.context.as_deref())).await.context("cannot use the kubeconfig")?
         } else {
             anyhow::ensure!(self.context.is_none(), "--context needs a kubeconfig, and none was found");
             let config = Config::incluster().context(
                 "no cluster to ask: pass --kubeconfig, set KUBECONFIG, or run in a pod with a ServiceAccount token",
             )?;
-            let home = Some(config.default_namespace.clone());
-            (config, home)
+            let current_namespace = Some(config.default_namespace.clone());
+            (config, current_namespace)
         };
         if self.as_user.is_some() {
             config.auth_info.impersonate.clone_from(&self.as_user);
@@ -64,8 +64,11 @@ impl Connection {
         config
             .headers
             .push((USER_AGENT, HeaderValue::from_static(concat!("operator-probe/", env!("CARGO_PKG_VERSION")))));
-        let home =
-            home.filter(|name| !name.is_empty()).map(|name| name.parse()).transpose().map_err(anyhow::Error::msg)?;
-        Ok(ResolvedConnection { config, home, is_in_cluster })
+        let current_namespace = current_namespace
+            .filter(|name| !name.is_empty())
+            .map(|name| name.parse())
+            .transpose()
+            .map_err(anyhow::Error::msg)?;
+        Ok(ResolvedConnection { config, current_namespace, is_in_cluster })
     }
 }

@@ -34,7 +34,7 @@ use self::{
 /// largest page that the connection has listed. It also limits a response's headers.
 const BUFFER_SIZE: usize = 16 << 10;
 /// How many HTTP/1.1 connections are kept for later requests. A slow server can have many more open for a moment.
-const MAX_IDLE_CONNECTIONS: usize = 10;
+const MAX_IDLE_CONNECTIONS: usize = 8;
 
 /// An extension that marks a request as a watch.
 #[derive(Clone)]

@@ -64,7 +64,7 @@ spec:
                     failureThreshold: 3
                   resources:
                     requests: {cpu: 10m, memory: 32Mi}
-                    limits: {memory: 256Mi}
+                    limits: {memory: 128Mi}
                   securityContext:
                     runAsNonRoot: true
                     readOnlyRootFilesystem: true

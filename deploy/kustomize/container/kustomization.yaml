@@ -36,7 +36,7 @@ patches:
           # Enough for 500 namespaces. A CPU limit would only make the probes late.
           resources:
             requests: {cpu: 10m, memory: 32Mi}
-            limits: {memory: 256Mi}
+            limits: {memory: 128Mi}
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true

@@ -71,7 +71,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
         print::note(caveat);
     }
     let located = args.connection.locate().await?;
-    probe_spec.current_namespace = located.home;
+    probe_spec.current_namespace = located.current_namespace;
     let api = Api::new(&args.connection, located.config, review::once::REQUESTS_AT_ONCE)?;
     let mode = if args.exhaustive { ReviewMode::Nothing } else { ReviewMode::IfComplete };
 
