@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! cargo bench --bench bench
-//! TEST_PROBE_BINARY=/path/to/static/probe cargo bench --profile dev --bench bench -- check-rbac memory
+//! TEST_PROBE_BINARY=/path/to/static/probe cargo bench --profile dev --bench bench -- check-rbac footprint
 //! ```
 //!
 //! The second form measures the given binary, needs no release build, and runs only the named parts.
@@ -15,6 +15,7 @@ mod delay;
 mod detection;
 mod doctor;
 mod evidence;
+mod footprint;
 mod inject;
 mod measure;
 mod objects;
@@ -47,7 +48,8 @@ const TIMED: &[Part] = &[
     ("crowds", sidecar::crowds),
     ("workloads", workloads::from_cluster),
     ("doctor", doctor::large_install),
-    ("memory", sidecar::memory),
+    ("footprint", footprint::by_namespace),
+    ("all-namespaces", footprint::all_namespaces),
     ("rbac-watch", detection::with_rbac_watch),
 ];
 

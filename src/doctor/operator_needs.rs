@@ -84,8 +84,8 @@ async fn denied_for<'a>(
     }
     // An operator that watches all namespaces was reviewed only cluster-wide, and a RoleBinding here would do.
     if !denied_cluster_wide.is_empty() {
-        let user = jobs[0].operator.configured.installation.user();
-        let denied_here = reviewer.denied(&user, &namespace, &denied_cluster_wide).await?;
+        let account = jobs[0].operator.configured.installation.user();
+        let denied_here = reviewer.denied(&account, &namespace, &denied_cluster_wide).await?;
         denied.extend(denied_here.into_iter().map(|need| (Target::Cluster, need)));
     }
     Ok(denied)

@@ -15,21 +15,19 @@ use crate::{
     spec::{api_resources::collection_path, names::Target},
 };
 
-/// The most objects on a list's first page. An API server may have to decode that page from etcd, which costs three
-/// times as much as the later ones, for which it has a snapshot in its cache.
-const FIRST_PAGE_SIZE: usize = 100;
-
 /// The objects to list or watch, and how to fetch them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Collection {
     pub path: String,
     /// A label selector, or empty for all objects.
     pub selector: String,
-    /// Only the object of this name.
-    pub name: Option<String>,
+    /// A field selector, or empty for all objects.
+    pub field_selector: String,
     pub metadata_only: bool,
     /// Zero asks for everything in one page.
     pub page_size: usize,
+    /// Lets the API server answer from its watch cache, which may be behind. It then sends everything in one page.
+    pub from_cache: bool,
 }
 
 /// The `metadata` of a page.
@@ -48,17 +46,18 @@ impl Collection {
         Self {
             path: collection_path(api_version, plural, target),
             selector: String::new(),
-            name: None,
+            field_selector: String::new(),
             metadata_only: false,
             page_size: 500,
+            from_cache: false,
         }
     }
 
     /// A GET of the collection. `metadata_kind` is the kind to ask for if only metadata is wanted.
     pub(super) fn request(&self, metadata_kind: &str) -> ApiRequest {
-        let by_name = self.name.as_ref().map(|name| format!("metadata.name={name}")).unwrap_or_default();
-        let request =
-            ApiRequest::get(&self.path).query("labelSelector", &self.selector).query("fieldSelector", &by_name);
+        let request = ApiRequest::get(&self.path)
+            .query("labelSelector", &self.selector)
+            .query("fieldSelector", &self.field_selector);
         let accept = format!("application/json;as={metadata_kind};g=meta.k8s.io;v=v1,application/json");
         if self.metadata_only { request.header(ACCEPT, &accept) } else { request }
     }
@@ -71,18 +70,12 @@ impl Collection {
         continue_token: &str,
         visit: &mut dyn FnMut(&str),
     ) -> Result<ListMetadata, ApiError> {
-        self.page_of(self.page_size, api, continue_token, visit).await
-    }
-
-    async fn page_of(
-        &self,
-        limit: usize,
-        api: &Api,
-        continue_token: &str,
-        visit: &mut dyn FnMut(&str),
-    ) -> Result<ListMetadata, ApiError> {
-        let request = self.request("PartialObjectMetadataList").query("limit", &limit.to_string());
-        let request = request.query("continue", continue_token);
+        let request = self.request("PartialObjectMetadataList").query("limit", &self.page_size.to_string());
+        let request = if self.from_cache && continue_token.is_empty() {
+            request.query("resourceVersion", "0")
+        } else {
+            request.query("continue", continue_token)
+        };
         let visited = Cell::new(false);
         let mut visit = |object: &str| {
             visited.set(true);
@@ -96,8 +89,7 @@ impl Collection {
     pub async fn list(&self, api: &Api, visit: &mut dyn FnMut(&str)) -> Result<String, ApiError> {
         let mut continue_token = String::new();
         loop {
-            let limit = if continue_token.is_empty() { self.page_size.min(FIRST_PAGE_SIZE) } else { self.page_size };
-            let metadata = self.page_of(limit, api, &continue_token, visit).await?;
+            let metadata = self.page(api, &continue_token, visit).await?;
             if metadata.continue_token.is_empty() {
                 return Ok(metadata.resource_version);
             }

@@ -23,7 +23,8 @@ pub struct Filter<'a> {
 
 impl Filter<'_> {
     pub(super) fn apply_to(self, collection: Collection) -> Collection {
-        Collection { selector: self.selector.into(), name: self.name.map(Into::into), ..collection }
+        let field_selector = self.name.map(|name| format!("metadata.name={name}")).unwrap_or_default();
+        Collection { selector: self.selector.into(), field_selector, ..collection }
     }
 }
 
