@@ -1,5 +1,7 @@
 //! Pods, their logs and Events, reduced to what shows why a workload does not run.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
@@ -83,12 +85,19 @@ pub struct StateReason {
 #[serde(default, rename_all = "camelCase")]
 #[expect(clippy::struct_field_names, reason = "the names are the API's")]
 pub struct Event {
+    pub involved_object: ObjectReference,
     pub reason: String,
     pub message: String,
     pub count: Option<u32>,
     pub first_timestamp: Option<String>,
     pub last_timestamp: Option<String>,
     pub event_time: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ObjectReference {
+    pub name: String,
 }
 
 impl Pod {
@@ -125,6 +134,27 @@ pub async fn events(api: &Api, namespace: &Namespace, kind: &str, name: &str) ->
         .query("limit", &MOST_ITEMS.to_string());
     let body = api.fetch_at_most(&request, EVENTS_LIMIT).await.map_err(without_server_text)?;
     Ok(decode::<Page>(&body)?.items)
+}
+
+/// What [`events`] gives for each of `names`, from one list of the namespace.
+pub async fn events_of_each<'a>(
+    api: &Api,
+    namespace: &Namespace,
+    kind: &str,
+    names: impl Iterator<Item = &'a str>,
+) -> Result<BTreeMap<&'a str, Vec<Event>>, ApiError> {
+    let mut by_name: BTreeMap<_, _> = names.map(|name| (name, Vec::new())).collect();
+    let mut visit = |json: &str| {
+        if let Ok(event) = serde_json::from_str::<Event>(json)
+            && let Some(events) = by_name.get_mut(event.involved_object.name.as_str())
+            && events.len() < MOST_ITEMS
+        {
+            events.push(event);
+        }
+    };
+    let all = Collection::of("v1", "events", &Target::In(namespace.clone()));
+    Collection { field_selector: format!("involvedObject.kind={kind}"), ..all }.list(api, &mut visit).await?;
+    Ok(by_name)
 }
 
 /// The end of a container's log, with a time before each line. `previous` asks for its last run.

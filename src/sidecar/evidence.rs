@@ -91,6 +91,7 @@ async fn look(sidecar: &Sidecar, source: Source, due: Due, runtime: Option<&Runt
             depth: Depth::Sidecar,
             may_list_pods: may_list("pods"),
             may_list_events: may_list("events"),
+            events: None,
             earlier: tracked.evidence(source).cloned(),
             rollout: due.rollout,
             now: now(),

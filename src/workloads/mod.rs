@@ -34,7 +34,7 @@ use self::{
 };
 use crate::{
     input::RawObject,
-    k8s::api::Api,
+    k8s::{api::Api, pods::Event},
     review::accounts::AccountReviewer,
     spec::{
         names::{ResourceName, Verb},
@@ -127,6 +127,8 @@ pub struct Investigation<'a> {
     pub depth: Depth,
     pub may_list_pods: bool,
     pub may_list_events: bool,
+    /// The resource's Events, if they have been listed together with those of others.
+    pub events: Option<&'a [Event]>,
     /// The last look at the same source.
     pub earlier: Option<Evidence>,
     pub rollout: Rollout,

@@ -1,15 +1,18 @@
 //! Gathers evidence for `probe workloads` on the resources that are not settled, within a budget.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, future::join_all, stream};
 
 use super::Args;
 use crate::{
-    k8s::api::Api,
+    k8s::{
+        api::Api,
+        pods::{self, Event},
+    },
     review::accounts::AccountReviewer,
     workloads::{
-        Depth, Investigation, RunState,
+        Depth, Investigation, ResourceId, RunState,
         dependencies::Dependencies,
         evidence::{Evidence, Fact, Source},
         rollouts::Rollouts,
@@ -23,6 +26,9 @@ use crate::{
 /// How many resources get their pods and Events read in one run, the worst first.
 const MOST_INVESTIGATED: usize = 100;
 const AT_ONCE: usize = 8;
+/// From this many resources of one kind and namespace, their Events are listed together. The API server has no index
+/// of Events, and reads all of the namespace's from etcd for each request.
+const LEAST_TO_SHARE_EVENTS: usize = 5;
 /// For this long after a deploy, a status cannot tell a job's first start from a restart after a crash: two minutes to
 /// start, and the 150 s for which a restart loop holds. The sidecar watches the restarts, but a command needs the Events.
 const NEWLY_DEPLOYED: Millis = 270_000;
@@ -56,11 +62,35 @@ impl<'a> Investigator<'a> {
                     resources[at].set_evidence(source, Some(self.over_budget()));
                 }
             }
-            let looks = stream::iter(due).map(async |at| (at, self.look(&resources[at], source, rollouts).await));
+            let events = match source {
+                Source::Cluster => self.shared_events(due.iter().map(|&at| resources[at].id())).await,
+                Source::Runtime => BTreeMap::new(),
+            };
+            let looks = stream::iter(due).map(async |at| {
+                let events = events.get(&resources[at].id()).map(Vec::as_slice);
+                (at, self.look(&resources[at], source, rollouts, events).await)
+            });
             for (at, evidence) in looks.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
                 resources[at].set_evidence(source, Some(evidence));
             }
         }
+    }
+
+    /// The Events of those among `due` that have enough neighbours. If a list fails, each asks for its own.
+    async fn shared_events<'r>(
+        &self,
+        due: impl Iterator<Item = ResourceId<'r>>,
+    ) -> BTreeMap<ResourceId<'r>, Vec<Event>> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for id in due {
+            groups.entry((id.namespace, id.kind)).or_default().push(id.name);
+        }
+        let lists = groups.into_iter().filter(|(_, names)| names.len() >= LEAST_TO_SHARE_EVENTS);
+        let lists = lists.map(async |((namespace, kind), names)| {
+            let listed = pods::events_of_each(self.api, &namespace.parse().ok()?, kind.name, names.into_iter()).await;
+            Some(listed.ok()?.into_iter().map(move |(name, events)| (ResourceId { namespace, name, kind }, events)))
+        });
+        join_all(lists).await.into_iter().flatten().flatten().collect()
     }
 
     fn over_budget(&self) -> Evidence {
@@ -98,7 +128,13 @@ impl<'a> Investigator<'a> {
         })
     }
 
-    async fn look(&self, tracked: &TrackedResource, source: Source, rollouts: &Rollouts) -> Evidence {
+    async fn look(
+        &self,
+        tracked: &TrackedResource,
+        source: Source,
+        rollouts: &Rollouts,
+        events: Option<&[Event]>,
+    ) -> Evidence {
         let investigation = Investigation {
             api: self.api,
             runtime: Some(&self.runtime),
@@ -107,6 +143,7 @@ impl<'a> Investigator<'a> {
             depth: if self.args.explain { Depth::Explain } else { Depth::Command },
             may_list_pods: true,
             may_list_events: true,
+            events,
             earlier: tracked.evidence(source).cloned(),
             rollout: rollouts.of(tracked.id()),
             now: self.args.now(),

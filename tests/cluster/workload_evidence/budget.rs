@@ -6,7 +6,7 @@ use std::time::Instant;
 use test_support::job::{Job, evidence, item, verdict};
 use test_support::{Account, AuditEvent, Cluster, flink};
 
-use super::without_node;
+use super::{between_restarts, without_node};
 use crate::workloads::operator;
 
 fn looks(account: &Account) -> Vec<AuditEvent> {
@@ -82,11 +82,18 @@ fn the_command_looks_at_100_jobs_shares_those_among_namespaces_and_names_the_res
         Job::create(cluster, &noisy, &format!("job-{number}")).report("FAILED");
     }
     without_node(cluster, &victim, "victim");
+    let crashing = between_restarts(cluster, &noisy, "crashing");
+    crashing.report("FAILED");
+    crashing.add_event_about("FlinkSessionJob", "job-0", "JobException", "of another kind", 1);
 
     let outcome = account.probe(&format!("workloads -n {noisy},{victim} -o json")).run().exits(1);
     let report = outcome.json();
     assert_eq!(verdict(item(&report["items"], "victim")), "Degraded cluster");
-    assert_eq!(looks(&account).len(), 200);
+    // The pods of each, and the Events of each namespace.
+    assert_eq!(looks(&account).len(), 102);
+    for (name, shown) in [("crashing", "Events: JobException (5 times)"), ("job-0", "Events: none reports")] {
+        assert!(evidence(item(&report["items"], name), true).contains(shown), "{:#}", item(&report["items"], name));
+    }
     let left_out = report.list("items").iter().filter(|item| evidence(item, false).contains("narrow it"));
-    assert_eq!((left_out.count(), outcome.stderr.matches("narrow it").count()), (11, 1), "{}", outcome.stderr);
+    assert_eq!((left_out.count(), outcome.stderr.matches("narrow it").count()), (12, 1), "{}", outcome.stderr);
 }

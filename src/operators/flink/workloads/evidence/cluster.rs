@@ -111,6 +111,9 @@ async fn read_events(
     namespace: &Namespace,
     investigation: &Investigation<'_>,
 ) -> PartialEvidence {
+    if let Some(list) = investigation.events {
+        return events::read(resource, list, investigation.now);
+    }
     let listed = if investigation.may_list_events {
         k8s::pods::events(investigation.api, namespace, resource.kind.name(), &resource.name).await
     } else {
