@@ -3,6 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use test_support::job::Job;
 use test_support::{Account, Options, Probe};
 
 use crate::measure::{Run, medians};
@@ -14,10 +15,8 @@ pub fn small_install() {
     let cluster = TenantCluster::start(Options::default());
     install_flink(&cluster, 2);
     grant_to_jobs(&cluster, 2);
-    let template = objects::template().to_string();
     for number in 0..2 {
-        let job: Value = serde_json::from_str(&objects::numbered(&template, number)).unwrap();
-        cluster.apply(&[job]);
+        Job::running(&cluster, &tenant(number), "orders");
     }
     let admin = cluster.admin();
     row("`doctor`, 2 namespaces, 2 jobs", Run::probe("doctor").connected(&admin).median()).print();
@@ -30,6 +29,7 @@ pub fn large_install() {
     const PEER: &str = "`kubectl get`";
     let cluster = TenantCluster::shared();
     cluster.grow_resources(10_000);
+    cluster.touch_resources();
     install_flink(cluster, objects::NAMESPACES);
     let doctor = || Run::with_peak_memory(Probe::binary(), "doctor").connected(&cluster.admin());
     let unbound = doctor().exits(1).time();

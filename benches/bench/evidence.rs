@@ -22,15 +22,17 @@ pub fn unhealthy_jobs() {
 
     for numbers in [0..3, 3..1000] {
         let jobs = grouped(numbers.end);
+        let is_small = numbers.start == 0;
         in_parallel(numbers, |number| add_job_without_node(&cluster, number));
         for (shown, flags, code) in commands {
             let time = workloads(flags, code).connected(&admin).median();
             row(format!("`workloads {shown}`, {jobs} unschedulable jobs in the namespace"), time).print();
+            // On the large input, the server's own time would drown the latency.
+            if is_small {
+                let round_trips = delay::round_trips(&cluster, &admin, 3, || workloads(flags, code));
+                row(format!("`workloads {shown}`, the same, round trips of 50 ms"), round_trips).print();
+            }
         }
-    }
-    for (shown, flags, code) in commands {
-        let round_trips = delay::round_trips(&cluster, &admin, 1, || workloads(flags, code));
-        row(format!("`workloads {shown}`, the same 1,000, round trips of 50 ms"), round_trips).print();
     }
 }
 

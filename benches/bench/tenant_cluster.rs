@@ -103,6 +103,17 @@ impl TenantCluster {
         });
     }
 
+    /// Writes to one resource and one Deployment, as happens all the time where an operator runs.
+    ///
+    /// The API server serves a list's later pages from its cache only if the kind has been written since etcd was last
+    /// compacted. Otherwise a list of 10,000 takes any client 4 s longer, and a figure would depend on when it was taken.
+    pub fn touch_resources(&self) {
+        let (namespace, name) = (tenant(0), objects::numbered("THE_JOB", 0));
+        let change = json!({"metadata": {"annotations": {"touched": scratch::unique("time")}}});
+        self.patch(&format!("{FLINK}/namespaces/{namespace}/flinkdeployments/{name}"), &change);
+        self.patch(&format!("/apis/apps/v1/namespaces/{namespace}/deployments/{name}"), &change);
+    }
+
     fn start_job_manager(&self, number: usize) {
         let deployment = objects::job_manager(number);
         let all = format!("/apis/apps/v1/namespaces/{}/deployments", tenant(number % objects::NAMESPACES));

@@ -63,6 +63,7 @@ pub fn from_cluster() {
     const WHAT: &str = "`workloads -A`, 10,000 resources in the cluster";
     let cluster = TenantCluster::shared();
     cluster.grow_resources(10_000);
+    cluster.touch_resources();
     let mut ours = Run::with_peak_memory(Probe::binary(), "workloads -A").connected(&cluster.admin());
     let mut kubectl = Run::with_peak_memory(&peers::kubectl(), "get flinkdeployments -A").connected(&cluster.admin());
     let [time, kubectl_time] = medians(5, [&mut ours, &mut kubectl]);
