@@ -30,8 +30,11 @@ use super::connector::{Connector, Stream};
 const PING_INTERVAL: Duration = Duration::from_secs(25);
 /// A connection that does not answer a ping in this time is closed, which ends its watches.
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
-/// How much the server may send ahead on a connection. One stream may take half, so it cannot hold up the others.
+/// How much the server may send ahead on a connection.
 const CONNECTION_WINDOW: u32 = 256 << 10;
+/// The same for one stream, which must not hold up the others. hyper also closes a connection on which too many small
+/// frames wait, by a limit that follows from its window. A stream full of the shortest events stays within that.
+const STREAM_WINDOW: u32 = CONNECTION_WINDOW / 8;
 /// How often a new connection is checked for the server's settings. hyper gives no notice when they arrive.
 const SETTINGS_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
@@ -117,7 +120,7 @@ impl Connection {
             .keep_alive_timeout(PING_TIMEOUT)
             .keep_alive_while_idle(true)
             .initial_connection_window_size(CONNECTION_WINDOW)
-            .initial_stream_window_size(CONNECTION_WINDOW / 2)
+            .initial_stream_window_size(STREAM_WINDOW)
             .initial_max_send_streams(0)
             .handshake(socket)
             .await?;
