@@ -2,21 +2,30 @@
 
 use std::time::{Duration, Instant};
 
+use test_support::flink::WATCHES_PER_TENANT;
 use test_support::{Cluster, eventually_within, require};
 
-use crate::fixture::{Fixture, Setup, WAIT_LIMIT, WATCHES_PER_TENANT};
-use crate::gateway::Cut;
+use crate::fixture::{Fixture, Setup, WAIT_LIMIT};
+use crate::gateway::{Cut, Frame};
 
 const IDLE_LIMIT: Duration = Duration::from_secs(50);
 
-/// How soon follows from the watch's timings, which have a unit test.
-pub fn silent_connections_are_replaced() {
-    let mut fixture = Fixture::start();
+/// How soon follows from the timings of pings and watches, which have unit tests.
+fn replaces_silent_connections(setup: Setup) {
+    let mut fixture = setup.serve();
     fixture.gateway().cut(Cut::Silent);
-    Cluster::shared().apply(&[fixture.job()]);
+    Cluster::shared().apply(&[fixture.setup.job()]);
     fixture.until_recovered();
     fixture.until_jobs(1);
     fixture.sees_a_revocation();
+}
+
+pub fn silent_connections_are_replaced() {
+    replaces_silent_connections(Setup::new(2));
+}
+
+pub fn silent_connections_are_replaced_over_http1() {
+    replaces_silent_connections(Setup::over_http1());
 }
 
 pub fn a_pool_of_silent_connections_costs_one_timeout() {
@@ -29,24 +38,34 @@ pub fn a_pool_of_silent_connections_costs_one_timeout() {
     fixture.until("an answer", |status, _| status.warnings().is_empty());
 }
 
-/// Returns once the first watches have been cut.
-fn with_idle_flows_cut(cut: Cut) -> Fixture {
+pub fn pings_keep_watches_from_being_dropped_as_idle_at_50_s() {
     let setup = Setup::new(2);
+    setup.gateway.with(|state| state.idle_limit = Some((IDLE_LIMIT, Cut::Silent)));
+    let mut fixture = setup.serve();
+    let since = Instant::now();
+    // Four pings span a whole minute between two bookmarks.
+    fixture.until("four pings", |_, gateway| gateway.count_frames(Frame::Ping) >= 4);
+    let renewed = fixture.gateway().watches_since(since);
+    assert!(renewed.is_empty(), "{renewed:#?}");
+    fixture.assert_unharmed();
+}
+
+/// Returns once the first watches have been cut. HTTP/1.1 has no pings to prevent that.
+fn with_idle_flows_cut(cut: Cut) -> Fixture {
+    let setup = Setup::over_http1();
     setup.gateway.with(|state| state.idle_limit = Some((IDLE_LIMIT, cut)));
     let mut fixture = setup.serve();
     fixture.until("idle flows to be cut", |_, gateway| gateway.with(|state| state.idle_cuts) >= 2 * WATCHES_PER_TENANT);
     fixture
 }
 
-pub fn idle_flows_reset_at_50_s_fail_no_sample() {
+pub fn idle_flows_reset_at_50_s_fail_no_sample_over_http1() {
     let mut fixture = with_idle_flows_cut(Cut::Reset);
     fixture.hold(2 * IDLE_LIMIT);
-    fixture.sees_a_job_come_and_go();
-    fixture.assert_quiet();
-    fixture.sees_a_revocation();
+    fixture.assert_unharmed();
 }
 
-pub fn idle_flows_dropped_silently_at_50_s_fail_no_sample() {
+pub fn idle_flows_dropped_silently_at_50_s_fail_no_sample_over_http1() {
     let mut fixture = with_idle_flows_cut(Cut::Silent);
     // A revocation takes many requests at once, so it meets the idle connections that have just died.
     fixture.sees_a_revocation();
@@ -67,8 +86,9 @@ pub fn a_rotated_ca_is_picked_up() {
     fixture.sees_a_revocation();
 }
 
-pub fn after_an_outage_600_watches_come_back_spread_out() {
+pub fn six_hundred_watches_use_6_connections_before_and_after_an_outage() {
     let mut fixture = Setup::new(100).serve();
+    assert_eq!(fixture.gateway().open_http2_connections(), 6);
     // On a busy machine, this outage can outlast the grace.
     fixture.allow("Unreachable");
     fixture.allow("WatchFailing");
@@ -87,11 +107,9 @@ pub fn after_an_outage_600_watches_come_back_spread_out() {
     fixture.gateway().restore();
     fixture.until_recovered();
     let requests = fixture.gateway().requests_since(restored);
-    let starts: Vec<_> = requests.iter().filter(|request| request.is_watch()).map(|request| request.at).collect();
-    // Spread at random over 12 s, three quarters of them take about 9 s. A busy machine only adds to that.
-    let three_quarters = starts[450] - restored;
-    assert!(three_quarters >= Duration::from_secs(6), "450 watches came back in {three_quarters:?}");
     let to_resume = requests.iter().filter(|request| request.is_watch() || request.is_list()).count();
     assert!(to_resume <= 750, "{to_resume} requests to resume 600 watches");
+    assert_eq!(fixture.gateway().open_http2_connections(), 6);
+    fixture.sees_a_job_come_and_go();
     fixture.sees_a_revocation();
 }

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use test_support::bad_clients::{Client, probe_is_answered};
-use test_support::eventually;
+use test_support::{block_on, eventually};
 
-use crate::fixture::{Fixture, block_on};
+use crate::fixture::Fixture;
 
 /// What the sidecar gives every connection before it may close it to make room.
 const SHORTEST_STAY: Duration = Duration::from_millis(50);

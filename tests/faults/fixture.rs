@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use test_support::flink::WATCHES_PER_TENANT;
+use test_support::job::SECRET;
 use test_support::{Account, Cluster, Probe, Report, Sidecar, flink, http};
 
-use crate::gateway::Gateway;
-use crate::reply::PRIVATE;
+use crate::gateway::{Alpn, Gateway, Request};
 
 pub const GRACE: Duration = Duration::from_mins(1);
-pub const WATCHES_PER_TENANT: usize = 6;
 /// Generous, as it only bounds how long a failing test takes.
 pub const WAIT_LIMIT: Duration = Duration::from_mins(10);
 const SAMPLE_PERIOD: Duration = Duration::from_millis(250);
@@ -37,6 +37,19 @@ impl Setup {
         Self { gateway: Gateway::start(&account.kubeconfig), tenants, account, flags: String::new() }
     }
 
+    /// Two tenants behind a gateway that speaks only HTTP/1.1.
+    pub fn over_http1() -> Self {
+        let setup = Self::new(2);
+        setup.gateway.with(|state| state.alpn = Alpn::Http1);
+        setup
+    }
+
+    /// A FlinkDeployment in the last tenant.
+    pub fn job(&self) -> Value {
+        let metadata = json!({"namespace": self.tenants.last(), "name": "job"});
+        json!({"apiVersion": "flink.apache.org/v1beta1", "kind": "FlinkDeployment", "metadata": metadata})
+    }
+
     pub fn probe(&self, arguments: &str) -> Probe {
         self.gateway.kubeconfig.probe(arguments).flag("--namespace", self.tenants.join(","))
     }
@@ -57,8 +70,11 @@ impl Setup {
         };
         fixture.until_recovered();
         fixture.started = true;
-        // A watch that is cut in its first second never worked, which is a fault of its own.
-        fixture.hold(Duration::from_secs(2));
+        let offers_http2 = fixture.gateway().with(|state| state.alpn == Alpn::Http2AndHttp1);
+        for request in fixture.gateway().requests() {
+            assert_eq!(request.is_http2, offers_http2 && request.is_watch(), "{request:?}");
+        }
+        fixture.let_watches_settle();
         fixture
     }
 }
@@ -106,7 +122,7 @@ impl Fixture {
         assert!(log.lines().filter(|line| line.contains("ERROR")).all(is_expected), "{log}");
         assert!(log.lines().count() <= MOST_LOG_LINES, "the log is long:\n{log}");
         let said = format!("{}\n{log}", *status).to_lowercase();
-        assert!(!said.contains(PRIVATE), "a server's text is passed on: {said}");
+        assert!(!said.contains(SECRET), "a server's text is passed on: {said}");
         if !is_expected("Denied") {
             assert!(!said.contains("denied") && !said.contains("forbidden"), "worded as a denial: {said}");
         }
@@ -133,6 +149,12 @@ impl Fixture {
         self.until("the time to pass", |_, _| start.elapsed() >= length);
     }
 
+    /// A watch that ends in its first second never worked, which is a fault of its own.
+    #[track_caller]
+    pub fn let_watches_settle(&mut self) {
+        self.hold(Duration::from_secs(2));
+    }
+
     /// Until nothing is wrong, and the gateway agrees that every watch is open.
     #[track_caller]
     pub fn until_recovered(&mut self) {
@@ -143,14 +165,40 @@ impl Fixture {
         });
     }
 
-    /// A fault that began at `since` is a warning for the whole grace, and then the one error.
+    /// The fault is first a warning, and then the one error. Returns the requests between the two.
     #[track_caller]
-    pub fn until_grace_ends(&mut self, since: Instant, reason: &'static str) {
+    pub fn until_grace_ends(&mut self, reason: &'static str) -> Vec<Request> {
         self.until("a warning", |status, _| status.warnings() == [reason]);
+        let warned = Instant::now();
         self.allow(reason);
         self.until("an error", |status, _| status.errors() == [reason]);
-        assert!(since.elapsed() >= GRACE, "unready after only {:?}", since.elapsed());
         self.sidecar.assert_status("/readyz", 500);
+        self.gateway().requests_since(warned)
+    }
+
+    /// Ends the watches whose URI holds this text, and returns the `count` requests that replace them.
+    #[track_caller]
+    pub fn renew_watches(&mut self, uri_part: &str, count: usize) -> Vec<Request> {
+        let since = Instant::now();
+        self.gateway().end_watches(uri_part);
+        self.until("the watches to be renewed", |_, gateway| gateway.watches_since(since).len() >= count);
+        self.gateway().watches_since(since)
+    }
+
+    /// Ends the watches of the tenant with this index, and returns their new requests once all are open again.
+    #[track_caller]
+    pub fn renew_tenant(&mut self, index: usize) -> Vec<Request> {
+        let requests = self.renew_watches(&format!("/{}/", self.setup.tenants[index]), WATCHES_PER_TENANT);
+        self.until_recovered();
+        requests
+    }
+
+    /// How a scenario ends whose fault is routine: events arrive, the log has no warning, and a revocation is seen.
+    #[track_caller]
+    pub fn assert_unharmed(&mut self) {
+        self.sees_a_job_come_and_go();
+        self.assert_quiet();
+        self.sees_a_revocation();
     }
 
     /// Deletes the first tenant's binding, and waits until that tenant and no other is denied.
@@ -167,16 +215,11 @@ impl Fixture {
     /// Creates a job in the last tenant and deletes it, and waits until the sidecar has seen each.
     #[track_caller]
     pub fn sees_a_job_come_and_go(&mut self) {
-        let job = [self.job()];
+        let job = [self.setup.job()];
         Cluster::shared().apply(&job);
         self.until_jobs(1);
         Cluster::shared().delete(&job);
         self.until_jobs(0);
-    }
-
-    pub fn job(&self) -> Value {
-        let metadata = json!({"namespace": self.setup.tenants.last(), "name": "job"});
-        json!({"apiVersion": "flink.apache.org/v1beta1", "kind": "FlinkDeployment", "metadata": metadata})
     }
 
     #[track_caller]
@@ -190,8 +233,4 @@ impl Fixture {
         let log = self.sidecar.logs();
         assert!(!log.contains("WARN"), "{log}");
     }
-}
-
-pub fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
 }

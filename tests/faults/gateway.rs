@@ -1,26 +1,37 @@
 //! A proxy on loopback that ends TLS, so that it can fail single requests as well as connections.
 //!
-//! It writes HTTP by hand, because a library would refuse to write it wrongly.
+//! This file is what a test controls and reads. `connection` accepts clients, `http1` and `http2` speak to them, and
+//! `response` carries out the [`Reply`] that the test chose.
+
+mod connection;
+mod frames;
+mod http1;
+mod http2;
+mod response;
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
-use http_body_util::BodyExt;
-use test_support::{Cluster, Kubeconfig, scratch};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, ReadHalf, WriteHalf};
-use tokio::net::{TcpListener, TcpStream};
+use test_support::{Cluster, Kubeconfig, block_on, certificates, scratch};
 use tokio::sync::{oneshot, watch};
-use tokio::time::{sleep, timeout};
-use tokio_rustls::{TlsAcceptor, server::TlsStream};
+use tokio_rustls::rustls::ServerConfig;
 
-use crate::certificates;
-use crate::reply::{Reply, STREAM_HEAD};
+pub use self::frames::Frame;
+pub use self::response::ENDLESS_MIB;
+use crate::reply::Reply;
 
-/// Where even an endless event stops.
-pub const ENDLESS_MIB: usize = 64;
+/// As on kube-apiserver.
+const STREAM_LIMIT: u32 = 100;
+
+/// What the gateway offers by ALPN.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Alpn {
+    Http2AndHttp1,
+    Http1,
+    Absent,
+}
 
 #[derive(Clone, Copy)]
 pub enum Cut {
@@ -29,10 +40,27 @@ pub enum Cut {
     Silent,
 }
 
+/// What can happen to an HTTP/2 connection as a whole.
+#[derive(Clone, Copy)]
+pub enum Http2Fault {
+    /// A GOAWAY, after which the open streams go on. A ping follows it.
+    GoAway,
+    GoAwayAndClose,
+    /// New SETTINGS with this limit on streams.
+    StreamLimit(u32),
+    /// Bytes that are no frame.
+    Noise,
+    /// No frame gets through any more, in either direction.
+    Silence,
+}
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub at: Instant,
     pub uri: String,
+    /// Connections are numbered in the order in which they were opened.
+    pub connection: usize,
+    pub is_http2: bool,
 }
 
 impl Request {
@@ -45,28 +73,57 @@ impl Request {
     }
 }
 
+/// Picks the watch requests whose URI holds this text.
+pub fn watches(uri_part: &str) -> impl Fn(&Request) -> bool + use<> {
+    let uri_part = uri_part.to_owned();
+    move |request| request.is_watch() && request.uri.contains(&uri_part)
+}
+
 type Rule = Box<dyn FnMut(&Request) -> Reply + Send>;
 
+/// The settings apply to connections that are opened from now on.
 pub struct State {
     rule: Rule,
-    tls: TlsAcceptor,
-    requests: Vec<Request>,
+    tls: ServerConfig,
+    pub alpn: Alpn,
+    pub stream_limit: u32,
+    pub idle_limit: Option<(Duration, Cut)>,
     /// New connections are closed at once.
     pub down: bool,
-    /// For connections opened from now on.
-    pub idle_limit: Option<(Duration, Cut)>,
+
+    requests: Vec<Request>,
+    /// What clients have sent over HTTP/2.
+    pub frames: Vec<Frame>,
+    /// How many connections clients have opened, or tried to.
     pub connections: usize,
     pub idle_cuts: usize,
-    /// Shared with each watch whose events reach the client.
-    flowing: Arc<()>,
     /// The most that a client has taken of an endless event.
     pub endless_mib: usize,
+    pub flooded_events: usize,
+    /// Each watch whose events reach the client holds a clone.
+    flowing: Arc<()>,
+    /// Each open HTTP/2 connection holds a clone.
+    open_http2: Arc<()>,
+}
+
+/// What the test and the gateway's tasks share.
+struct Shared {
+    state: Mutex<State>,
+    cuts: watch::Sender<Cut>,
+    http2_faults: watch::Sender<Http2Fault>,
+    /// A part of the URI of the watches that are to end.
+    watch_ends: watch::Sender<String>,
+}
+
+impl Shared {
+    fn with<T>(&self, visit: impl FnOnce(&mut State) -> T) -> T {
+        visit(&mut self.state.lock().unwrap())
+    }
 }
 
 pub struct Gateway {
     pub kubeconfig: Kubeconfig,
-    state: Arc<Mutex<State>>,
-    cuts: watch::Sender<Cut>,
+    shared: Arc<Shared>,
     ca_file: PathBuf,
     _stop: oneshot::Sender<()>,
 }
@@ -85,42 +142,59 @@ impl Gateway {
             upstream.root_cert_file = trusted.as_str().map(PathBuf::from);
             *trusted = ca_file.to_str().into();
         });
-        let rule = Box::new(|_: &Request| Reply::Forward);
         let state = State {
-            rule,
+            rule: Box::new(|_| Reply::Forward),
             tls,
-            requests: Vec::new(),
-            down: false,
+            alpn: Alpn::Http2AndHttp1,
+            stream_limit: STREAM_LIMIT,
             idle_limit: None,
+            down: false,
+            requests: Vec::new(),
+            frames: Vec::new(),
             connections: 0,
             idle_cuts: 0,
-            flowing: Arc::default(),
             endless_mib: 0,
+            flooded_events: 0,
+            flowing: Arc::default(),
+            open_http2: Arc::default(),
         };
+        // Tasks act only on changes, so a channel's first value has no effect.
+        let shared = Arc::new(Shared {
+            state: Mutex::new(state),
+            cuts: watch::Sender::new(Cut::Reset),
+            http2_faults: watch::Sender::new(Http2Fault::GoAway),
+            watch_ends: watch::Sender::default(),
+        });
         let (stop, stopped) = oneshot::channel();
-        let state = Arc::new(Mutex::new(state));
-        let cuts = watch::Sender::new(Cut::Reset);
-        let accepting = accept(listener, upstream, state.clone(), cuts.clone());
+        let accepting = connection::accept(listener, upstream, shared.clone());
         std::thread::spawn(|| {
-            crate::fixture::block_on(async {
+            block_on(async {
                 tokio::select! { () = accepting => (), _ = stopped => () }
             });
         });
-        Self { kubeconfig, state, cuts, ca_file, _stop: stop }
+        Self { kubeconfig, shared, ca_file, _stop: stop }
     }
 
     pub fn with<T>(&self, visit: impl FnOnce(&mut State) -> T) -> T {
-        visit(&mut self.state.lock().unwrap())
+        self.shared.with(visit)
     }
 
     pub fn answer(&self, rule: impl FnMut(&Request) -> Reply + Send + 'static) {
         self.with(|state| state.rule = Box::new(rule));
     }
 
-    /// Answers the requests that `hits` picks with each of `replies` in turn, and forwards the rest.
+    /// Answers the requests that `hits` picks with each of `replies` in turn, again and again, and forwards the rest.
     pub fn fail(&self, mut hits: impl FnMut(&Request) -> bool + Send + 'static, replies: Vec<Reply>) {
         let mut replies = replies.into_iter().cycle();
         self.answer(move |request| if hits(request) { replies.next().unwrap() } else { Reply::Forward });
+    }
+
+    /// Like [`Self::fail`], but uses each reply once.
+    pub fn fail_once(&self, mut hits: impl FnMut(&Request) -> bool + Send + 'static, replies: Vec<Reply>) {
+        let mut replies = replies.into_iter();
+        self.answer(
+            move |request| if hits(request) { replies.next().unwrap_or(Reply::Forward) } else { Reply::Forward },
+        );
     }
 
     pub fn restore(&self) {
@@ -130,16 +204,43 @@ impl Gateway {
 
     /// Cuts every connection that is open now.
     pub fn cut(&self, cut: Cut) {
-        self.cuts.send_replace(cut);
+        self.shared.cuts.send_replace(cut);
         self.with(|state| state.flowing = Arc::default());
     }
 
+    /// Hits every HTTP/2 connection that is open now.
+    pub fn inject(&self, fault: Http2Fault) {
+        self.shared.http2_faults.send_replace(fault);
+    }
+
+    /// Cleanly ends each open watch whose URI holds this text, as its timeout would.
+    pub fn end_watches(&self, uri_part: &str) {
+        self.shared.watch_ends.send_replace(uri_part.into());
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.with(|state| state.requests.clone())
+    }
+
     pub fn requests_since(&self, moment: Instant) -> Vec<Request> {
-        self.with(|state| state.requests.iter().filter(|request| request.at >= moment).cloned().collect())
+        self.requests().into_iter().filter(|request| request.at >= moment).collect()
+    }
+
+    pub fn watches_since(&self, moment: Instant) -> Vec<Request> {
+        self.requests_since(moment).into_iter().filter(Request::is_watch).collect()
+    }
+
+    /// How many frames of this kind clients have sent.
+    pub fn count_frames(&self, kind: Frame) -> usize {
+        self.with(|state| state.frames.iter().filter(|frame| **frame == kind).count())
     }
 
     pub fn flowing_watches(&self) -> usize {
         self.with(|state| Arc::strong_count(&state.flowing) - 1)
+    }
+
+    pub fn open_http2_connections(&self) -> usize {
+        self.with(|state| Arc::strong_count(&state.open_http2) - 1)
     }
 
     /// Moves to a certificate from a new CA. The result writes that CA to the client's file.
@@ -150,164 +251,7 @@ impl Gateway {
     }
 }
 
-fn new_authority() -> (String, TlsAcceptor) {
+fn new_authority() -> (String, ServerConfig) {
     let authority = certificates::authority();
-    (authority.pem(), certificates::acceptor(rcgen::CertificateParams::default(), &authority))
-}
-
-async fn accept(
-    listener: std::net::TcpListener,
-    upstream: kube::Config,
-    state: Arc<Mutex<State>>,
-    cuts: watch::Sender<Cut>,
-) {
-    let (listener, upstream) = (TcpListener::from_std(listener).unwrap(), kube::Client::try_from(upstream).unwrap());
-    loop {
-        let (socket, _) = listener.accept().await.unwrap();
-        socket.set_nodelay(true).unwrap();
-        let mut now = state.lock().unwrap();
-        now.connections += 1;
-        if !now.down {
-            let flow = Flow { upstream: upstream.clone(), state: state.clone(), traffic: watch::Sender::new(()) };
-            tokio::spawn(flow.run(socket, cuts.subscribe()));
-        }
-    }
-}
-
-type Reader<'a> = BufReader<ReadHalf<TlsStream<&'a mut TcpStream>>>;
-type Writer<'a> = WriteHalf<TlsStream<&'a mut TcpStream>>;
-
-/// One client's connection.
-struct Flow {
-    upstream: kube::Client,
-    state: Arc<Mutex<State>>,
-    traffic: watch::Sender<()>,
-}
-
-impl Flow {
-    async fn run(self, mut socket: TcpStream, mut cuts: watch::Receiver<Cut>) {
-        let cut = tokio::select! {
-            _ = self.serve_requests(&mut socket) => return,
-            _ = cuts.changed() => *cuts.borrow(),
-            cut = self.idle() => cut,
-        };
-        match cut {
-            Cut::Reset => {
-                let _ = socket2::SockRef::from(&socket).set_linger(Some(Duration::ZERO));
-            }
-            Cut::Silent => {
-                let _ = tokio::io::copy(&mut socket, &mut tokio::io::sink()).await;
-            }
-        }
-    }
-
-    async fn idle(&self) -> Cut {
-        let idle_limit = self.state.lock().unwrap().idle_limit;
-        let Some((limit, cut)) = idle_limit else { return std::future::pending().await };
-        let mut traffic = self.traffic.subscribe();
-        while timeout(limit, traffic.changed()).await.is_ok() {}
-        self.state.lock().unwrap().idle_cuts += 1;
-        cut
-    }
-
-    async fn serve_requests(&self, socket: &mut TcpStream) -> Result<()> {
-        let tls = self.state.lock().unwrap().tls.clone();
-        let (reader, mut writer) = tokio::io::split(tls.accept(socket).await?);
-        let mut reader = BufReader::new(reader);
-        loop {
-            let message = read_request(&mut reader).await?;
-            let request = Request { at: Instant::now(), uri: message.uri().to_string() };
-            let reply = {
-                let state = &mut *self.state.lock().unwrap();
-                state.requests.push(request.clone());
-                (state.rule)(&request)
-            };
-            // The client sends nothing while it waits, so anything from it means that it has left.
-            tokio::select! {
-                biased;
-                result = self.respond(&mut writer, &request, message, reply) => result?,
-                _ = reader.fill_buf() => return Ok(()),
-            }
-        }
-    }
-
-    /// An error ends the connection.
-    async fn respond(
-        &self,
-        writer: &mut Writer<'_>,
-        request: &Request,
-        message: http::Request<kube::client::Body>,
-        reply: Reply,
-    ) -> Result<()> {
-        match &reply {
-            Reply::Script(pieces) => return self.write_pieces(writer, pieces).await,
-            Reply::Endless => return self.never_end(writer).await,
-            Reply::Delay(delay) => sleep(*delay).await,
-            _ => {}
-        }
-        let (head, mut body) = self.upstream.send(message).await?.into_parts();
-        let passed = ["content-type", "etag", "retry-after"].into_iter();
-        let passed = passed.filter_map(|name| Some(format!("{name}: {}\r\n", head.headers.get(name)?.to_str().ok()?)));
-        let start = format!("HTTP/1.1 {}\r\n{}", head.status, passed.collect::<String>());
-        if head.status == 304 {
-            let whole = format!("{start}\r\n");
-            return self.send(writer, whole.as_bytes()).await;
-        }
-        self.send(writer, format!("{start}transfer-encoding: chunked\r\n\r\n").as_bytes()).await?;
-        let _flowing = request.is_watch().then(|| self.state.lock().unwrap().flowing.clone());
-        let life = if let Reply::EndAfter(life) = reply { life } else { Duration::MAX };
-        let opened = Instant::now();
-        while let Ok(Some(frame)) = timeout(life.saturating_sub(opened.elapsed()), body.frame()).await {
-            let Some(data) = frame?.into_data().ok().filter(|data| !data.is_empty()) else { continue };
-            let chunk = [format!("{:x}\r\n", data.len()).as_bytes(), &data, b"\r\n"].concat();
-            if matches!(reply, Reply::Half) {
-                self.send(writer, &chunk[..chunk.len() / 2]).await?;
-                bail!("half a response");
-            }
-            self.send(writer, &chunk).await?;
-        }
-        self.send(writer, b"0\r\n\r\n").await
-    }
-
-    async fn write_pieces(&self, writer: &mut Writer<'_>, pieces: &[(Duration, Vec<u8>)]) -> Result<()> {
-        for (pause, bytes) in pieces {
-            sleep(*pause).await;
-            self.send(writer, bytes).await?;
-        }
-        writer.shutdown().await?;
-        bail!("the script is over")
-    }
-
-    async fn never_end(&self, writer: &mut Writer<'_>) -> Result<()> {
-        self.send(writer, format!(r#"{STREAM_HEAD}{{"type":"ADDED","object":{{"kind":""#).as_bytes()).await?;
-        let mebibyte = vec![b'x'; 1 << 20];
-        for sent in 1..=ENDLESS_MIB {
-            self.send(writer, &mebibyte).await?;
-            let most = &mut self.state.lock().unwrap().endless_mib;
-            *most = sent.max(*most);
-        }
-        std::future::pending().await
-    }
-
-    async fn send(&self, writer: &mut Writer<'_>, bytes: &[u8]) -> Result<()> {
-        self.traffic.send_replace(());
-        writer.write_all(bytes).await?;
-        Ok(writer.flush().await?)
-    }
-}
-
-async fn read_request(reader: &mut Reader<'_>) -> Result<http::Request<kube::client::Body>> {
-    let mut lines = (&mut *reader).lines();
-    let start = lines.next_line().await?.context("closed")?;
-    let [method, uri, _] = start.split(' ').collect::<Vec<_>>()[..] else { bail!("not HTTP: {start}") };
-    let (mut request, mut body) = (http::Request::builder().method(method).uri(uri), Vec::new());
-    while let Some((name, value)) = lines.next_line().await?.context("closed")?.split_once(": ") {
-        match name {
-            "host" => {}
-            "content-length" => body.resize(value.parse()?, 0),
-            _ => request = request.header(name, value),
-        }
-    }
-    reader.read_exact(&mut body).await?;
-    Ok(request.body(body.into())?)
+    (authority.pem(), certificates::server_config(rcgen::CertificateParams::default(), &authority))
 }

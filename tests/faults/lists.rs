@@ -1,13 +1,12 @@
 //! Faults that hit lists.
 
-use std::time::{Duration, Instant};
-
 use serde_json::{Value, json};
+use test_support::flink::WATCHES_PER_TENANT;
 use test_support::{eventually_within, require};
 
-use crate::fixture::{Setup, WAIT_LIMIT, WATCHES_PER_TENANT};
+use crate::fixture::{Setup, WAIT_LIMIT};
 use crate::gateway::Request;
-use crate::reply::{Reply, STREAM_HEAD};
+use crate::reply::Reply;
 
 fn lists_jobs(request: &Request) -> bool {
     request.is_list() && request.uri.contains("/flinkdeployments?")
@@ -29,7 +28,7 @@ pub fn lists_that_hang_hold_up_neither_reviews_nor_other_watches() {
     let healthy = setup.tenants.iter().max().unwrap().clone();
     let path = format!("/{healthy}/");
     let hangs = move |request: &Request| request.is_list() && !request.uri.contains(&path);
-    setup.gateway.fail(hangs, vec![Reply::Delay(Duration::from_hours(2))]);
+    setup.gateway.fail(hangs, vec![Reply::NEVER]);
 
     // No list times out, so whatever waits for one waits for ever.
     let sidecar = setup.probe("serve --request-timeout 1h").sidecar_with_default_timings();
@@ -42,9 +41,7 @@ pub fn lists_that_hang_hold_up_neither_reviews_nor_other_watches() {
 
 pub fn a_page_may_take_longer_than_the_request_timeout() {
     let setup = Setup::new(1);
-    let response = format!("{STREAM_HEAD}{}", page(&setup, 40, ""));
-    let pieces = response.as_bytes().chunks(10_000).map(|piece| (Duration::from_secs(1), piece.to_vec()));
-    setup.gateway.fail(lists_jobs, vec![Reply::Script(pieces.collect())]);
+    setup.gateway.fail(lists_jobs, vec![Reply::trickle(&page(&setup, 40, ""), 10_000)]);
     let outcome = setup.probe("workloads --output json --request-timeout 30s").run();
     assert_eq!(outcome.json().list("items").len(), 40, "{outcome}");
 }
@@ -54,7 +51,7 @@ pub fn a_page_that_breaks_off_is_repeated_only_before_its_first_object() {
     let whole = page(&setup, 40, "");
     let run_with_first_answer_cut_at = |end: usize| {
         let promise = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", whole.len());
-        setup.gateway.fail(lists_jobs, vec![Reply::raw(promise + &whole[..end]), Reply::ok(&whole)]);
+        setup.gateway.fail(lists_jobs, vec![Reply::Raw((promise + &whole[..end]).into()), Reply::ok(whole.as_str())]);
         setup.probe("workloads --output json").run()
     };
     assert_eq!(run_with_first_answer_cut_at(100).json().list("items").len(), 40);
@@ -62,7 +59,7 @@ pub fn a_page_that_breaks_off_is_repeated_only_before_its_first_object() {
 }
 
 pub fn a_list_whose_token_expires_is_repeated_in_one_page() {
-    let (setup, since) = (Setup::new(1), Instant::now());
+    let setup = Setup::new(1);
     let first_page = Reply::ok(page(&setup, 1, "token"));
     setup.gateway.answer(move |request| {
         if request.uri.contains("continue=") {
@@ -77,7 +74,7 @@ pub fn a_list_whose_token_expires_is_repeated_in_one_page() {
     let mut fixture = setup.serve();
     // The job was only in the list that was given up.
     fixture.until_jobs(0);
-    let requests = fixture.gateway().requests_since(since);
+    let requests = fixture.gateway().requests();
     assert!(requests.iter().any(|request| request.uri.contains("limit=0")), "{requests:#?}");
 }
 

@@ -3,60 +3,79 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use test_support::job::SECRET;
 
+/// To break off is to hang up in HTTP/1.1, and to reset the stream in HTTP/2.
 #[derive(Clone)]
 pub enum Reply {
     Forward,
     Delay(Duration),
     /// Forwards, and ends the response cleanly this long after its head.
     EndAfter(Duration),
-    /// Forwards the head and half of the first piece of the body, and hangs up.
+    /// Forwards the head and half of the first piece of the body, and breaks off.
     Half,
-    /// Sends each piece after its pause, and hangs up.
-    Script(Vec<(Duration, Vec<u8>)>),
-    /// Starts an event, and adds to it until the client hangs up.
+    /// Sends the head, then each piece of the body after its pause, and ends cleanly.
+    Script(Head, Vec<(Duration, Vec<u8>)>),
+    /// Sends these bytes in place of a response, and breaks off. HTTP/2 cannot carry them, so it only breaks off.
+    Raw(Vec<u8>),
+    /// Starts an event, and adds to it until the client leaves.
     Endless,
+    /// Sends bookmarks as fast as the client takes them.
+    Flood,
 }
 
-/// Stands for what a proxy's page or an object holds. The sidecar must never repeat it.
-pub const PRIVATE: &str = "hunter2";
+#[derive(Clone)]
+pub struct Head {
+    pub status: u16,
+    pub headers: Vec<(&'static str, String)>,
+}
 
-/// Starts a body that ends with the connection.
-pub const STREAM_HEAD: &str = "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nconnection: close\r\n\r\n";
+impl Head {
+    pub fn new(status: u16) -> Self {
+        Self { status, headers: Vec::new() }
+    }
+}
 
 impl Reply {
-    pub fn raw(bytes: impl Into<Vec<u8>>) -> Self {
-        Self::Script(vec![(Duration::ZERO, bytes.into())])
+    pub const NEVER: Self = Self::Delay(Duration::from_hours(2));
+    pub const BREAK_OFF: Self = Self::Raw(Vec::new());
+
+    pub fn with_status(status: u16, body: impl Into<Vec<u8>>) -> Self {
+        Self::Script(Head::new(status), vec![(Duration::ZERO, body.into())])
     }
 
-    pub fn ok(body: impl AsRef<[u8]>) -> Self {
-        Self::raw([STREAM_HEAD.as_bytes(), body.as_ref()].concat())
+    pub fn ok(body: impl Into<Vec<u8>>) -> Self {
+        Self::with_status(200, body)
+    }
+
+    /// A 200 whose body comes in pieces of this size, one a second.
+    pub fn trickle(body: &str, piece_size: usize) -> Self {
+        let pieces = body.as_bytes().chunks(piece_size).map(|piece| (Duration::from_secs(1), piece.to_vec()));
+        Self::Script(Head::new(200), pieces.collect())
     }
 
     pub fn refusal(code: u16, message: &str) -> Self {
-        Self::raw(format!("HTTP/1.1 {code} \r\nconnection: close\r\n\r\n{}", status(code, message)))
+        Self::with_status(code, status(code, message).to_string())
     }
 
     pub fn throttled(retry_after: Duration) -> Self {
-        let head = format!("HTTP/1.1 429 \r\nretry-after: {}\r\nconnection: close", retry_after.as_secs());
-        Self::raw(format!("{head}\r\n\r\nToo many requests, please try again later.\n"))
+        let head = Head { status: 429, headers: vec![("retry-after", retry_after.as_secs().to_string())] };
+        Self::Script(head, vec![(Duration::ZERO, "Too many requests, please try again later.\n".into())])
     }
 
     /// A watch that delivers nothing, and then an error.
     pub fn error_event(after: Duration, code: u16, message: &str) -> Self {
         let event = json!({"type": "ERROR", "object": status(code, message)});
-        Self::Script(vec![(Duration::ZERO, STREAM_HEAD.into()), (after, format!("{event}\n").into())])
+        Self::Script(Head::new(200), vec![(after, format!("{event}\n").into())])
     }
 
     pub fn server_errors() -> Vec<Self> {
-        let page = Self::raw(format!("HTTP/1.1 502 Bad Gateway\r\nconnection: close\r\n\r\n<html>{PRIVATE}</html>"));
+        let page = Self::with_status(502, format!("<html>{SECRET}</html>"));
         [500, 503, 504].into_iter().map(|code| Self::refusal(code, "etcdserver: no leader")).chain([page]).collect()
     }
 
     /// From bytes that are not HTTP to JSON that is not the answer.
     pub fn garbage() -> Vec<Self> {
-        let mut noise = vec![0; 4096];
-        fastrand::Rng::with_seed(1).fill(&mut noise);
         let bodies = [
             "<html>Sign in</html>\n",
             "{}\n",
@@ -65,8 +84,15 @@ impl Reply {
             "{\"status\": \"ok\"}\n",
             &"[".repeat(100_000),
         ];
-        [Self::raw(noise.clone()), Self::ok(noise)].into_iter().chain(bodies.map(Self::ok)).collect()
+        [Self::Raw(noise()), Self::ok(noise())].into_iter().chain(bodies.map(Self::ok)).collect()
     }
+}
+
+/// The same random bytes each time.
+pub fn noise() -> Vec<u8> {
+    let mut bytes = vec![0; 4096];
+    fastrand::Rng::with_seed(1).fill(&mut bytes);
+    bytes
 }
 
 fn status(code: u16, message: &str) -> Value {

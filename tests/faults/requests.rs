@@ -2,39 +2,39 @@
 
 use std::time::{Duration, Instant};
 
+use test_support::flink::WATCHES_PER_TENANT;
+use test_support::job::SECRET;
 use test_support::{eventually_within, require};
 
 use crate::fixture::{Fixture, GRACE, Setup, WAIT_LIMIT};
 use crate::gateway::{Cut, Request};
-use crate::reply::{PRIVATE, Reply};
+use crate::reply::Reply;
 
 const LATENCY: Duration = Duration::from_secs(10);
+/// A round of reviews every 2 s, with two quick retries, makes 90.
+const MOST_REQUESTS_IN_THE_GRACE: usize = 120;
 
-/// Fails every request for longer than the grace, and returns those requests.
-fn outage(replies: Vec<Reply>, reason: &'static str) -> Vec<Request> {
-    let mut fixture = Fixture::start();
-    let since = Instant::now();
+/// Fails every request until the grace ends. Returns the requests made in the grace, less those for watches.
+fn outage(setup: Setup, replies: Vec<Reply>, reason: &'static str) -> Vec<Request> {
+    let mut fixture = setup.serve();
     fixture.gateway().fail(|_| true, replies);
     fixture.gateway().cut(Cut::Reset);
-    fixture.until("a warning", |status, _| status.warnings() == [reason]);
-    // Once the outage is known, a watch makes at most the attempt that it had planned.
-    let settled = Instant::now() + GRACE / 3;
-    fixture.until_grace_ends(since, reason);
-    fixture.until("two more requests", |_, gateway| gateway.requests_since(settled).len() >= 2);
-    let requests = fixture.gateway().requests_since(settled);
-    let most = 2 * settled.elapsed().as_secs();
-    assert!(requests.len() as u64 <= most, "more than 2 requests a second: {requests:#?}");
+    let requests = fixture.until_grace_ends(reason);
+    let (watches, others): (Vec<_>, Vec<_>) = requests.into_iter().partition(|one| one.is_watch() || one.is_list());
+    // Once the outage is known, a watch makes at most the attempt that it had planned. A list has two quick retries.
+    assert!(watches.len() <= 3 * 2 * WATCHES_PER_TENANT, "watches keep trying: {watches:#?}");
+    assert!(others.len() <= MOST_REQUESTS_IN_THE_GRACE, "{others:#?}");
 
     fixture.gateway().restore();
     fixture.until_recovered();
     fixture.sees_a_revocation();
-    requests
+    others
 }
 
 pub fn a_starting_api_server_is_waited_for_and_not_quoted() {
     let setup = Setup::new(1);
     let sidecar = |code: u16, text: &str| {
-        let reply = Reply::raw(format!("HTTP/1.1 {code} \r\nconnection: close\r\n\r\n{text}\n{PRIVATE}\n"));
+        let reply = Reply::with_status(code, format!("{text}\n{SECRET}\n"));
         setup.gateway.fail(|request| request.uri.starts_with("/readyz"), vec![reply]);
         setup.probe("serve").sidecar_with_default_timings()
     };
@@ -43,39 +43,42 @@ pub fn a_starting_api_server_is_waited_for_and_not_quoted() {
         let status = eventually_within(WAIT_LIMIT, expected, || {
             require(sidecar.statusz().to_string(), |status| status.contains(expected))
         });
-        assert!(!status.contains(PRIVATE), "{status}");
+        assert!(!status.contains(SECRET), "{status}");
     }
 }
 
 pub fn a_429_is_throttling_and_retry_after_is_obeyed() {
-    let retry_after = Duration::from_secs(7);
-    let requests = outage(vec![Reply::throttled(retry_after)], "Throttled");
-    let shortest_pause = requests.windows(2).map(|pair| pair[1].at - pair[0].at).min().unwrap();
-    assert!(shortest_pause >= retry_after, "{requests:#?}");
+    let requests = outage(Setup::new(2), vec![Reply::throttled(GRACE / 4)], "Throttled");
+    // Four rounds fit into the grace, where there would otherwise be about 30.
+    assert!(requests.len() <= 10, "{requests:#?}");
 }
 
 pub fn a_5xx_is_an_outage() {
-    outage(Reply::server_errors(), "Unreachable");
+    outage(Setup::new(2), Reply::server_errors(), "Unreachable");
+}
+
+pub fn a_5xx_is_an_outage_over_http1() {
+    outage(Setup::over_http1(), Reply::server_errors(), "Unreachable");
 }
 
 pub fn half_a_response_is_an_outage() {
-    outage(vec![Reply::Half], "Unreachable");
+    outage(Setup::new(2), vec![Reply::Half], "Unreachable");
 }
 
 pub fn garbage_is_an_outage() {
-    outage(Reply::garbage(), "Unreachable");
+    outage(Setup::new(2), Reply::garbage(), "Unreachable");
 }
 
 pub fn namespaces_that_go_unanswered_are_an_outage_although_the_rest_works() {
     let mut fixture = Fixture::start();
-    let (since, mut cluster_is_next) = (Instant::now(), false);
+    let mut cluster_is_next = false;
     // After a failure it asks who it is, and then what is granted cluster-wide.
     let in_a_namespace = move |request: &Request| {
         let is_cluster_wide = std::mem::replace(&mut cluster_is_next, request.uri.ends_with("/selfsubjectreviews"));
         request.uri.ends_with("/selfsubjectrulesreviews") && !is_cluster_wide
     };
     fixture.gateway().fail(in_a_namespace, Reply::server_errors());
-    fixture.until_grace_ends(since, "Unreachable");
+    fixture.until_grace_ends("Unreachable");
     fixture.gateway().restore();
     fixture.until_recovered();
 }
@@ -99,9 +102,7 @@ pub fn latency_of_10_s_fails_no_sample() {
     fixture.gateway().answer(|_| Reply::Delay(LATENCY));
     fixture.gateway().cut(Cut::Reset);
     fixture.until_recovered();
-    fixture.sees_a_job_come_and_go();
-    fixture.assert_quiet();
-    fixture.sees_a_revocation();
+    fixture.assert_unharmed();
 }
 
 pub fn latency_of_10_s_does_not_keep_it_from_starting() {
@@ -150,7 +151,7 @@ pub fn check_rbac_exits_3_and_never_1() {
     check("--exhaustive").exits(0);
 
     let refusals = [401, 403, 404].map(|code| Reply::refusal(code, "no"));
-    let others = vec![Reply::throttled(Duration::from_secs(7)), Reply::Half, Reply::raw("")];
+    let others = vec![Reply::throttled(Duration::from_secs(7)), Reply::Half, Reply::BREAK_OFF];
     let faults = [Reply::server_errors(), Reply::garbage(), refusals.into(), others].concat();
     for (number, fault) in faults.into_iter().enumerate() {
         for ending in ["", "/apis", "selfsubjectreviews", "rulesreviews", "accessreviews"] {

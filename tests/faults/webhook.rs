@@ -4,19 +4,18 @@ use std::net::SocketAddr;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use serde_json::json;
+use test_support::mock_webhook::{Behaviour, DAY, FLINK_WEBHOOK, MockWebhook};
 use test_support::{Cluster, Port, Probe, Report, eventually, flink, require};
 
 use crate::fixture::{Fixture, Setup};
-use crate::mock_webhook::{Behaviour, DAY, MockWebhook};
 
-const OWN: &str = "mutationwebhook.flink.apache.org";
 /// The API server calls it before the operator's.
 const OTHER: &str = "check.example.com";
 const FAILING: &str = "WebhookFailing";
 
 /// Installs the webhook for every tenant, at an address that may not be its own, and starts the sidecar.
 fn serve(mut setup: Setup, webhook: &MockWebhook, address: SocketAddr) -> Fixture {
-    Cluster::shared().apply(&[webhook.configuration(OWN, address, &setup.tenants)]);
+    Cluster::shared().apply(&[webhook.configuration(FLINK_WEBHOOK, address, &setup.tenants)]);
     setup.flags = format!("--webhook-address {}", webhook.address());
     setup.serve()
 }
@@ -107,15 +106,13 @@ pub fn an_account_that_may_not_create_needs_an_existing_object() {
     rules.extend(&flink::OPERATOR_RULES[1..]);
     setup.account.grant(&setup.tenants[0], &rules);
     let webhook = MockWebhook::start(Behaviour::Admits);
-    Cluster::shared().apply(&[webhook.configuration(OWN, webhook.address(), &setup.tenants)]);
+    Cluster::shared().apply(&[webhook.configuration(FLINK_WEBHOOK, webhook.address(), &setup.tenants)]);
     let sidecar = setup.probe("serve --operator-version 1.13 --stall-after 1h").sidecar();
     let has_detail = |status: &Report, words| status["webhook"]["detail"].as_str().unwrap().contains(words);
     let status = sidecar.until("a first try", |status| has_detail(status, "may not create"));
     assert_eq!((&status["webhook"]["state"], webhook.reviews()), (&json!("not checked"), 0));
 
-    let metadata = json!({"namespace": setup.tenants[0], "name": "job"});
-    Cluster::shared()
-        .apply(&[json!({"apiVersion": "flink.apache.org/v1beta1", "kind": "FlinkDeployment", "metadata": metadata})]);
+    Cluster::shared().apply(&[setup.job()]);
     sidecar.until("a dry run", |status| status["webhook"]["state"] == "passing");
     // The tenant's object may be what trips the webhook.
     webhook.set(Behaviour::Crashes);

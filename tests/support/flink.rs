@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 
 use crate::Api;
 
+/// How many watches the Flink profile keeps in each watched namespace.
+pub const WATCHES_PER_TENANT: usize = 6;
+
 /// Enough for every operator version and feature.
 pub const OPERATOR_RULES: &[&str] = &[
     "*:*.flink.apache.org",

@@ -76,6 +76,11 @@ fn answer(mut stream: &TcpStream, handler: &impl Fn(&str) -> Reply) -> io::Resul
         }
     }
     let Reply { status, body } = handler(&io::read_to_string(reader.take(length))?);
+    stream.write_all(json_response(status, &body).as_bytes())
+}
+
+/// The text of a response after which the connection closes.
+pub(crate) fn json_response(status: impl fmt::Display, body: &str) -> String {
     let headers = format!("Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close", body.len());
-    stream.write_all(format!("HTTP/1.1 {status} \r\n{headers}\r\n\r\n{body}").as_bytes())
+    format!("HTTP/1.1 {status} \r\n{headers}\r\n\r\n{body}")
 }

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use serde_json::json;
 
+use crate::process::print_end_of_log;
 use crate::{Kubeconfig, Process, scratch};
 
 /// A small JVM that starts fast, and whose client finds only this kubeconfig.
@@ -27,7 +28,6 @@ pub fn command(java: impl AsRef<OsStr>, kubeconfig: &Kubeconfig) -> Command {
 pub fn print_log_on_failure(operator: &Process) {
     if std::thread::panicking() {
         let log = operator.stdout() + &operator.stderr();
-        let lines: Vec<_> = log.lines().filter(|line| !line.starts_with('\t')).collect();
-        eprintln!("--- the end of the operator's log\n{}", lines[lines.len().saturating_sub(30)..].join("\n"));
+        print_end_of_log("the operator", log.lines().filter(|line| !line.starts_with('\t')));
     }
 }

@@ -7,6 +7,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 
+use crate::http::json_response;
 use crate::job::{JOB_ID, SECRET, millis_ago};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,8 +68,7 @@ fn answer(mut stream: &TcpStream, behaviour: Behaviour, requests: &Mutex<Vec<Str
         (_, Some(found)) => ("200 OK", found.to_string()),
         (_, None) => ("404 Not Found", json!({"errors": ["Not found"]}).to_string()),
     };
-    let headers = format!("Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close", body.len());
-    stream.write_all(format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}").as_bytes())
+    stream.write_all(json_response(status, &body).as_bytes())
 }
 
 fn document(path: &str, behaviour: Behaviour) -> Option<Value> {

@@ -12,6 +12,7 @@ mod api;
 mod audit;
 mod authorizer;
 pub mod bad_clients;
+pub mod certificates;
 mod cluster;
 mod config_volume;
 pub mod flink;
@@ -21,6 +22,7 @@ pub mod isolation;
 pub mod java;
 pub mod job;
 pub mod job_manager;
+pub mod mock_webhook;
 pub mod node;
 mod port;
 mod probe;
@@ -47,7 +49,7 @@ pub use process::{Outcome, Process};
 pub use proxy::Proxy;
 pub use report::Report;
 pub use sidecar::Sidecar;
-pub use wait::{eventually, eventually_within, require};
+pub use wait::{block_on, eventually, eventually_within, require};
 
 /// Lists functions with their names, from `module: one, two;`.
 #[macro_export]

@@ -74,9 +74,23 @@ impl Process {
 
     /// The most memory that it has had resident, in KiB. Linux only.
     pub fn peak_resident_kib(&self) -> u64 {
+        self.status_kib("VmHWM:")
+    }
+
+    /// The memory that it has resident now, in KiB. Linux only.
+    pub fn resident_kib(&self) -> u64 {
+        self.status_kib("VmRSS:")
+    }
+
+    fn status_kib(&self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim_end_matches("kB").trim().parse().unwrap()
+        let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        value.trim_end_matches("kB").trim().parse().unwrap()
+    }
+
+    /// How many file descriptors it has open. Linux only.
+    pub fn descriptors(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap().count()
     }
 
     pub fn stdout(&self) -> String {
@@ -123,6 +137,12 @@ impl Drop for Process {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// Prints the last lines of a program's log, for a test that is failing.
+pub(crate) fn print_end_of_log<'a>(program: &str, lines: impl Iterator<Item = &'a str>) {
+    let lines: Vec<_> = lines.collect();
+    eprintln!("--- the end of {program}'s log\n{}", lines[lines.len().saturating_sub(30)..].join("\n"));
 }
 
 /// How a process ended.

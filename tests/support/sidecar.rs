@@ -4,6 +4,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
 use crate::http::{self, Reply};
+use crate::process::print_end_of_log;
 use crate::{Port, Process, Report, eventually, require};
 
 /// The pause between two readings of the probes.
@@ -100,9 +101,7 @@ impl Sidecar {
 impl Drop for Sidecar {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let logs = self.logs();
-            let lines: Vec<_> = logs.lines().collect();
-            eprintln!("--- the end of the sidecar's log\n{}", lines[lines.len().saturating_sub(30)..].join("\n"));
+            print_end_of_log("the sidecar", self.logs().lines());
         }
     }
 }

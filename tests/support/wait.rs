@@ -1,4 +1,4 @@
-//! Waiting for conditions.
+//! Waiting for conditions and futures.
 
 use std::fmt::Display;
 use std::time::{Duration, Instant};
@@ -23,6 +23,11 @@ pub fn eventually_within<T, E: Display>(limit: Duration, what: &str, mut attempt
         }
         std::thread::sleep(POLL);
     }
+}
+
+/// Runs a future, and the tasks that it spawns, on this thread.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
 }
 
 /// Turns a condition on `seen` into an attempt for [`eventually`].

@@ -7,14 +7,17 @@ use std::time::{Duration, SystemTime};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rcgen::{CertificateParams, CertifiedIssuer, KeyPair};
 use serde_json::{Value, json};
-use test_support::Port;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::{TlsAcceptor, rustls::ServerConfig};
 
-use crate::certificates::{acceptor, authority};
-use crate::reply::PRIVATE;
+use crate::certificates::{authority, server_config};
+use crate::http::json_response;
+use crate::job::SECRET;
+use crate::{Port, block_on};
 
+/// The name of the Flink operator's own webhook.
+pub const FLINK_WEBHOOK: &str = "mutationwebhook.flink.apache.org";
 pub const DAY: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,8 +33,9 @@ pub enum Behaviour {
 
 struct State {
     behaviour: Behaviour,
-    tls: TlsAcceptor,
+    tls: ServerConfig,
     reviews: usize,
+    dry_runs: usize,
 }
 
 pub struct MockWebhook {
@@ -43,12 +47,12 @@ pub struct MockWebhook {
 impl MockWebhook {
     pub fn start(behaviour: Behaviour) -> Self {
         let (port, authority) = (Port::reserve(), authority());
-        let tls = acceptor(CertificateParams::default(), &authority);
-        let state = Arc::new(Mutex::new(State { behaviour, tls, reviews: 0 }));
+        let tls = server_config(CertificateParams::default(), &authority);
+        let state = Arc::new(Mutex::new(State { behaviour, tls, reviews: 0, dry_runs: 0 }));
         let listener = std::net::TcpListener::bind(port.address).unwrap();
         listener.set_nonblocking(true).unwrap();
         let shared = state.clone();
-        std::thread::spawn(|| crate::fixture::block_on(accept(listener, shared)));
+        std::thread::spawn(|| block_on(accept(listener, shared)));
         Self { port, authority, state }
     }
 
@@ -65,16 +69,21 @@ impl MockWebhook {
         self.state.lock().unwrap().reviews
     }
 
+    /// How many of those were for a dry run.
+    pub fn dry_runs(&self) -> usize {
+        self.state.lock().unwrap().dry_runs
+    }
+
     /// Serves a certificate that is good for 90 days, and ends at this time.
     pub fn serve_certificate_until(&self, end: SystemTime) {
         let mut parameters = CertificateParams::default();
         parameters.not_before = (end - DAY * 90).into();
         parameters.not_after = end.into();
-        self.state.lock().unwrap().tls = acceptor(parameters, &self.authority);
+        self.state.lock().unwrap().tls = server_config(parameters, &self.authority);
     }
 
     pub fn serve_certificate_of_another_authority(&self) {
-        self.state.lock().unwrap().tls = acceptor(CertificateParams::default(), &authority());
+        self.state.lock().unwrap().tls = server_config(CertificateParams::default(), &authority());
     }
 
     /// A configuration that sends the FlinkDeployments of these namespaces to `address`, and trusts this webhook.
@@ -122,7 +131,7 @@ async fn answer(stream: TcpStream, state: Arc<Mutex<State>>) -> anyhow::Result<(
         Behaviour::Frozen => std::future::pending().await,
         _ => {}
     }
-    let mut stream = BufReader::new(tls.accept(stream).await?);
+    let mut stream = BufReader::new(TlsAcceptor::from(Arc::new(tls)).accept(stream).await?);
     let mut head = String::new();
     while stream.read_line(&mut head).await? > "\r\n".len() {}
     let length = head.lines().find_map(|line| line.strip_prefix("Content-Length: ")).unwrap_or("0");
@@ -131,15 +140,15 @@ async fn answer(stream: TcpStream, state: Arc<Mutex<State>>) -> anyhow::Result<(
 
     let (status, body) = match serde_json::from_slice::<Value>(&body) {
         Ok(mut review) if behaviour != Behaviour::Crashes => {
+            state.lock().unwrap().dry_runs += usize::from(review["request"]["dryRun"] == true);
             let allowed = behaviour == Behaviour::Admits;
             review["response"] =
-                json!({"uid": review["request"]["uid"], "allowed": allowed, "status": {"message": PRIVATE}});
+                json!({"uid": review["request"]["uid"], "allowed": allowed, "status": {"message": SECRET}});
             (200, review.to_string())
         }
-        _ => (500, PRIVATE.into()),
+        _ => (500, SECRET.into()),
     };
     state.lock().unwrap().reviews += usize::from(head.starts_with("POST"));
-    let headers = format!("Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close", body.len());
-    stream.write_all(format!("HTTP/1.1 {status} \r\n{headers}\r\n\r\n{body}").as_bytes()).await?;
+    stream.write_all(json_response(status, &body).as_bytes()).await?;
     Ok(stream.shutdown().await?)
 }

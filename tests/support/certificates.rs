@@ -1,11 +1,9 @@
-//! Certificates for the servers of this suite.
-
-use std::sync::Arc;
+//! Certificates for the servers that tests start.
 
 use rcgen::{CertificateParams, CertifiedIssuer, KeyPair, SanType};
-use test_support::scratch;
-use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::{ServerConfig, crypto::ring, pki_types::PrivateKeyDer};
+
+use crate::scratch;
 
 pub fn authority() -> CertifiedIssuer<'static, KeyPair> {
     let mut parameters = CertificateParams::default();
@@ -15,7 +13,7 @@ pub fn authority() -> CertifiedIssuer<'static, KeyPair> {
 }
 
 /// Serves a new certificate for 127.0.0.1.
-pub fn acceptor(mut parameters: CertificateParams, authority: &CertifiedIssuer<KeyPair>) -> TlsAcceptor {
+pub fn server_config(mut parameters: CertificateParams, authority: &CertifiedIssuer<KeyPair>) -> ServerConfig {
     parameters.subject_alt_names = vec![SanType::IpAddress([127, 0, 0, 1].into())];
     let key = KeyPair::generate().unwrap();
     let certificate = parameters.signed_by(&key, authority).unwrap();
@@ -27,5 +25,5 @@ pub fn acceptor(mut parameters: CertificateParams, authority: &CertifiedIssuer<K
         .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![certificate.into()], key);
-    Arc::new(config.unwrap()).into()
+    config.unwrap()
 }
