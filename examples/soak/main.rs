@@ -1,16 +1,20 @@
 //! `cargo run --release --example soak [DURATION]`: 20 minutes of churn and probes against a real control plane.
 //!
-//! It fails on a false sample, or when resident memory or descriptors grow. It needs Linux, for `/proc`.
+//! It fails on a false sample, when resident memory or descriptors grow, or when the webhook check, evidence or
+//! `--publish` does nothing for a quarter of the time. It needs Linux, for `/proc`, and at least 2 minutes.
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod features;
 mod tenants;
 
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
+use test_support::mock_webhook::{Behaviour, MockWebhook};
 use test_support::{Cluster, Probe, Sidecar, flink, http};
 
+use features::Features;
 use tenants::Tenants;
 
 const PROBE_PERIOD: Duration = Duration::from_millis(10);
@@ -28,11 +32,14 @@ fn main() {
     Probe::binary();
     let cluster = Cluster::start();
     cluster.apply(&flink::crds());
-    let mut tenants = Tenants::new(&cluster);
-    let mut sidecar = tenants.probe("serve --workloads").sidecar_with_default_timings();
+    let webhook = MockWebhook::start(Behaviour::Admits);
+    let mut tenants = Tenants::new(&cluster, &webhook);
+    let mut sidecar = tenants.probe("serve --workloads --publish").sidecar_with_default_timings();
     tenants.until_followed_by(&sidecar);
     println!("soaking {} for {}", Probe::binary().display(), humantime::format_duration(length));
 
+    let mut features = Features::default();
+    features.look(&sidecar, &tenants, &webhook);
     let (samples, gauges, jobs) = scope(|scope| {
         let samples = scope.spawn(|| paced(length, PROBE_PERIOD, |turn| sample(&sidecar, turn)));
         let gauges = scope.spawn(|| paced(length, GAUGE_PERIOD, |_| gauge(&sidecar)));
@@ -41,6 +48,7 @@ fn main() {
             if (turn + 1) % JOBS_PER_TENANT == 0 {
                 tenants.replace_a_tenant();
                 tenants.until_followed_by(&sidecar);
+                features.look(&sidecar, &tenants, &webhook);
             }
         });
         (samples.join().unwrap(), gauges.join().unwrap(), jobs.len())
@@ -51,9 +59,15 @@ fn main() {
     let false_samples: Vec<_> = samples.iter().flatten().collect();
     println!("jobs replaced: {jobs}; tenants replaced: {}", jobs / JOBS_PER_TENANT);
     println!("probes: {}; false samples: {}", samples.len(), false_samples.len());
-    println!("log lines: {}; peak resident KiB: {}", sidecar.logs().lines().count(), status_kib(&sidecar, "VmHWM:"));
+    println!(
+        "log lines: {}; peak resident KiB: {}",
+        sidecar.logs().lines().count(),
+        sidecar.process.peak_resident_kib()
+    );
     let (memory, descriptors): (Vec<_>, Vec<_>) = gauges.into_iter().unzip();
     let (memory, descriptors) = (growth("resident KiB", memory), growth("descriptors", descriptors));
+    let idle = features.idle();
+    assert!(idle.is_empty(), "for a quarter of the time, there were no new {}", idle.join(" or "));
     assert!(false_samples.is_empty(), "the first false sample: {}", false_samples[0]);
     assert!(memory <= MEMORY_SLACK_KIB, "resident memory grew by {memory} KiB");
     assert!(descriptors <= DESCRIPTOR_SLACK, "descriptors grew by {descriptors}");
@@ -82,13 +96,7 @@ fn sample(sidecar: &Sidecar, turn: usize) -> Option<String> {
 /// Resident KiB and open descriptors, after a scrape.
 fn gauge(sidecar: &Sidecar) -> (usize, usize) {
     sidecar.assert_status("/metrics", 200);
-    let descriptors = std::fs::read_dir(format!("/proc/{}/fd", sidecar.process.pid())).unwrap().count();
-    (status_kib(sidecar, "VmRSS:"), descriptors)
-}
-
-fn status_kib(sidecar: &Sidecar, field: &str) -> usize {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", sidecar.process.pid())).unwrap();
-    status.split_whitespace().skip_while(|word| *word != field).nth(1).unwrap().parse().unwrap()
+    (sidecar.process.resident_kib().try_into().unwrap(), sidecar.process.descriptors())
 }
 
 /// Prints the median of each quarter, and returns the rise from the second to the last. The first is warm-up.

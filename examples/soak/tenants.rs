@@ -4,11 +4,13 @@ use std::collections::{BTreeSet, VecDeque};
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
+use test_support::flink::WATCHES_PER_TENANT;
+use test_support::mock_webhook::{FLINK_WEBHOOK, MockWebhook};
 use test_support::{Account, Cluster, Probe, Sidecar, flink, scratch};
 
+const GROUP: &str = "/apis/flink.apache.org/v1beta1";
 const TENANTS: usize = 10;
 const JOBS: usize = 200;
-const WATCHES_PER_TENANT: usize = 6;
 
 struct Job {
     namespace: String,
@@ -18,13 +20,14 @@ struct Job {
 
 impl Job {
     fn path(&self) -> String {
-        format!("/apis/flink.apache.org/v1beta1/namespaces/{}/flinkdeployments/{}", self.namespace, self.name)
+        format!("{GROUP}/namespaces/{}/flinkdeployments/{}", self.namespace, self.name)
     }
 }
 
 pub struct Tenants<'a> {
     cluster: &'a Cluster,
     account: Account<'a>,
+    webhook: &'a MockWebhook,
     config: PathBuf,
     /// Oldest first, as are the jobs.
     namespaces: VecDeque<String>,
@@ -33,17 +36,19 @@ pub struct Tenants<'a> {
 }
 
 impl<'a> Tenants<'a> {
-    pub fn new(cluster: &'a Cluster) -> Self {
+    pub fn new(cluster: &'a Cluster, webhook: &'a MockWebhook) -> Self {
         let (account, config, random) = (cluster.account(), scratch::dir(), fastrand::Rng::with_seed(1));
         account.grant(&account.namespace, flink::OWN_NAMESPACE_RULES);
-        let mut tenants = Self { cluster, account, config, namespaces: VecDeque::new(), jobs: VecDeque::new(), random };
+        let mut tenants =
+            Self { cluster, account, webhook, config, namespaces: VecDeque::new(), jobs: VecDeque::new(), random };
         (0..TENANTS).for_each(|_| tenants.replace_a_tenant());
         (0..JOBS).for_each(|_| tenants.replace_a_job());
         tenants
     }
 
     pub fn probe(&self, arguments: &str) -> Probe {
-        self.account.probe(arguments).flag("--operator-config", &self.config)
+        let probe = self.account.probe(arguments).flag("--operator-config", &self.config);
+        probe.flag("--webhook-address", self.webhook.address().to_string())
     }
 
     pub fn replace_a_tenant(&mut self) {
@@ -53,6 +58,10 @@ impl<'a> Tenants<'a> {
         if self.namespaces.len() > TENANTS {
             self.namespaces.pop_front();
         }
+        let mut admission =
+            self.webhook.configuration(FLINK_WEBHOOK, self.webhook.address(), self.namespaces.make_contiguous());
+        admission["metadata"]["name"] = FLINK_WEBHOOK.into();
+        self.cluster.apply(&[admission]);
         let config = format!(
             "kubernetes.operator.watched.namespaces: {}\n\
              kubernetes.operator.dynamic.namespaces.enabled: true\n\
@@ -90,6 +99,12 @@ impl<'a> Tenants<'a> {
             }
             set_finalizers(&oldest, Value::Null);
         }
+    }
+
+    /// The jobs in the current tenants, as the API server has them.
+    pub fn stored_jobs(&self) -> Vec<Value> {
+        let list = |namespace| self.cluster.get(&format!("{GROUP}/namespaces/{namespace}/flinkdeployments"));
+        self.namespaces.iter().flat_map(|namespace| list(namespace)["items"].as_array().unwrap().clone()).collect()
     }
 
     /// Waits until the sidecar watches exactly the current tenants, and has the right verdict on each of their jobs.
