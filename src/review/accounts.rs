@@ -2,10 +2,12 @@
 
 use std::cell::Cell;
 
-use futures_util::future::try_join_all;
 use tokio::sync::OnceCell;
 
-use super::once::REQUESTS_AT_ONCE;
+use super::{
+    once::REQUESTS_AT_ONCE,
+    unlisted::{Questions, most_important},
+};
 use crate::{
     k8s::{api::Api, connection::Connection, error::ApiError, reviews},
     spec::{names::Target, plan::RequiredPermission},
@@ -51,8 +53,7 @@ impl<'a> AccountReviewer<'a> {
 
     /// Those of `wanted` that `user` is denied at `target`.
     ///
-    /// What a complete rules review lists is allowed, so an account that lacks nothing takes one request. Each denial
-    /// is the answer to an access review.
+    /// Where the rules review is complete, an account that lacks nothing takes one request, and any other two.
     pub async fn denied<'n>(
         &self,
         user: &str,
@@ -70,15 +71,19 @@ impl<'a> AccountReviewer<'a> {
             self.impersonation_works.set(true);
         }
         let rules = reviews::rules_as(api, as_user, target).await?;
-        let if_denied =
-            async |need: &'n RequiredPermission| match reviews::access_as(api, as_user, target, &need.permission)
-                .await?
-            {
-                (AccessDecision::Allowed, _) => Ok(None),
-                (AccessDecision::Denied, _) => Ok(Some(need)),
-                (AccessDecision::Unknown, message) => Err(ApiError::new(message)),
-            };
-        let open = wanted.iter().copied().filter(|need| !(rules.complete && rules.grant(&need.permission)));
-        Ok(try_join_all(open.map(if_denied)).await?.into_iter().flatten().collect())
+        let is_open = |index: &usize| !(rules.complete && rules.grant(&wanted[*index].permission));
+        let open: Vec<_> = (0..wanted.len()).filter(is_open).collect();
+        let sample = most_important(open.iter().map(|index| (*index, wanted[*index]))).filter(|_| rules.complete);
+        let ask = async |index: usize| reviews::access_as(api, as_user, target, &wanted[index].permission).await;
+        let questions = Questions { open, sample, total: wanted.len() };
+        let mut denied = Vec::new();
+        for (index, (decision, message)) in questions.decide(ask).await? {
+            match decision {
+                AccessDecision::Allowed => {}
+                AccessDecision::Denied => denied.push(wanted[index]),
+                AccessDecision::Unknown => return Err(ApiError::new(message)),
+            }
+        }
+        Ok(denied)
     }
 }

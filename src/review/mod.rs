@@ -5,3 +5,4 @@ pub mod accounts;
 pub mod once;
 pub mod reviewer;
 pub mod scheduler;
+mod unlisted;

@@ -6,12 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures_util::{
-    StreamExt, TryStreamExt,
-    future::{try_join_all, try_join3},
-    stream,
-};
+use futures_util::{StreamExt, TryStreamExt, future::try_join3, stream};
 
+use super::unlisted::{Questions, most_important};
 use crate::{
     k8s::{
         api::Api,
@@ -118,7 +115,7 @@ impl<'a> AccessReviewer<'a> {
         stream::iter(stale).map(Ok).try_for_each_concurrent(TARGETS_AT_ONCE, review).await
     }
 
-    /// Reviews one target: a rules review, then an access review for each check that it leaves open.
+    /// Reviews one target: a rules review, then access reviews for the checks that it leaves open.
     ///
     /// A change of permissions may mean that a namespace has come or gone, so its existence is then checked too. A GET
     /// is made here. A dry run can hang in a webhook, so it is left to [`Self::recheck_exists`].
@@ -129,7 +126,8 @@ impl<'a> AccessReviewer<'a> {
         let (answers, to_ask) = reviewed.answers_from_rules(&rules, mode);
         let has_changed = answers != reviewed.answers;
         reviewed.answers = answers;
-        self.run_access_reviews(target, &mut reviewed, &to_ask).await?;
+        let may_sample = rules.complete && mode != ReviewMode::Nothing;
+        self.run_access_reviews(target, &mut reviewed, to_ask, may_sample).await?;
 
         let tenant = target.namespace().filter(|namespace| self.store.read().access.is_tenant(namespace));
         let request = tenant.and_then(|namespace| namespace::existence_request(namespace, &reviewed, &rules));
@@ -200,32 +198,33 @@ impl<'a> AccessReviewer<'a> {
         Ok(rules)
     }
 
-    /// Asks about the checks with these indexes, all at once, and writes the decisions into `reviewed`.
+    /// Settles the `open` checks, and writes the decisions into `reviewed`. With `may_sample`, one denial stands for all.
     async fn run_access_reviews(
         &self,
         target: &Target,
         reviewed: &mut NamespaceAccess,
-        checks: &[usize],
+        open: Vec<usize>,
+        may_sample: bool,
     ) -> Result<(), ApiError> {
         let check_set = reviewed.check_set.clone();
+        let open_needs =
+            || check_set.needs.iter().filter(|(check, _)| open.contains(check)).map(|(check, need)| (*check, &**need));
         // A first pass that finds only optional things unlisted is not worth the extra round trip.
         let is_first_pass = reviewed.reviewed.is_none();
-        let denial_would_matter = check_set
-            .needs
-            .iter()
-            .any(|(check, need)| checks.contains(check) && (need.level == Level::Required || !is_first_pass));
-        if denial_would_matter {
+        if open_needs().any(|(_, need)| need.level == Level::Required || !is_first_pass) {
             self.ensure_started().await?;
         }
 
-        let ask = async |check: &usize| {
-            let answer = reviews::access(self.api, target, &check_set.checks[*check]).await;
+        let sample = if may_sample { most_important(open_needs()) } else { None };
+        let ask = async |check: usize| {
+            let answer = reviews::access(self.api, target, &check_set.checks[check]).await;
             (self.progress)(0);
             answer
         };
+        let questions = Questions { open, sample, total: check_set.checks.len() };
         let mut authorizer_error = None;
-        for (check, (decision, message)) in checks.iter().zip(try_join_all(checks.iter().map(ask)).await?) {
-            reviewed.answers[*check].verdict = decision;
+        for (check, (decision, message)) in questions.decide(ask).await? {
+            reviewed.answers[check].verdict = decision;
             match decision {
                 AccessDecision::Denied => reviewed.denial_reason = message,
                 AccessDecision::Unknown => authorizer_error = Some(ApiError::new(message)),

@@ -36,6 +36,36 @@ fn steady_reviews_stay_within_the_rate_with_healthy_and_denied_namespaces() {
 }
 
 #[test]
+fn a_namespace_with_no_binding_takes_one_rules_review_and_one_access_review() {
+    const TEAMS: usize = 20;
+    let teams: Vec<_> = (0..TEAMS).map(|number| format!("unbound-{number}")).collect();
+    let arguments = format!("-n {}", teams.join(","));
+    // The cluster and the operator's own namespace are reviewed too.
+    let targets = TEAMS + 2;
+    let count =
+        |account: &Account, resource| account.requests().iter().filter(|event| event.resource == resource).count();
+    let assert_few_requests = |account: &Account| {
+        assert_eq!(count(account, "selfsubjectrulesreviews"), targets);
+        assert!((TEAMS..=targets).contains(&count(account, "selfsubjectaccessreviews")), "{:#?}", account.requests());
+        assert!(account.requests().iter().all(|event| event.namespace.is_empty()), "no existence check is possible");
+    };
+
+    let account = Cluster::shared().account();
+    let denied = account.probe(&format!("check-rbac {arguments}")).report(1).checks("denied");
+    assert_few_requests(&account);
+
+    let before = count(&account, "selfsubjectaccessreviews");
+    let exhaustive = account.probe(&format!("check-rbac {arguments} --exhaustive")).report(1);
+    assert_eq!(exhaustive.checks("denied"), denied);
+    assert_eq!(count(&account, "selfsubjectaccessreviews") - before, exhaustive.list("results").len());
+
+    let account = Cluster::shared().account();
+    let sidecar = account.probe(&format!("serve {arguments} --interval 1h")).sidecar();
+    sidecar.until_logged("and 17 more");
+    assert_few_requests(&account);
+}
+
+#[test]
 fn probes_are_answered_from_memory() {
     let (account, team) = tenant();
     account.grant(&team, &["get:pods"]);

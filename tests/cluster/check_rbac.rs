@@ -34,6 +34,18 @@ fn a_missing_verb_exits_1_and_is_the_only_denial() {
 }
 
 #[test]
+fn a_binding_whose_role_is_gone_is_named_in_the_authorizers_words() {
+    let (account, team) = tenant();
+    let [_, binding] = account.manifests(Some(&team), &[]);
+    Cluster::shared().apply(&[binding]);
+    let report = account.probe(&format!("check-rbac -n {team} --require get,list,delete:pods")).report(1);
+
+    assert_eq!(report.checks("denied").len(), 3);
+    let details = report.finding("Denied")["details"].to_string();
+    assert!(details.contains("the authorizer says") && details.contains("not found"), "{details}");
+}
+
+#[test]
 fn output_has_kubectls_short_flag() {
     let (account, team) = tenant();
     let outcome = account.probe(&format!("check-rbac -n {team} --require get:pods -o json")).run();
