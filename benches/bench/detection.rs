@@ -9,12 +9,12 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
-use test_support::{Account, Authorizer, Decision, Options, Sidecar, eventually_within, flink, require, scratch};
+use serde_json::{Value, json};
+use test_support::{Account, Api, Authorizer, Decision, Options, Sidecar, eventually_within, flink, require, scratch};
 
 use crate::measure::percentile;
 use crate::table::{grouped, row};
-use crate::tenant_cluster::{TenantCluster, in_tenants, serve, tenant, tenants};
+use crate::tenant_cluster::{KINDS, TenantCluster, in_tenants, serve, tenant, tenants};
 
 const LIMIT: Duration = Duration::from_mins(12);
 
@@ -55,6 +55,16 @@ pub fn by_polling() {
             scope.spawn(move || row(what(count, "polling, worst case"), audited.worst_by_polling(count)).print());
         }
     });
+}
+
+/// With no extra rights. The object is created or edited just after the revocation, and nothing takes it up.
+pub fn with_waiting_object() {
+    let audited = Audited::start(None);
+    for count in [10, 500, 1000] {
+        let (new, edited) = audited.worst_with_waiting_object(count);
+        row(what(count, "a new object waits, worst case"), new).at_most(Duration::from_secs(10)).print();
+        row(what(count, "an edit waits, worst case"), edited).at_most(Duration::from_secs(10)).print();
+    }
 }
 
 pub fn behind_webhook() {
@@ -110,10 +120,52 @@ rules:
     }
 
     fn worst_by_polling(&self, count: usize) -> Duration {
-        let (account, tenants) = (self.cluster.operator(count), tenants(count));
+        let account = self.cluster.operator(count);
         let sidecar = serve(&account, &in_tenants(count));
-        let review = self.next_review(&account, |spec| tenants.iter().any(|tenant| spec["namespace"] == **tenant));
-        time_to_deny(&sidecar, || self.cluster.unbind(&account, review["namespace"].as_str().unwrap()))
+        let namespace = self.next_reviewed_tenant(&account, count);
+        time_to_deny(&sidecar, || self.cluster.unbind(&account, &namespace))
+    }
+
+    /// The times with a new object, and with an edit of one that the operator had taken up.
+    fn worst_with_waiting_object(&self, count: usize) -> (Duration, Duration) {
+        let cluster = &self.cluster;
+        let account = cluster.operator(count);
+        let sidecar = serve(&account, &in_tenants(count));
+        let job = |namespace: &str, finalizers: &[&str]| {
+            let metadata = json!({"namespace": namespace, "name": scratch::unique("job"), "finalizers": finalizers});
+            json!({"apiVersion": "flink.apache.org/v1beta1", "kind": "FlinkDeployment", "metadata": metadata})
+        };
+
+        let namespace = self.next_reviewed_tenant(&account, count);
+        let untouched = job(&namespace, &[]);
+        let new = time_to_deny(&sidecar, || {
+            cluster.unbind(&account, &namespace);
+            Api::create(cluster, &untouched);
+        });
+        cluster.delete(&[untouched]);
+        account.grant(&namespace, flink::OPERATOR_RULES);
+        sidecar.until_watching(KINDS * count);
+
+        let namespace = self.next_reviewed_tenant(&account, count);
+        let path = Api::create(cluster, &job(&namespace, &["flinkdeployments.flink.apache.org/finalizer"]));
+        let observe = |generation: i64| {
+            cluster.patch(&format!("{path}/status"), &json!({"status": {"observedGeneration": generation}}))
+        };
+        observe(1);
+        let edited = time_to_deny(&sidecar, || {
+            cluster.unbind(&account, &namespace);
+            cluster.patch(&path, &json!({"spec": {"image": "flink:2"}}));
+        });
+        // The next sidecar is to find nothing waiting.
+        observe(2);
+        (new, edited)
+    }
+
+    /// Waits for the next rules review of one of the first `count` tenants, and returns that tenant.
+    fn next_reviewed_tenant(&self, account: &Account, count: usize) -> String {
+        let tenants = tenants(count);
+        let review = self.next_review(account, |spec| tenants.iter().any(|tenant| spec["namespace"] == **tenant));
+        review["namespace"].as_str().unwrap().into()
     }
 
     /// RBAC is unchanged, so only the rolling confirmation of single checks can notice.

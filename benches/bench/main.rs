@@ -39,6 +39,7 @@ const TIMED: &[Part] = &[
     ("workloads", workloads::from_cluster),
     ("memory", sidecar::memory),
     ("rbac-watch", detection::with_rbac_watch),
+    ("waiting", detection::with_waiting_object),
 ];
 
 /// These mostly wait, and run side by side.

@@ -307,7 +307,7 @@ proptest! {
         let (mut scheduler, mut confirmations) = (ReviewScheduler::new(interval, tick), 0);
         for _ in 0..300 {
             now += tick;
-            match scheduler.next_review(&access, now) {
+            match scheduler.next_review(&access, &State::default().waiting, now) {
                 Some(Review::Rules(target)) => access.targets.get_mut(&target).unwrap().reviewed = Some(now),
                 Some(Review::Confirm(..)) => confirmations += 1,
                 None => {}

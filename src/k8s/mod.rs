@@ -17,3 +17,4 @@ pub mod stall_check;
 pub mod subject_reviews;
 mod transport;
 pub mod watch;
+pub mod watched_object;

@@ -1,85 +1,18 @@
-//! Reads whether the operator has reconciled an object, and tests whether it could have written its marker there.
-
-use std::collections::BTreeMap;
+//! Reads objects directly, and tests whether the operator could have written its marker on one of them.
 
 use http::Method;
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 
 use super::{
     api::{Api, ApiRequest},
     list::Collection,
+    watched_object::WatchedObject,
 };
 use crate::{
     k8s::error::{ApiError, StatusDetail},
-    spec::{names::Namespace, profile::ReconcileMarker, rules::joined},
-    state::stalls::{Generations, ObjectEvent, ReconcileState, StallCheckResult},
+    spec::{profile::ReconcileMarker, rules::joined},
+    state::stalls::{Generations, ReconcileState, StallCheckResult},
 };
-
-/// The parts of an object that show what the operator has done with it.
-#[derive(Deserialize)]
-pub struct WatchedObject {
-    pub metadata: WatchedMetadata,
-    status: Option<RawStatus>,
-}
-
-/// The metadata that we use. Unlike `ObjectMeta`, it skips annotations and field sets, which are most of the bytes.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct WatchedMetadata {
-    pub namespace: Namespace,
-    pub name: String,
-    uid: String,
-    #[serde(default)]
-    pub labels: BTreeMap<String, String>,
-    deletion_timestamp: Option<IgnoredAny>,
-    #[serde(default)]
-    finalizers: Vec<String>,
-    #[serde(default)]
-    managed_fields: Vec<ManagedFieldsEntry>,
-}
-
-#[derive(Deserialize)]
-struct ManagedFieldsEntry {
-    subresource: Option<String>,
-}
-
-/// The fields of an object's status. They are left unparsed, since a status can be large and few fields are read.
-type RawStatus = BTreeMap<String, Box<RawValue>>;
-
-impl WatchedObject {
-    pub fn parse(json: &str) -> Option<Self> {
-        serde_json::from_str(json).ok()
-    }
-
-    /// Reduces the object to its identity and whether it has the operator's marker.
-    pub fn object_event(self, marker: &ReconcileMarker) -> ObjectEvent {
-        let state = self.state(marker);
-        let WatchedMetadata { namespace, name, uid, .. } = self.metadata;
-        ObjectEvent { namespace, name, uid, state }
-    }
-
-    fn state(&self, marker: &ReconcileMarker) -> ReconcileState {
-        let WatchedMetadata { finalizers, managed_fields, deletion_timestamp, .. } = &self.metadata;
-        let has_marker = match marker {
-            ReconcileMarker::Finalizer(name) => finalizers.contains(name),
-            // A metadata-only watch has no status, but it does name whoever wrote one.
-            ReconcileMarker::Status => {
-                self.status.as_ref().is_some_and(|status| !status.is_empty())
-                    || managed_fields.iter().any(|entry| entry.subresource.as_deref() == Some("status"))
-            }
-        };
-        match (deletion_timestamp, has_marker) {
-            (Some(_), _) => ReconcileState::Gone,
-            (None, true) => ReconcileState::Touched,
-            (None, false) => ReconcileState::Untouched,
-        }
-    }
-
-    fn observed_generation(&self) -> Option<i64> {
-        self.status.as_ref()?.get("observedGeneration")?.get().parse().ok()
-    }
-}
 
 /// How the operator would write its marker to an object.
 pub struct MarkerWrite<'a> {

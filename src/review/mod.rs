@@ -3,6 +3,7 @@
 
 pub mod accounts;
 pub mod once;
+mod priority;
 pub mod reviewer;
 pub mod scheduler;
 mod unlisted;

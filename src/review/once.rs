@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 
 use super::reviewer::{AccessReviewer, TARGETS_AT_ONCE};
 use crate::{
-    k8s::{api::Api, list::Collection, namespace::get_phase, stall_check::WatchedObject},
+    k8s::{api::Api, list::Collection, namespace::get_phase, watched_object::WatchedObject},
     spec::{
         names::{Namespace, Target},
         probe_spec::ProbeSpec,

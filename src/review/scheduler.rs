@@ -5,9 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use super::priority::PriorityReviews;
 use crate::{
     spec::names::Target,
-    state::access::{AccessState, NamespaceAccess, NamespacePhase},
+    state::{
+        access::{AccessState, NamespaceAccess, NamespacePhase},
+        waiting::WaitingObjects,
+    },
 };
 
 /// However many rules reviews are due, confirmations get one tick in this many.
@@ -28,6 +32,8 @@ pub struct ReviewScheduler {
     interval: Duration,
     /// The time between two reviews.
     tick: Duration,
+    priority: PriorityReviews,
+    /// The ticks that priority reviews have left to the round.
     ticks: usize,
     confirmations: usize,
     /// The next confirmation is for this one of a target's checks that need one...
@@ -40,17 +46,29 @@ pub struct ReviewScheduler {
 
 impl ReviewScheduler {
     pub fn new(interval: Duration, tick: Duration) -> Self {
-        Self { interval, tick, ticks: 0, confirmations: 0, next_check: 0, next_target: 0, credit: Duration::ZERO }
+        Self {
+            interval,
+            tick,
+            priority: PriorityReviews::default(),
+            ticks: 0,
+            confirmations: 0,
+            next_check: 0,
+            next_target: 0,
+            credit: Duration::ZERO,
+        }
     }
 
     /// This tick's review, if any is due.
     ///
-    /// Rules reviews go to the target that has waited longest. Confirmations get the ticks that are left over, and
-    /// their fixed share.
-    pub fn next_review(&mut self, access: &AccessState, now: Instant) -> Option<Review> {
+    /// A target where an object waits goes first. Other rules reviews go round, to the target whose last one is oldest.
+    /// Confirmations get the ticks that are left over, and their fixed share of the round.
+    pub fn next_review(&mut self, access: &AccessState, waiting: &WaitingObjects, now: Instant) -> Option<Review> {
         let targets = access.needing_rules_review();
-        self.ticks += 1;
         self.credit = (self.credit + self.time_for(targets.len())).min(2 * self.interval);
+        if let Some(target) = self.priority.next(&targets, waiting, now) {
+            return Some(Review::Rules(target));
+        }
+        self.ticks += 1;
 
         if self.credit < self.interval {
             return self.next_confirmation(access);

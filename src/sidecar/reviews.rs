@@ -209,7 +209,7 @@ impl ReviewLoop<'_> {
 
     async fn routine_review(&mut self) -> Result<(), ApiError> {
         let store = &self.sidecar.store;
-        let review = self.scheduler.next_review(&store.read().access, Instant::now());
+        let review = self.scheduler.next_review(&store.read().access, &store.read().waiting, Instant::now());
         match review {
             Some(Review::Rules(target)) => {
                 let result = self.reviewer.review(&target).await;

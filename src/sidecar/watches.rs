@@ -9,15 +9,14 @@ use super::{
 use crate::{
     k8s::{
         list::Collection,
-        stall_check::WatchedObject,
         watch::{WatchEvent, Watcher},
+        watched_object::WatchedObject,
     },
     spec::{plan::RequiredPermission, profile::ReconcileMarker, selector::Selector},
     state::{
         State,
         objects::ObjectCheck,
         observation::{Observation, SeenObject, WatchUpdate},
-        stalls::{ObjectEvent, ReconcileState},
         watches::{self, WatchId},
     },
 };
@@ -151,8 +150,9 @@ fn read_object<'a>(
         seen.unreadable_field = (check.unreadable_field)(json);
     }
     if let Some(mark) = &request.mark {
-        let event = object.object_event(mark);
-        seen.reconcile = Some(if seen.is_gone { ObjectEvent { state: ReconcileState::Gone, ..event } } else { event });
+        let (reconcile, progress) = object.into_events(mark, seen.is_gone);
+        seen.reconcile = Some(reconcile);
+        seen.progress = Some(progress);
     }
     Some(seen)
 }

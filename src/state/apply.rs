@@ -103,6 +103,7 @@ impl State {
         self.update_restart_history(now);
         self.update_access_at_start();
         self.update_features_at_start();
+        self.waiting.forget_old_changes(now);
     }
 
     fn record_port(&mut self, url: String, is_running_url: bool, result: HealthResult, now: Instant) -> bool {
@@ -150,7 +151,9 @@ impl State {
 
     fn set_watches(&mut self, wanted: &BTreeMap<WatchId, WantedWatch>) {
         self.watches.retain(|id, _| wanted.contains_key(id));
-        self.objects.retain(|id| wanted.get(id).is_some_and(|watch| watch.possible));
+        let is_possible = |id: &WatchId| wanted.get(id).is_some_and(|watch| watch.possible);
+        self.objects.retain(is_possible);
+        self.waiting.retain(is_possible);
         if let Some(workloads) = &mut self.workloads {
             workloads.retain(&|id| wanted.contains_key(id));
         }
@@ -188,6 +191,7 @@ impl State {
 
     fn begin_list(&mut self, id: &WatchId, checks_objects: bool) {
         self.stalls.begin_list(id);
+        self.waiting.begin_list(id);
         if checks_objects {
             self.objects.begin_list(id);
         }
@@ -199,6 +203,7 @@ impl State {
     fn end_list(&mut self, id: &WatchId) {
         let was_interrupted = self.watches.get_mut(id).is_some_and(|watch| std::mem::take(&mut watch.was_interrupted));
         self.stalls.end_list(id, was_interrupted);
+        self.waiting.end_list(id);
         self.objects.end_list(id);
         if let Some(workloads) = self.workloads.as_mut().filter(|workloads| workloads.watches_resource(&id.resource)) {
             workloads.end_list(id);
@@ -215,6 +220,9 @@ impl State {
         }
         if let Some(event) = object.reconcile {
             self.stalls.record_object(id, event, now);
+        }
+        if let Some(event) = object.progress {
+            self.waiting.record(id, event, || self.access.last_rules_review(&id.target), now);
         }
     }
 }

@@ -17,6 +17,7 @@ pub mod restarts;
 mod stall_timers;
 pub mod stalls;
 pub mod store;
+pub mod waiting;
 pub mod watches;
 pub mod webhook;
 mod workload_view;
@@ -35,6 +36,7 @@ use self::{
     rbac::RbacWatches,
     restarts::RestartHistory,
     stalls::Stalls,
+    waiting::WaitingObjects,
     watches::{WatchId, WatchState},
     webhook::WebhookState,
 };
@@ -61,6 +63,7 @@ pub struct State {
     /// Set while reads of the Lease fail.
     pub lease_failing: Option<FailureStreak>,
     pub stalls: Stalls,
+    pub waiting: WaitingObjects,
     pub objects: UnreadableObjects,
     pub webhook: WebhookState,
     /// Set under `--workloads`.

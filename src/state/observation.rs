@@ -8,6 +8,7 @@ use super::{
     operator_health::HealthResult,
     rbac::RbacUpdate,
     stalls::{Generations, ObjectEvent, PendingId, StallCheck, StallCheckResult},
+    waiting::ProgressEvent,
     watches::{WantedWatch, WatchId},
     webhook::{Certificate, WebhookSample},
 };
@@ -120,6 +121,8 @@ pub struct SeenObject<'a> {
     pub unreadable_field: Option<String>,
     /// Whether the operator has touched it, for a kind on which stalls are detected.
     pub reconcile: Option<ObjectEvent>,
+    /// Whether the operator has taken up its latest change, for the same kinds.
+    pub progress: Option<ProgressEvent>,
     /// The whole object, for a kind that `--workloads` judges.
     pub workload_json: Option<&'a str>,
     /// It was deleted, or has left the operator's label selector.
@@ -129,7 +132,15 @@ pub struct SeenObject<'a> {
 impl SeenObject<'_> {
     /// An object of which nothing is known but its name.
     pub fn named(namespace: Namespace, name: String) -> Self {
-        Self { namespace, name, unreadable_field: None, reconcile: None, workload_json: None, is_gone: false }
+        Self {
+            namespace,
+            name,
+            unreadable_field: None,
+            reconcile: None,
+            progress: None,
+            workload_json: None,
+            is_gone: false,
+        }
     }
 }
 

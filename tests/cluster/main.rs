@@ -36,6 +36,7 @@ mod tenants;
 mod triggers;
 mod unreadable_objects;
 mod versions;
+mod waiting_objects;
 mod watches;
 mod workload_evidence;
 mod workload_files;

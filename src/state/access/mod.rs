@@ -245,6 +245,13 @@ impl AccessState {
         check_set.checks.iter().all(|check| self.cluster_rules.grant(check))
     }
 
+    /// When the rules that hold at `target` were last read. For a namespace that they cover, those are the cluster's.
+    pub(super) fn last_rules_review(&self, target: &Target) -> Option<Instant> {
+        let known = self.targets.get(target)?;
+        let is_covered = self.is_granted_cluster_wide(&known.check_set);
+        if is_covered { self.targets.get(&Target::Cluster)?.reviewed } else { known.reviewed }
+    }
+
     /// The targets that take a rules review of their own: the cluster, and namespaces that its grants do not cover.
     pub fn needing_rules_review(&self) -> Vec<(&Target, &NamespaceAccess)> {
         // Most namespaces share one set of checks, so each set is evaluated once.
