@@ -35,7 +35,7 @@ pub struct WatchTasks {
 struct WatchRequest {
     collection: Collection,
     /// What the operator leaves on each new object, if stalls are detected on this kind.
-    mark: Option<ReconcileMarker>,
+    marker: Option<ReconcileMarker>,
     /// `--workloads` judges this kind.
     has_workloads: bool,
     /// Picks the objects that the operator reconciles, where the API server sends more than those.
@@ -79,7 +79,7 @@ fn request(sidecar: &Sidecar, id: &WatchId, need: &RequiredPermission) -> Option
     let state = sidecar.store.read();
     let mut request = WatchRequest {
         collection: collection(&state, id, need)?,
-        mark: need.watch_spec()?.mark.clone(),
+        marker: need.watch_spec()?.marker.clone(),
         has_workloads: state.workloads.as_ref().is_some_and(|workloads| workloads.watches_resource(&id.resource)),
         reconciled: Selector::default(),
         read_at_start: Selector::default(),
@@ -100,7 +100,7 @@ fn request(sidecar: &Sidecar, id: &WatchId, need: &RequiredPermission) -> Option
 pub(super) fn collection(state: &State, id: &WatchId, need: &RequiredPermission) -> Option<Collection> {
     let spec = need.watch_spec()?;
     let mut selectors: Vec<_> = spec.selector.iter().map(String::as_str).collect();
-    if spec.mark.is_some() {
+    if spec.marker.is_some() {
         selectors.extend(state.config.selectors().map(String::as_str));
     }
     let path = need.kind.as_ref()?.path(&id.target);
@@ -126,7 +126,7 @@ async fn keep_open(sidecar: Rc<Sidecar>, id: WatchId, request: WatchRequest) {
         api: &sidecar.api,
         limiter: &sidecar.watch_limiter,
         collection: &request.collection,
-        wants_objects: request.mark.is_some() || request.has_workloads || check.is_some(),
+        wants_objects: request.marker.is_some() || request.has_workloads || check.is_some(),
         on_event: &mut on_event,
     };
     watcher.run().await;
@@ -149,8 +149,8 @@ fn read_object<'a>(
     {
         seen.unreadable_field = (check.unreadable_field)(json);
     }
-    if let Some(mark) = &request.mark {
-        let (reconcile, progress) = object.into_events(mark, seen.is_gone);
+    if let Some(marker) = &request.marker {
+        let (reconcile, progress) = object.into_events(marker, seen.is_gone);
         seen.reconcile = Some(reconcile);
         seen.progress = Some(progress);
     }

@@ -48,7 +48,7 @@ pub struct ParsedConfig {
     /// The keys that every job inherits, as far as they decide which permissions the job needs.
     pub job_defaults: BTreeMap<String, String>,
     /// The mistakes in the configuration.
-    pub faults: Vec<ConfigError>,
+    pub errors: Vec<ConfigError>,
     /// Whether the operator rejects the whole file. `settings` then hold nothing from it.
     pub is_refused: bool,
     /// A hash of the files. It also changes with keys that `settings` leave out.
@@ -62,6 +62,13 @@ pub struct ConfigError {
     pub summary: String,
     /// How to correct it.
     pub fix: String,
+}
+
+impl ConfigError {
+    /// A mistake that keeps the operator from starting.
+    pub fn stops_start(cause: &str, fix: impl Into<String>) -> Self {
+        Self { summary: format!("{cause}, so the operator will refuse to start"), fix: fix.into() }
+    }
 }
 
 /// A function that reads the operator's current configuration. It fails only if that cannot be read at all.
