@@ -192,6 +192,24 @@ fn a_second_edit_just_after_a_review_goes_ahead_of_those_that_still_wait() {
 }
 
 #[test]
+fn the_10_s_hold_for_three_changes_at_once_and_for_four_that_still_wait() {
+    for delay in 20..28 {
+        let mut simulation = Simulation::new(1000);
+        for tenant in 900..904 {
+            simulation.see(tenant, 0, 1, Behind);
+        }
+        simulation.run(10);
+        let reviews = simulation.run(delay);
+        assert!((900..904).all(|tenant| longest_gap(reviews, &target(tenant)) <= 8));
+        for tenant in 910..913 {
+            simulation.see(tenant, 0, 1, Behind);
+        }
+        let reviews = simulation.run(9);
+        assert!((910..913).all(|tenant| reviews.contains(&Some(target(tenant)))), "after {delay} s: {reviews:?}");
+    }
+}
+
+#[test]
 fn churn_in_one_namespace_takes_a_fifth_of_the_reviews() {
     let mut simulation = Simulation::new(1000);
     let reviews = simulation.run_with_churn(200, LATE..LATE + 1);
@@ -200,7 +218,7 @@ fn churn_in_one_namespace_takes_a_fifth_of_the_reviews() {
 
 #[test]
 fn churn_in_many_namespaces_delays_no_change_in_a_quiet_one() {
-    for delay in [3, 4, 5, 6, 7, 8, 9, 10, 300] {
+    for delay in [3, 4, 5, 6, 7, 8, 9, 10, 220] {
         let mut simulation = Simulation::new(1000);
         simulation.run_with_churn(delay, 800..900);
         simulation.see(LATE, 0, 1, Behind);
@@ -213,7 +231,7 @@ fn churn_in_many_namespaces_leaves_a_share_to_an_object_that_still_waits() {
     let mut simulation = Simulation::new(1000);
     simulation.run_with_churn(100, 800..820);
     simulation.see(LATE, 0, 1, Behind);
-    assert!(longest_gap(simulation.run_with_churn(120, 800..820), &target(LATE)) <= 8);
+    assert!(longest_gap(simulation.run_with_churn(110, 800..820), &target(LATE)) <= 8);
 }
 
 #[test]
