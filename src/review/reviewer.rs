@@ -73,7 +73,8 @@ impl<'a> AccessReviewer<'a> {
             let identity = state.identity.clone().unwrap_or_default();
             probe_spec.plan(&state.config.disk, &identity, &self.discovery.borrow().api_resources)?
         };
-        self.existence_requests.borrow_mut().retain(|target, _| plan.targets.contains_key(target));
+        let is_tenant = |target: &Target| target.namespace().is_some_and(|namespace| plan.tenants.contains(namespace));
+        self.existence_requests.borrow_mut().retain(|target, _| is_tenant(target));
         self.store.observe(Observation::Planned(plan));
         Ok(())
     }
@@ -117,8 +118,7 @@ impl<'a> AccessReviewer<'a> {
 
     /// Reviews one target: a rules review, then access reviews for the checks that it leaves open.
     ///
-    /// A change of permissions may mean that a namespace has come or gone, so its existence is then checked too. A GET
-    /// is made here. A dry run can hang in a webhook, so it is left to [`Self::recheck_exists`].
+    /// A change of permissions may mean that a namespace has come or gone, so its existence is then checked too.
     pub async fn review(&self, target: &Target) -> Result<(), ApiError> {
         let Some(mut reviewed) = self.store.read().access.targets.get(target).cloned() else { return Ok(()) };
         let rules = self.rules(target, &reviewed).await?;
@@ -129,25 +129,18 @@ impl<'a> AccessReviewer<'a> {
         let may_sample = rules.complete && mode != ReviewMode::Nothing;
         self.run_access_reviews(target, &mut reviewed, to_ask, may_sample).await?;
 
-        let tenant = target.namespace().filter(|namespace| self.store.read().access.is_tenant(namespace));
-        let request = tenant.and_then(|namespace| namespace::existence_request(namespace, &reviewed, &rules));
-        if tenant.is_some() {
-            reviewed.has_role_binding = rules.show_role_binding(&self.store.read().access.cluster_rules);
-        }
         let mut existence = None;
-        if tenant.is_some() && (has_changed || reviewed.existence_checked_at.is_none()) {
-            existence = Some(match &request {
-                Some(get @ ExistenceRequest::Get(_)) => {
-                    Observation::ExistenceChecked(target, Some(namespace::check_existence(self.api, get).await?))
-                }
-                Some(ExistenceRequest::DryRun(_)) => Observation::Stale(Stale::Existence(target)),
-                None => Observation::ExistenceChecked(target, Some(NamespacePhase::Unknown)),
-            });
+        if let Some(tenant) = target.namespace().filter(|namespace| self.store.read().access.is_tenant(namespace)) {
+            reviewed.has_role_binding = rules.show_role_binding(&self.store.read().access.cluster_rules);
+            let request = namespace::existence_request(tenant, &reviewed, &rules);
+            if has_changed || reviewed.existence_checked_at.is_none() {
+                existence = Some(self.begin_existence_check(target, request.as_ref()).await?);
+            }
+            match request {
+                Some(request) => self.existence_requests.borrow_mut().insert(target.clone(), request),
+                None => self.existence_requests.borrow_mut().remove(target),
+            };
         }
-        match request {
-            Some(request) => self.existence_requests.borrow_mut().insert(target.clone(), request),
-            None => self.existence_requests.borrow_mut().remove(target),
-        };
 
         reviewed.has_split_rule = reviewed.is_split_by(&rules);
         reviewed.complete = rules.complete;
@@ -158,6 +151,21 @@ impl<'a> AccessReviewer<'a> {
         }
         (self.progress)(1);
         Ok(())
+    }
+
+    /// A GET is made here. A dry run can hang in a webhook, so it is left to [`Self::recheck_exists`].
+    async fn begin_existence_check<'t>(
+        &self,
+        target: &'t Target,
+        request: Option<&ExistenceRequest>,
+    ) -> Result<Observation<'t>, ApiError> {
+        Ok(match request {
+            Some(get @ ExistenceRequest::Get(_)) => {
+                Observation::ExistenceChecked(target, Some(namespace::check_existence(self.api, get).await?))
+            }
+            Some(ExistenceRequest::DryRun(_)) => Observation::Stale(Stale::Existence(target)),
+            None => Observation::ExistenceChecked(target, Some(NamespacePhase::Unknown)),
+        })
     }
 
     /// Repeats the access review of one check.

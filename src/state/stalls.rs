@@ -262,6 +262,7 @@ impl Stalls {
     }
 }
 
+/// The wait before a first check, and after one that confirmed nothing.
 fn pause(stall_after: Duration) -> Duration {
     LONGEST_PAUSE.min(stall_after / 4)
 }

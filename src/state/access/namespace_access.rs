@@ -52,7 +52,7 @@ impl NamespacePhase {
 /// How much of a rules review is believed without an access review, most first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ReviewMode {
-    /// What it lists is allowed.
+    /// What it lists is allowed. If it is complete, one access review confirms that the rest is denied.
     Listed,
     /// As `Listed`, but what the operator needs to start and only a webhook grants is asked again.
     ListedAtStart,
