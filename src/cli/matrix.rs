@@ -34,7 +34,7 @@ impl Row<'_> {
 /// Adds the tables to `output`, those with a denied required permission first.
 pub fn draw(output: &mut TextOutput, access: &AccessState) {
     let features = access.features();
-    let groups = access.groups().into_iter().filter(|group| group.namespace_access.reviewed.is_some());
+    let groups = access.groups().into_iter().filter(|group| group.namespace_access.reviewed_at.is_some());
     let mut tables: Vec<_> =
         groups.map(|group| (rows(&group, &features.levels(group.namespace_access)), group)).collect();
     tables.retain(|(rows, _)| !rows.is_empty());
@@ -52,10 +52,10 @@ pub fn draw(output: &mut TextOutput, access: &AccessState) {
         output.line("");
         let title = paint(BOLD, title(&group));
         let total = group.namespace_access.answers.len();
-        if group.namespace_access.presence == NamespacePhase::Missing {
+        if group.namespace_access.phase == NamespacePhase::Missing {
             output.line(format_args!("{title}: {}", paint(BAD, "no such namespace")));
         } else if total > 8
-            && group.namespace_access.answers.iter().all(|answer| answer.verdict == AccessDecision::Denied)
+            && group.namespace_access.answers.iter().all(|answer| answer.decision == AccessDecision::Denied)
         {
             output.line(format_args!(
                 "{title}: {}",
@@ -78,7 +78,7 @@ pub fn draw(output: &mut TextOutput, access: &AccessState) {
     if access
         .targets
         .values()
-        .any(|s| s.reviewed.is_some() && s.answers.iter().any(|a| a.verdict != AccessDecision::Allowed))
+        .any(|s| s.reviewed_at.is_some() && s.answers.iter().any(|a| a.decision != AccessDecision::Allowed))
     {
         output.line(paint(DIM, "\nNO: required and refused   no: optional and refused   ?: no answer"));
     }
@@ -99,7 +99,7 @@ fn rows<'a>(group: &NamespaceGroup<'a>, levels: &[Level]) -> BTreeMap<String, Ro
         let row = rows.entry(safe(&need.permission.object())).or_default();
         let why = if need.down_api.is_some() { "an API is down" } else { "not served" };
         row.unlisted = (!need.is_served()).then_some(why);
-        row.cells.insert(&need.permission.verb, (group.namespace_access.answers[*check].verdict, levels[*check]));
+        row.cells.insert(&need.permission.verb, (group.namespace_access.answers[*check].decision, levels[*check]));
     }
     rows
 }

@@ -35,7 +35,7 @@ impl CheckedOperator<'_> {
     /// The namespace is being deleted, so no account and no binding can be created there.
     pub fn sees_terminating(&self, namespace: &Namespace) -> bool {
         let access = self.result.state.access.targets.get(&Target::In(namespace.clone()));
-        access.is_some_and(|access| access.presence == NamespacePhase::Terminating)
+        access.is_some_and(|access| access.phase == NamespacePhase::Terminating)
     }
 }
 

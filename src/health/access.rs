@@ -47,7 +47,7 @@ fn describe(needs: &[&RequiredPermission], most: usize) -> String {
 /// Names the denials of the highest level. Where nothing at all is granted, it points at the missing binding instead.
 fn denied(state: &State, group: &NamespaceGroup) -> Option<Finding> {
     let NamespaceGroup { namespace_access, namespaces } = group;
-    if namespace_access.presence == NamespacePhase::Missing {
+    if namespace_access.phase == NamespacePhase::Missing {
         return None;
     }
     let denied = state.access.features().denied(namespace_access);
@@ -64,10 +64,10 @@ fn denied(state: &State, group: &NamespaceGroup) -> Option<Finding> {
     let user = state.identity.as_ref().map_or("", |identity| &identity.user);
     let may_not = |most| format!("{user} may not, {}: {}", location(namespaces), describe(&lacking, most));
     let mut details = explanations(&lacking);
-    let (summary, mut fix) = if namespace_access.presence == NamespacePhase::Terminating {
+    let (summary, mut fix) = if namespace_access.phase == NamespacePhase::Terminating {
         details.truncate(1);
         let mut fix = finish_deletion(state, namespaces);
-        if namespace_access.presence_is_remembered {
+        if namespace_access.phase_is_remembered {
             fix.push_str(". This account can no longer look: if the namespace has been created anew, bind it there");
         }
         (format!("{}. The namespace is being deleted, so nothing can be granted there", may_not(1)), fix)
@@ -81,7 +81,7 @@ fn denied(state: &State, group: &NamespaceGroup) -> Option<Finding> {
         let binding = if is_cluster_wide { "ClusterRoleBinding" } else { "RoleBinding" };
         let summary = format!("{}. It has no {binding} for them", may_not(1));
         let fix = format!("add or restore the {binding}, or {}", grant_advice(state));
-        if !is_cluster_wide && namespace_access.presence == NamespacePhase::Unknown {
+        if !is_cluster_wide && namespace_access.phase == NamespacePhase::Unknown {
             // With no RoleBinding, every request that would tell is refused before the namespace is looked at.
             let stop_watching = stop_watching(state, namespaces);
             (
@@ -144,7 +144,7 @@ pub(super) fn lacking_for_some_versions(
     groups: &[NamespaceGroup],
     wanted: impl Fn(&RequiredPermission) -> bool,
 ) -> Vec<String> {
-    let reviewed = groups.iter().filter(|group| group.namespace_access.reviewed.is_some());
+    let reviewed = groups.iter().filter(|group| group.namespace_access.reviewed_at.is_some());
     let mut by_versions = BTreeMap::<_, Vec<&RequiredPermission>>::new();
     for (need, decision) in reviewed.flat_map(|group| group.namespace_access.needs()) {
         if !need.in_all_versions && need.source.level == Level::Required && !decision.satisfies(need) && wanted(need) {

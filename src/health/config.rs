@@ -67,7 +67,7 @@ fn unwatched_namespaces(state: &State, restart: &RestartSafety) -> Option<Findin
 /// Whether the operator lacks a required permission there, which a binding could give it.
 fn needs_binding(state: &State, features: &EnabledFeatures, namespace: &Namespace) -> bool {
     let Some(namespace_access) = state.access.targets.get(&Target::In(namespace.clone())) else { return false };
-    namespace_access.presence != NamespacePhase::Terminating
+    namespace_access.phase != NamespacePhase::Terminating
         && features.denied(namespace_access).iter().any(|(_, level)| *level == Level::Required)
 }
 

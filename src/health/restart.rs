@@ -226,9 +226,9 @@ fn steps_to_start(state: &State, groups: &[&NamespaceGroup]) -> Vec<String> {
         let denied: Vec<_> =
             needs.iter().filter(|(_, decision)| *decision != AccessDecision::Allowed).map(|(need, _)| *need).collect();
         let Some(surest) = denied.iter().max_by_key(|need| need.in_all_versions) else { continue };
-        let step = if group.namespace_access.presence == NamespacePhase::Missing {
+        let step = if group.namespace_access.phase == NamespacePhase::Missing {
             format!("correct or create the namespace {}", truncated_list(&group.namespaces, 3))
-        } else if group.namespace_access.presence == NamespacePhase::Terminating {
+        } else if group.namespace_access.phase == NamespacePhase::Terminating {
             stop_watching(state, &group.namespaces)
         } else {
             let permissions = truncated_list(phrases(denied.iter().map(|need| &need.permission)), 1);

@@ -92,9 +92,9 @@ fn review(state: &mut State, target: &Target, verbs: &[&str], resources: &[&str]
         reviewed.answers_from_rules(&Rules { rules: vec![rule], complete: true }, ReviewMode::Listed);
     reviewed.answers = answers;
     for check in unlisted {
-        reviewed.answers[check].verdict = AccessDecision::Denied;
+        reviewed.answers[check].decision = AccessDecision::Denied;
     }
-    reviewed.reviewed = Some(now);
+    reviewed.reviewed_at = Some(now);
     state.apply(Observation::Reviewed(target, reviewed), now);
     state.apply(Observation::ApiAnswered, now);
 }
@@ -299,8 +299,8 @@ proptest! {
         let (tick, interval, mut now) = (Duration::from_secs(1), Duration::from_secs(interval), Instant::now());
         let mut access = state_with(namespaces, Policy::default()).access;
         for namespace_access in access.targets.values_mut() {
-            (namespace_access.reviewed, namespace_access.complete) = (Some(now), !behind_a_webhook);
-            for answer in &mut namespace_access.answers { (answer.listed, answer.verdict) = (Some(true), AccessDecision::Allowed); }
+            (namespace_access.reviewed_at, namespace_access.complete) = (Some(now), !behind_a_webhook);
+            for answer in &mut namespace_access.answers { (answer.listed, answer.decision) = (Some(true), AccessDecision::Allowed); }
         }
         let round = tick * u32::try_from(access.targets.len()).unwrap();
         let limit = if behind_a_webhook { interval.max(round) * 5 / 4 + 2 * tick } else { interval.max(round) + tick };
@@ -308,11 +308,11 @@ proptest! {
         for _ in 0..300 {
             now += tick;
             match scheduler.next_review(&access, &State::default().waiting, now) {
-                Some(Review::Rules(target)) => access.targets.get_mut(&target).unwrap().reviewed = Some(now),
+                Some(Review::Rules(target)) => access.targets.get_mut(&target).unwrap().reviewed_at = Some(now),
                 Some(Review::Confirm(..)) => confirmations += 1,
                 None => {}
             }
-            prop_assert!(access.targets.values().all(|namespace_access| now - namespace_access.reviewed.unwrap() <= limit));
+            prop_assert!(access.targets.values().all(|namespace_access| now - namespace_access.reviewed_at.unwrap() <= limit));
         }
         prop_assert!(if behind_a_webhook { confirmations >= 50 } else { confirmations == 0 }, "{confirmations}");
     }

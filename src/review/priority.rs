@@ -37,8 +37,8 @@ enum Urgency {
 }
 
 impl Urgency {
-    fn of(object: &WaitingObject, reviewed: Option<Instant>, now: Instant) -> Option<Self> {
-        let is_covered = object.is_covered_by(reviewed);
+    fn of(object: &WaitingObject, reviewed_at: Option<Instant>, now: Instant) -> Option<Self> {
+        let is_covered = object.is_covered_by(reviewed_at);
         let is_worth_repeating = object.is_recent(now) && object.progress != Progress::Unknown;
         if !object.is_overdue(now) || (is_covered && !is_worth_repeating) {
             None
@@ -74,11 +74,11 @@ impl PriorityReviews {
         let due = waiting.iter().filter_map(|(watch, objects)| {
             // A namespace that cluster-wide grants cover is reviewed by reviewing those.
             let (target, known) = targets[find(&watch.target).or_else(|| find(&Target::Cluster))?];
-            if known.reviewed.is_some_and(|at| now < at + BETWEEN_REVIEWS) {
+            if known.reviewed_at.is_some_and(|at| now < at + BETWEEN_REVIEWS) {
                 return None;
             }
             let ranks = objects.filter_map(|object| {
-                let urgency = Urgency::of(object, known.reviewed, now)?;
+                let urgency = Urgency::of(object, known.reviewed_at, now)?;
                 let goes_first = is_turn_of_repeats && urgency == Urgency::StillWaiting;
                 Some((Reverse(goes_first), urgency, object.since))
             });

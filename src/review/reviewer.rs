@@ -126,7 +126,7 @@ impl<'a> AccessReviewer<'a> {
         let (answers, to_ask) = reviewed.answers_from_rules(&rules, mode);
         let has_changed = answers != reviewed.answers;
         reviewed.answers = answers;
-        let may_sample = rules.complete && mode != ReviewMode::Nothing;
+        let may_sample = rules.complete && mode != ReviewMode::Exhaustive;
         self.run_access_reviews(target, &mut reviewed, to_ask, may_sample).await?;
 
         let mut existence = None;
@@ -144,7 +144,7 @@ impl<'a> AccessReviewer<'a> {
 
         reviewed.has_split_rule = reviewed.is_split_by(&rules);
         reviewed.complete = rules.complete;
-        reviewed.reviewed = Some(Instant::now());
+        reviewed.reviewed_at = Some(Instant::now());
         self.store.observe(Observation::Reviewed(target, reviewed));
         if let Some(existence) = existence {
             self.store.observe(existence);
@@ -190,7 +190,7 @@ impl<'a> AccessReviewer<'a> {
     /// The rules that hold at `target`. A namespace that the cluster-wide rules cover takes no request.
     async fn rules(&self, target: &Target, known: &NamespaceAccess) -> Result<Rules, ApiError> {
         // For the first review of the cluster, `prepare` has just read them.
-        if *target == Target::Cluster && known.reviewed.is_some() {
+        if *target == Target::Cluster && known.reviewed_at.is_some() {
             self.store.observe(Observation::ClusterRules(reviews::rules(self.api, target).await?));
         }
         if *target == Target::Cluster || self.store.read().access.is_granted_cluster_wide(&known.check_set) {
@@ -218,7 +218,7 @@ impl<'a> AccessReviewer<'a> {
         let open_needs =
             || check_set.needs.iter().filter(|(check, _)| open.contains(check)).map(|(check, need)| (*check, &**need));
         // A first pass that finds only optional things unlisted is not worth the extra round trip.
-        let is_first_pass = reviewed.reviewed.is_none();
+        let is_first_pass = reviewed.reviewed_at.is_none();
         if open_needs().any(|(_, need)| need.level == Level::Required || !is_first_pass) {
             self.ensure_started().await?;
         }
@@ -232,7 +232,7 @@ impl<'a> AccessReviewer<'a> {
         let questions = Questions { open, sample, total: check_set.checks.len() };
         let mut authorizer_error = None;
         for (check, (decision, message)) in questions.decide(ask).await? {
-            reviewed.answers[check].verdict = decision;
+            reviewed.answers[check].decision = decision;
             match decision {
                 AccessDecision::Denied => reviewed.denial_reason = message,
                 AccessDecision::Unknown => authorizer_error = Some(ApiError::new(message)),

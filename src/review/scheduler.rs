@@ -83,10 +83,10 @@ impl ReviewScheduler {
         // Namespaces that cluster-wide grants cover have no reviews of their own, so the cluster may go first.
         let cluster_may_go_first = targets.len() < access.targets.len() && self.ticks.is_multiple_of(2);
         let is_due =
-            |known: &NamespaceAccess| known.reviewed.is_none_or(|at| at + self.interval <= now + self.tick / 2);
+            |known: &NamespaceAccess| known.reviewed_at.is_none_or(|at| at + self.interval <= now + self.tick / 2);
         let next = targets.into_iter().min_by_key(|(target, known)| {
             let goes_first = cluster_may_go_first && **target == Target::Cluster && is_due(known);
-            (!goes_first, known.reviewed)
+            (!goes_first, known.reviewed_at)
         });
         next.map(|(target, _)| Review::Rules(target.clone()))
     }
@@ -101,7 +101,7 @@ impl ReviewScheduler {
         let round = self.interval.max(self.time_for(access.targets.len()));
         let idle = access.targets.iter().filter(|(target, _)| !in_progress.contains(target));
         let due_times = idle.filter_map(|(target, known)| {
-            let rounds = if known.presence == NamespacePhase::Missing { 1 } else { ROUNDS_BETWEEN_EXISTENCE_CHECKS };
+            let rounds = if known.phase == NamespacePhase::Missing { 1 } else { ROUNDS_BETWEEN_EXISTENCE_CHECKS };
             Some((known.existence_checked_at? + round * rounds, target))
         });
         let (due_at, target) = due_times.min()?;

@@ -121,7 +121,7 @@ impl SidecarStatus {
     /// Leaves out the lists that grow with the cluster: namespaces, watches and workloads.
     pub(super) fn brief(sidecar: &Sidecar, report: &Report) -> Self {
         let state = sidecar.store.read();
-        let reviews = state.access.needing_rules_review().into_iter().filter_map(|(_, known)| known.reviewed);
+        let reviews = state.access.needing_rules_review().into_iter().filter_map(|(_, known)| known.reviewed_at);
         let oldest_review_age = reviews.min().map_or(0, |at| at.elapsed().as_secs());
         let requests = sidecar.api.outcomes.borrow();
         Self {
@@ -180,8 +180,8 @@ fn namespaces(state: &State, report: &Report) -> Vec<NamespaceStatus> {
     let mut namespaces = Vec::new();
     for (target, known) in &state.access.targets {
         if let Some(name) = target.namespace().filter(|namespace| state.access.is_tenant(namespace)) {
-            let healthy = known.reviewed.is_some() && !report.unhealthy.contains(name);
-            namespaces.push(NamespaceStatus { name: name.clone(), healthy, presence: known.presence });
+            let healthy = known.reviewed_at.is_some() && !report.unhealthy.contains(name);
+            namespaces.push(NamespaceStatus { name: name.clone(), healthy, presence: known.phase });
         }
     }
     namespaces

@@ -52,9 +52,9 @@ impl WaitingObject {
         now >= self.since + TIME_TO_TAKE_UP
     }
 
-    /// Whether a review that ended at `reviewed` came after the operator had had its time.
-    pub fn is_covered_by(&self, reviewed: Option<Instant>) -> bool {
-        reviewed.is_some_and(|at| self.is_overdue(at))
+    /// Whether a review that ended at `reviewed_at` came after the operator had had its time.
+    pub fn is_covered_by(&self, reviewed_at: Option<Instant>) -> bool {
+        reviewed_at.is_some_and(|at| self.is_overdue(at))
     }
 
     pub fn is_recent(&self, now: Instant) -> bool {
@@ -69,12 +69,12 @@ pub struct WaitingObjects {
 }
 
 impl WaitingObjects {
-    /// `reviewed` says when the permissions of this watch's target were last reviewed.
+    /// `reviewed_at` says when the permissions of this watch's target were last reviewed.
     pub(super) fn record(
         &mut self,
         id: &WatchId,
         event: ProgressEvent,
-        reviewed: impl FnOnce() -> Option<Instant>,
+        reviewed_at: impl FnOnce() -> Option<Instant>,
         now: Instant,
     ) {
         let ProgressEvent { uid, generation, progress } = event;
@@ -90,7 +90,7 @@ impl WaitingObjects {
             // A write of the status or of an annotation is no new change.
             Some(known) if known.generation == generation => WaitingObject { progress, ..*known },
             // An edit joins one that still awaits its review. Otherwise frequent edits would put that off for ever.
-            Some(known) if !known.is_from_list && !known.is_covered_by(reviewed()) => {
+            Some(known) if !known.is_from_list && !known.is_covered_by(reviewed_at()) => {
                 WaitingObject { generation, progress, ..*known }
             }
             _ => new,

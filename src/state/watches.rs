@@ -110,7 +110,7 @@ pub fn wanted(access: &AccessState) -> BTreeMap<WatchId, WantedWatch> {
                 continue;
             }
             let list = Permission { verb: "list".into(), ..need.permission.clone() };
-            let permitted = namespace_access.answers[*check].verdict == AccessDecision::Allowed
+            let permitted = namespace_access.answers[*check].decision == AccessDecision::Allowed
                 && namespace_access.decision(&list) == AccessDecision::Allowed;
             let possible = permitted && need.is_served() && features.applies(need);
             let id = WatchId { target: target.clone(), resource: need.permission.kind() };

@@ -241,7 +241,7 @@ impl State {
         let best_write = |namespace: &Namespace| {
             let target = if watches_all { Target::Cluster } else { Target::In(namespace.clone()) };
             let access = self.access.targets.get(&target)?;
-            if !access.presence.allows_new_objects() {
+            if !access.phase.allows_new_objects() {
                 return None;
             }
             let (verb, _) = permissions.iter().find(|(_, check)| access.decision(check) == AccessDecision::Allowed)?;

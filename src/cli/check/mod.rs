@@ -73,7 +73,7 @@ pub async fn run(args: Args) -> Result<ExitStatus> {
     let located = args.connection.locate().await?;
     probe_spec.current_namespace = located.home;
     let api = Api::new(&args.connection, located.config, review::once::REQUESTS_AT_ONCE)?;
-    let mode = if args.exhaustive { ReviewMode::Nothing } else { ReviewMode::IfComplete };
+    let mode = if args.exhaustive { ReviewMode::Exhaustive } else { ReviewMode::IfComplete };
 
     let (state, report) = loop {
         let mut state = review_with_progress(&api, &probe_spec, args.spec.first_config(&probe_spec)?, mode).await?;
@@ -183,7 +183,7 @@ fn text(state: &State, report: &Report) -> TextOutput {
         .access
         .targets
         .values()
-        .filter(|namespace_access| namespace_access.reviewed.is_some())
+        .filter(|namespace_access| namespace_access.reviewed_at.is_some())
         .map(|namespace_access| namespace_access.answers.len());
     let extent = state.access.plan.as_ref().map(|plan| format!(" in {}", plan.describe_scope())).unwrap_or_default();
     let checks = counted(checks.sum(), "check");
@@ -222,7 +222,7 @@ fn json(state: &State, report: &Report) -> Result<()> {
             namespace: target.as_str(),
             permission,
             required: level == Level::Required,
-            verdict: answer.verdict,
+            verdict: answer.decision,
         })
     });
     let identity = state.identity.as_ref().map(|identity| identity.user.as_str());

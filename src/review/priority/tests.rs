@@ -62,9 +62,9 @@ impl Simulation {
         let (mut state, start) = (State::default(), Instant::now());
         state.apply(Observation::Planned(plan), start);
         for known in state.access.targets.values_mut() {
-            known.reviewed = Some(start);
+            known.reviewed_at = Some(start);
             known.answers[0].listed = Some(false);
-            known.answers[0].verdict = AccessDecision::Denied;
+            known.answers[0].decision = AccessDecision::Denied;
         }
         Self { state, scheduler: ReviewScheduler::new(10 * TICK, TICK), now: start + 60 * TICK, reviews: Vec::new() }
     }
@@ -100,7 +100,7 @@ impl Simulation {
             let review = self.scheduler.next_review(&self.state.access, &self.state.waiting, self.now);
             let reviewed = if let Some(Review::Rules(target)) = review { Some(target) } else { None };
             if let Some(target) = &reviewed {
-                self.state.access.targets.get_mut(target).unwrap().reviewed = Some(self.now + TICK / 20);
+                self.state.access.targets.get_mut(target).unwrap().reviewed_at = Some(self.now + TICK / 20);
             }
             self.reviews.push(reviewed);
         }

@@ -87,8 +87,8 @@ impl AccessState {
         *known = NamespaceAccess {
             stale: if marked_stale_meanwhile { known.stale } else { None },
             stale_epoch: known.stale_epoch,
-            presence: known.presence,
-            presence_is_remembered: known.presence_is_remembered,
+            phase: known.phase,
+            phase_is_remembered: known.phase_is_remembered,
             existence_checked_at: known.existence_checked_at,
             existence_is_stale: known.existence_is_stale,
             ..reviewed
@@ -105,9 +105,9 @@ impl AccessState {
         now: Instant,
     ) -> bool {
         let Some(known) = self.targets.get_mut(target) else { return false };
-        let differs = decision != known.answers[check].verdict;
+        let differs = decision != known.answers[check].decision;
         if differs {
-            known.mark_stale(ReviewMode::Nothing);
+            known.mark_stale(ReviewMode::Exhaustive);
         } else if decision == AccessDecision::Unknown {
             known.update_authorizer_error(Some(ApiError::new(message)), now);
         }
@@ -159,7 +159,7 @@ impl AccessState {
 
     /// Whether every target has been reviewed at least once.
     pub fn is_reviewed(&self) -> bool {
-        self.plan.is_some() && self.targets.values().all(|known| known.reviewed.is_some())
+        self.plan.is_some() && self.targets.values().all(|known| known.reviewed_at.is_some())
     }
 
     /// Whether a review, discovery or the plan is to be renewed at once.
@@ -212,7 +212,7 @@ impl AccessState {
         }
 
         let mut missing = BTreeMap::new();
-        for (target, known) in self.targets.iter().filter(|(_, known)| known.presence.allows_new_objects()) {
+        for (target, known) in self.targets.iter().filter(|(_, known)| known.phase.allows_new_objects()) {
             let denied = features.denied(known).into_iter().map(|(need, _)| need);
             let lacking = denied.chain(known.permissions_split_across_rules().map(|(need, _)| need));
             missing.insert(target.clone(), lacking.map(|need| &need.permission).collect());
@@ -227,7 +227,7 @@ impl AccessState {
     }
 
     pub fn namespaces_in(&self, phase: NamespacePhase) -> Vec<Namespace> {
-        let targets = self.targets.iter().filter(|(_, known)| known.presence == phase);
+        let targets = self.targets.iter().filter(|(_, known)| known.phase == phase);
         targets.filter_map(|(target, _)| target.namespace().cloned()).collect()
     }
 
@@ -249,7 +249,7 @@ impl AccessState {
     pub(super) fn last_rules_review(&self, target: &Target) -> Option<Instant> {
         let known = self.targets.get(target)?;
         let is_covered = self.is_granted_cluster_wide(&known.check_set);
-        if is_covered { self.targets.get(&Target::Cluster)?.reviewed } else { known.reviewed }
+        if is_covered { self.targets.get(&Target::Cluster)?.reviewed_at } else { known.reviewed_at }
     }
 
     /// The targets that take a rules review of their own: the cluster, and namespaces that its grants do not cover.
@@ -272,8 +272,8 @@ impl AccessState {
         let mut groups: Vec<NamespaceGroup> = Vec::new();
         let mut positions = BTreeMap::new();
         for (target, known) in &self.targets {
-            let decisions: Vec<_> = known.answers.iter().map(|answer| answer.verdict).collect();
-            let key = (Arc::as_ptr(&known.check_set), *target == Target::Cluster, known.presence, decisions);
+            let decisions: Vec<_> = known.answers.iter().map(|answer| answer.decision).collect();
+            let key = (Arc::as_ptr(&known.check_set), *target == Target::Cluster, known.phase, decisions);
             let position = *positions.entry(key).or_insert(groups.len());
             if position == groups.len() {
                 groups.push(NamespaceGroup { namespace_access: known, namespaces: Vec::new() });

@@ -56,17 +56,17 @@ pub enum ReviewMode {
     Listed,
     /// As `Listed`, but what the operator needs to start and only a webhook grants is asked again.
     ListedAtStart,
-    /// As `Listed` if the review says that it is complete, and else as `Nothing`.
+    /// As `Listed` if the review says that it is complete, and else as `Exhaustive`.
     IfComplete,
     /// Every check is asked by access review.
-    Nothing,
+    Exhaustive,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Answer {
     /// Whether the last rules review listed it; `None` before the first.
     pub listed: Option<bool>,
-    pub verdict: AccessDecision,
+    pub decision: AccessDecision,
 }
 
 #[derive(Clone, Debug)]
@@ -77,7 +77,7 @@ pub struct NamespaceAccess {
     pub answers: Vec<Answer>,
     /// Whether its rules review was complete, which it is not behind a webhook authorizer.
     pub complete: bool,
-    pub reviewed: Option<Instant>,
+    pub reviewed_at: Option<Instant>,
     /// Set when it is to be reviewed at once.
     pub stale: Option<ReviewMode>,
     /// Counts the times it was marked stale, so that a mark made during a review is not lost.
@@ -86,9 +86,9 @@ pub struct NamespaceAccess {
     pub authorizer_error: Option<FailureStreak>,
     /// What the authorizer added to a denial, such as a binding whose Role is gone.
     pub denial_reason: String,
-    pub presence: NamespacePhase,
+    pub phase: NamespacePhase,
     /// It was last seen Terminating, and the account can no longer look.
-    pub presence_is_remembered: bool,
+    pub phase_is_remembered: bool,
     pub existence_checked_at: Option<Instant>,
     /// Whether the namespace exists is to be checked at once.
     pub existence_is_stale: bool,
@@ -106,13 +106,13 @@ impl NamespaceAccess {
                 answers: vec![Answer::default(); check_set.checks.len()],
                 check_set,
                 complete: true,
-                reviewed: None,
+                reviewed_at: None,
                 stale: Some(ReviewMode::Listed),
                 stale_epoch: 0,
                 authorizer_error: None,
                 denial_reason: String::new(),
-                presence: NamespacePhase::Unknown,
-                presence_is_remembered: false,
+                phase: NamespacePhase::Unknown,
+                phase_is_remembered: false,
                 existence_checked_at: None,
                 existence_is_stale: false,
                 has_role_binding: false,
@@ -135,7 +135,7 @@ impl NamespaceAccess {
     }
 
     pub fn decision(&self, check: &Permission) -> AccessDecision {
-        self.answer(check).verdict
+        self.answer(check).decision
     }
 
     /// Whether every check of the present plan has been asked.
@@ -145,7 +145,7 @@ impl NamespaceAccess {
 
     /// Each required permission, with the decision on it.
     pub fn needs(&self) -> impl Iterator<Item = (&RequiredPermission, AccessDecision)> + Clone {
-        self.check_set.needs.iter().map(|(check, need)| (&**need, self.answers[*check].verdict))
+        self.check_set.needs.iter().map(|(check, need)| (&**need, self.answers[*check].decision))
     }
 
     /// Whether `rules` spread over several rules what an `inOneRule` entry asks for.
@@ -174,7 +174,7 @@ impl NamespaceAccess {
     /// The answers that `rules` imply, and the indexes of the checks that only an access review can settle.
     /// A check whose listing has not changed keeps its decision, so a lasting denial costs no request.
     pub fn answers_from_rules(&self, rules: &Rules, mode: ReviewMode) -> (Vec<Answer>, Vec<usize>) {
-        let ask_all = mode == ReviewMode::Nothing || (mode == ReviewMode::IfComplete && !rules.complete);
+        let ask_all = mode == ReviewMode::Exhaustive || (mode == ReviewMode::IfComplete && !rules.complete);
         let ask_startup_again = mode == ReviewMode::ListedAtStart && !rules.complete;
         let is_needed_to_start =
             |index| self.check_set.needs.iter().any(|(check, need)| *check == index && need.source.startup);
@@ -188,7 +188,7 @@ impl NamespaceAccess {
             if ask_all || (!listed && (changed || (ask_startup_again && is_needed_to_start(index)))) {
                 to_ask.push(index);
             } else if changed {
-                answer.verdict = AccessDecision::Allowed;
+                answer.decision = AccessDecision::Allowed;
             }
         }
         (answers, to_ask)
@@ -204,30 +204,30 @@ impl NamespaceAccess {
         let required = self.check_set.needs.iter().filter(|(_, need)| need.level == Level::Required);
         required
             .map(|(check, _)| *check)
-            .filter(|check| self.answers[*check].verdict != AccessDecision::Allowed && self.can_change_unseen(*check))
+            .filter(|check| self.answers[*check].decision != AccessDecision::Allowed && self.can_change_unseen(*check))
     }
 
     fn can_change_unseen(&self, check: usize) -> bool {
         let answer = self.answers[check];
-        let agrees_with_rules = answer.listed == Some(answer.verdict == AccessDecision::Allowed);
-        !self.complete || answer.verdict == AccessDecision::Unknown || !agrees_with_rules
+        let agrees_with_rules = answer.listed == Some(answer.decision == AccessDecision::Allowed);
+        !self.complete || answer.decision == AccessDecision::Unknown || !agrees_with_rules
     }
 
     /// Whether we looked for the namespace, and could not tell whether it exists.
     pub fn existence_is_unknown(&self) -> bool {
-        self.existence_checked_at.is_some() && self.presence == NamespacePhase::Unknown
+        self.existence_checked_at.is_some() && self.phase == NamespacePhase::Unknown
     }
 
     /// With no `answer`, what was known stands: one namespace's slow webhook is no outage.
     pub(super) fn record_existence(&mut self, answer: Option<NamespacePhase>, now: Instant) {
         // A deletion takes our RoleBinding, and with it every way to look. A new RoleBinding shows a new namespace.
-        let is_bound_again = self.presence_is_remembered && self.has_role_binding;
+        let is_bound_again = self.phase_is_remembered && self.has_role_binding;
         if let Some(phase) = answer {
-            self.presence_is_remembered =
-                phase == NamespacePhase::Unknown && self.presence == NamespacePhase::Terminating && !is_bound_again;
+            self.phase_is_remembered =
+                phase == NamespacePhase::Unknown && self.phase == NamespacePhase::Terminating && !is_bound_again;
         }
-        self.presence = match (answer, self.presence) {
-            _ if self.presence_is_remembered => NamespacePhase::Terminating,
+        self.phase = match (answer, self.phase) {
+            _ if self.phase_is_remembered => NamespacePhase::Terminating,
             // A RoleBinding can only live in a namespace that exists.
             (Some(NamespacePhase::Unknown), _) | (None, NamespacePhase::Unknown | NamespacePhase::Missing)
                 if self.has_role_binding =>
