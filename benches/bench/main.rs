@@ -41,6 +41,7 @@ const TIMED: &[Part] = &[
     ("footprint", footprint::by_namespace),
     ("all-namespaces", footprint::all_namespaces),
     ("rbac-watch", detection::with_rbac_watch),
+    ("waiting", detection::with_waiting_object),
 ];
 
 /// These mostly wait, and run side by side.

@@ -6,12 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures_util::{
-    StreamExt, TryStreamExt,
-    future::{try_join_all, try_join3},
-    stream,
-};
+use futures_util::{StreamExt, TryStreamExt, future::try_join3, stream};
 
+use super::unlisted::{Questions, most_important};
 use crate::{
     k8s::{
         api::Api,
@@ -76,7 +73,8 @@ impl<'a> AccessReviewer<'a> {
             let identity = state.identity.clone().unwrap_or_default();
             probe_spec.plan(&state.config.disk, &identity, &self.discovery.borrow().api_resources)?
         };
-        self.existence_requests.borrow_mut().retain(|target, _| plan.targets.contains_key(target));
+        let is_tenant = |target: &Target| target.namespace().is_some_and(|namespace| plan.tenants.contains(namespace));
+        self.existence_requests.borrow_mut().retain(|target, _| is_tenant(target));
         self.store.observe(Observation::Planned(plan));
         Ok(())
     }
@@ -118,10 +116,9 @@ impl<'a> AccessReviewer<'a> {
         stream::iter(stale).map(Ok).try_for_each_concurrent(TARGETS_AT_ONCE, review).await
     }
 
-    /// Reviews one target: a rules review, then an access review for each check that it leaves open.
+    /// Reviews one target: a rules review, then access reviews for the checks that it leaves open.
     ///
-    /// A change of permissions may mean that a namespace has come or gone, so its existence is then checked too. A GET
-    /// is made here. A dry run can hang in a webhook, so it is left to [`Self::recheck_exists`].
+    /// A change of permissions may mean that a namespace has come or gone, so its existence is then checked too.
     pub async fn review(&self, target: &Target) -> Result<(), ApiError> {
         let Some(mut reviewed) = self.store.read().access.targets.get(target).cloned() else { return Ok(()) };
         let rules = self.rules(target, &reviewed).await?;
@@ -129,37 +126,46 @@ impl<'a> AccessReviewer<'a> {
         let (answers, to_ask) = reviewed.answers_from_rules(&rules, mode);
         let has_changed = answers != reviewed.answers;
         reviewed.answers = answers;
-        self.run_access_reviews(target, &mut reviewed, &to_ask).await?;
+        let may_sample = rules.complete && mode != ReviewMode::Exhaustive;
+        self.run_access_reviews(target, &mut reviewed, to_ask, may_sample).await?;
 
-        let tenant = target.namespace().filter(|namespace| self.store.read().access.is_tenant(namespace));
-        let request = tenant.and_then(|namespace| namespace::existence_request(namespace, &reviewed, &rules));
-        if tenant.is_some() {
-            reviewed.has_role_binding = rules.show_role_binding(&self.store.read().access.cluster_rules);
-        }
         let mut existence = None;
-        if tenant.is_some() && (has_changed || reviewed.existence_checked_at.is_none()) {
-            existence = Some(match &request {
-                Some(get @ ExistenceRequest::Get(_)) => {
-                    Observation::ExistenceChecked(target, Some(namespace::check_existence(self.api, get).await?))
-                }
-                Some(ExistenceRequest::DryRun(_)) => Observation::Stale(Stale::Existence(target)),
-                None => Observation::ExistenceChecked(target, Some(NamespacePhase::Unknown)),
-            });
+        if let Some(tenant) = target.namespace().filter(|namespace| self.store.read().access.is_tenant(namespace)) {
+            reviewed.has_role_binding = rules.show_role_binding(&self.store.read().access.cluster_rules);
+            let request = namespace::existence_request(tenant, &reviewed, &rules);
+            if has_changed || reviewed.existence_checked_at.is_none() {
+                existence = Some(self.begin_existence_check(target, request.as_ref()).await?);
+            }
+            match request {
+                Some(request) => self.existence_requests.borrow_mut().insert(target.clone(), request),
+                None => self.existence_requests.borrow_mut().remove(target),
+            };
         }
-        match request {
-            Some(request) => self.existence_requests.borrow_mut().insert(target.clone(), request),
-            None => self.existence_requests.borrow_mut().remove(target),
-        };
 
         reviewed.has_split_rule = reviewed.is_split_by(&rules);
         reviewed.complete = rules.complete;
-        reviewed.reviewed = Some(Instant::now());
+        reviewed.reviewed_at = Some(Instant::now());
         self.store.observe(Observation::Reviewed(target, reviewed));
         if let Some(existence) = existence {
             self.store.observe(existence);
         }
         (self.progress)(1);
         Ok(())
+    }
+
+    /// A GET is made here. A dry run can hang in a webhook, so it is left to [`Self::recheck_exists`].
+    async fn begin_existence_check<'t>(
+        &self,
+        target: &'t Target,
+        request: Option<&ExistenceRequest>,
+    ) -> Result<Observation<'t>, ApiError> {
+        Ok(match request {
+            Some(get @ ExistenceRequest::Get(_)) => {
+                Observation::ExistenceChecked(target, Some(namespace::check_existence(self.api, get).await?))
+            }
+            Some(ExistenceRequest::DryRun(_)) => Observation::Stale(Stale::Existence(target)),
+            None => Observation::ExistenceChecked(target, Some(NamespacePhase::Unknown)),
+        })
     }
 
     /// Repeats the access review of one check.
@@ -184,7 +190,7 @@ impl<'a> AccessReviewer<'a> {
     /// The rules that hold at `target`. A namespace that the cluster-wide rules cover takes no request.
     async fn rules(&self, target: &Target, known: &NamespaceAccess) -> Result<Rules, ApiError> {
         // For the first review of the cluster, `prepare` has just read them.
-        if *target == Target::Cluster && known.reviewed.is_some() {
+        if *target == Target::Cluster && known.reviewed_at.is_some() {
             self.store.observe(Observation::ClusterRules(reviews::rules(self.api, target).await?));
         }
         if *target == Target::Cluster || self.store.read().access.is_granted_cluster_wide(&known.check_set) {
@@ -200,32 +206,33 @@ impl<'a> AccessReviewer<'a> {
         Ok(rules)
     }
 
-    /// Asks about the checks with these indexes, all at once, and writes the decisions into `reviewed`.
+    /// Settles the `open` checks, and writes the decisions into `reviewed`. With `may_sample`, one denial stands for all.
     async fn run_access_reviews(
         &self,
         target: &Target,
         reviewed: &mut NamespaceAccess,
-        checks: &[usize],
+        open: Vec<usize>,
+        may_sample: bool,
     ) -> Result<(), ApiError> {
         let check_set = reviewed.check_set.clone();
+        let open_needs =
+            || check_set.needs.iter().filter(|(check, _)| open.contains(check)).map(|(check, need)| (*check, &**need));
         // A first pass that finds only optional things unlisted is not worth the extra round trip.
-        let is_first_pass = reviewed.reviewed.is_none();
-        let denial_would_matter = check_set
-            .needs
-            .iter()
-            .any(|(check, need)| checks.contains(check) && (need.level == Level::Required || !is_first_pass));
-        if denial_would_matter {
+        let is_first_pass = reviewed.reviewed_at.is_none();
+        if open_needs().any(|(_, need)| need.level == Level::Required || !is_first_pass) {
             self.ensure_started().await?;
         }
 
-        let ask = async |check: &usize| {
-            let answer = reviews::access(self.api, target, &check_set.checks[*check]).await;
+        let sample = if may_sample { most_important(open_needs()) } else { None };
+        let ask = async |check: usize| {
+            let answer = reviews::access(self.api, target, &check_set.checks[check]).await;
             (self.progress)(0);
             answer
         };
+        let questions = Questions { open, sample, total: check_set.checks.len() };
         let mut authorizer_error = None;
-        for (check, (decision, message)) in checks.iter().zip(try_join_all(checks.iter().map(ask)).await?) {
-            reviewed.answers[*check].verdict = decision;
+        for (check, (decision, message)) in questions.decide(ask).await? {
+            reviewed.answers[check].decision = decision;
             match decision {
                 AccessDecision::Denied => reviewed.denial_reason = message,
                 AccessDecision::Unknown => authorizer_error = Some(ApiError::new(message)),
