@@ -52,12 +52,6 @@ fn deploy_operator(cluster: &Cluster, account: &Account) {
     ]);
 }
 
-fn peak_resident_kib(sidecar: &Sidecar) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", sidecar.process.pid())).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    line.trim_end_matches("kB").trim().parse().unwrap()
-}
-
 /// One test, because filling the cluster takes most of its time.
 #[test]
 fn namespaces_full_of_1_mb_jobs_are_followed_within_64_mib() {
@@ -87,7 +81,7 @@ fn namespaces_full_of_1_mb_jobs_are_followed_within_64_mib() {
             require(sidecar.statusz(), |status| status.errors() == ["OperatorStalled"])
         });
         assert_eq!(status.finding("OperatorStalled")["namespaces"], json!([largest]));
-        let peak = peak_resident_kib(&sidecar);
+        let peak = sidecar.process.peak_resident_kib();
         println!("peak resident: {peak} KiB");
         assert!(peak < MEMORY_LIMIT_KIB, "{peak} KiB");
     }

@@ -44,6 +44,7 @@ fn main() -> std::process::ExitCode {
         multiplexing::after_a_goaway_old_watches_go_on_and_new_ones_use_a_new_connection,
         multiplexing::a_goaway_and_a_close_are_routine,
         multiplexing::a_connection_with_noise_on_it_is_replaced,
+        multiplexing::a_connection_that_answers_pings_but_no_requests_gets_no_more,
         multiplexing::a_request_whose_stream_is_reset_once_is_sent_again,
         multiplexing::a_limit_of_5_streams_takes_3_connections,
         multiplexing::a_limit_of_1_stream_takes_a_connection_for_each_watch,

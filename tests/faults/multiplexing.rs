@@ -70,6 +70,16 @@ pub fn a_connection_with_noise_on_it_is_replaced() {
     fixture.assert_unharmed();
 }
 
+pub fn a_connection_that_answers_pings_but_no_requests_gets_no_more() {
+    let mut fixture = Fixture::start();
+    let old = watch_connections(&fixture);
+    fixture.gateway().fail(move |request| old.contains(&request.connection), vec![Reply::NEVER]);
+    fixture.renew_tenant(0);
+    // The other tenant's watches are still on the old connection.
+    assert_eq!(fixture.gateway().open_http2_connections(), 2);
+    fixture.sees_a_job_come_and_go();
+}
+
 pub fn a_request_whose_stream_is_reset_once_is_sent_again() {
     let mut fixture = Fixture::start();
     fixture.gateway().fail_once(Request::is_watch, vec![Reply::BREAK_OFF]);

@@ -33,7 +33,6 @@ impl SlowWatch {
         self.fixture.sees_a_job_come_and_go();
         let renewed = self.fixture.gateway().watches_since(self.since);
         assert!(renewed.iter().all(watches(&self.path)), "{renewed:#?}");
-        assert_eq!(self.fixture.gateway().open_http2_connections(), 1);
     }
 
     /// Ends the slow response, if it still runs, and checks the sidecar as a whole.

@@ -59,12 +59,15 @@ impl Http2Client {
     /// Sends a request that has no body, and is safe to repeat. `None` means that the server does not speak HTTP/2.
     pub async fn send(&self, head: &Parts) -> Result<Option<(Response<Incoming>, StreamPermit)>, BoxError> {
         let mut is_first_attempt = true;
-        while let Some(FreeStream { mut sender, permit, is_on_new_connection }) = self.free_stream(&head.uri).await? {
-            match sender.send_request(Request::from_parts(head.clone(), Empty::new())).await {
-                Ok(response) => return Ok(Some((response, permit))),
+        while let Some(mut stream) = self.free_stream(&head.uri).await? {
+            let if_abandoned = RetireOnDrop(Some(stream.is_retired));
+            let result = stream.sender.send_request(Request::from_parts(head.clone(), Empty::new())).await;
+            if_abandoned.disarm();
+            match result {
+                Ok(response) => return Ok(Some((response, stream.permit))),
                 // A GOAWAY shows only when the connection is next used. It fails a request that was on its way, and
                 // cancels any later one. The connection then counts as closed, so this loop ends.
-                Err(error) if !is_on_new_connection && (is_first_attempt || error.is_canceled()) => {}
+                Err(error) if !stream.is_on_new_connection && (is_first_attempt || error.is_canceled()) => {}
                 Err(error) => return Err(error.into()),
             }
             is_first_attempt = false;
@@ -75,7 +78,7 @@ impl Http2Client {
     /// Takes a stream on the first connection that has room, or else on a new one.
     async fn free_stream(&self, server: &Uri) -> Result<Option<FreeStream>, BoxError> {
         let mut connections = self.pool.0.lock().await;
-        connections.retain(|connection| !connection.sender.is_closed());
+        connections.retain(Connection::takes_requests);
         if let Some(connection) = connections.iter().find(|connection| connection.has_room()) {
             return Ok(Some(connection.take_stream(false)));
         }
@@ -98,7 +101,26 @@ impl Http2Client {
 struct FreeStream {
     sender: http2::SendRequest<Empty<Bytes>>,
     permit: StreamPermit,
+    is_retired: Arc<AtomicBool>,
     is_on_new_connection: bool,
+}
+
+/// Retires the connection of a request that its caller gives up on. A server that hangs can still answer pings, and
+/// another connection may reach another server.
+struct RetireOnDrop(Option<Arc<AtomicBool>>);
+
+impl RetireOnDrop {
+    fn disarm(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for RetireOnDrop {
+    fn drop(&mut self) {
+        if let Some(is_retired) = &self.0 {
+            is_retired.store(true, Ordering::Relaxed);
+        }
+    }
 }
 
 type Driver = http2::Connection<Box<dyn Stream>, Empty<Bytes>, TokioExecutor>;
@@ -109,6 +131,8 @@ struct Connection {
     driver: Arc<Mutex<Driver>>,
     /// Each open stream holds a clone.
     permits: StreamPermit,
+    /// It gets no more requests. Its open streams go on, and it closes with the last of them.
+    is_retired: Arc<AtomicBool>,
 }
 
 impl Connection {
@@ -128,11 +152,15 @@ impl Connection {
         let polled = driver.clone();
         tokio::spawn(poll_fn(move |context| polled.lock().unwrap_or_else(PoisonError::into_inner).poll_unpin(context)));
 
-        let connection = Self { sender, driver, permits: StreamPermit::default() };
+        let connection = Self { sender, driver, permits: StreamPermit::default(), is_retired: Arc::default() };
         while !connection.has_room() && !connection.sender.is_closed() {
             sleep(SETTINGS_POLL_INTERVAL).await;
         }
         Ok(connection)
+    }
+
+    fn takes_requests(&self) -> bool {
+        !self.sender.is_closed() && !self.is_retired.load(Ordering::Relaxed)
     }
 
     fn has_room(&self) -> bool {
@@ -141,7 +169,12 @@ impl Connection {
     }
 
     fn take_stream(&self, is_on_new_connection: bool) -> FreeStream {
-        FreeStream { sender: self.sender.clone(), permit: self.permits.clone(), is_on_new_connection }
+        FreeStream {
+            sender: self.sender.clone(),
+            permit: self.permits.clone(),
+            is_retired: self.is_retired.clone(),
+            is_on_new_connection,
+        }
     }
 }
 
