@@ -1,7 +1,7 @@
 //! Objects as large as etcd allows.
 
 use serde_json::{Value, json};
-use test_support::{Account, Cluster, Sidecar, eventually_within, flink, require};
+use test_support::{Account, Cluster, eventually_within, flink, require};
 
 use crate::NONE;
 
