@@ -66,7 +66,8 @@ pub struct Api {
 impl Api {
     pub fn new(connection: &Connection, config: Config, max_in_flight: usize) -> Result<Self> {
         Ok(Self {
-            client: CachedClient::new(connection, config)?,
+            // With fewer idle connections than requests in flight, a burst would close and open them all the time.
+            client: CachedClient::new(connection, config, max_in_flight)?,
             request_timeout: connection.request_timeout,
             outcomes: RefCell::default(),
             in_flight: Semaphore::new(max_in_flight),

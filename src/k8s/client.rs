@@ -21,7 +21,7 @@ use kube::{Client, Config, config::AuthInfo};
 use secrecy::ExposeSecret;
 
 use self::{exec::Credential, plugin::Plugin};
-use super::{connection::Connection, transport::Http2Pool};
+use super::{connection::Connection, transport::Pool};
 use crate::k8s::error::ApiError;
 
 const TOKEN_REREAD_INTERVAL: Duration = Duration::from_secs(30);
@@ -45,8 +45,8 @@ pub struct CachedClient {
 }
 
 impl CachedClient {
-    pub fn new(connection: &Connection, config: Config) -> Result<Self> {
-        let current = AuthenticatedClient::new(config, connection.request_timeout, None)?;
+    pub fn new(connection: &Connection, config: Config, max_idle: usize) -> Result<Self> {
+        let current = AuthenticatedClient::new(config, connection.request_timeout, max_idle, None)?;
         if let Some(plugin) = &current.plugin
             && WAIT_FOR_LOGINS.load(Ordering::Relaxed)
         {
@@ -88,7 +88,8 @@ impl CachedClient {
 
     async fn reconnect(&self) -> Result<AuthenticatedClient> {
         let config = self.connection.locate().await?.config;
-        AuthenticatedClient::new(config, self.connection.request_timeout, Some(&self.current.borrow()))
+        let previous = self.current.borrow();
+        AuthenticatedClient::new(config, self.connection.request_timeout, previous.pool.max_idle, Some(&previous))
     }
 }
 
@@ -99,7 +100,7 @@ struct AuthenticatedClient {
     config: Config,
     client: RefCell<Client>,
     /// Kept from one client to the next, so that a new token leaves no half-empty connections behind.
-    watch_pool: Http2Pool,
+    pool: Pool,
     /// The token file, and what it held.
     token_file: Option<(String, String)>,
     oidc_expiry: Option<SystemTime>,
@@ -109,7 +110,7 @@ struct AuthenticatedClient {
 }
 
 impl AuthenticatedClient {
-    fn new(mut config: Config, request_timeout: Duration, previous: Option<&Self>) -> Result<Self> {
+    fn new(mut config: Config, request_timeout: Duration, max_idle: usize, previous: Option<&Self>) -> Result<Self> {
         let user = &mut config.auth_info;
         user.token.take_if(|token| token.expose_secret().is_empty());
         let oidc_expiry = oidc::take_token(user)?;
@@ -133,10 +134,10 @@ impl AuthenticatedClient {
                 same_server.and_then(|previous| previous.plugin.clone()).filter(|plugin| plugin.has_config(&exec));
             kept.unwrap_or_else(|| Rc::new(Plugin::new(exec, request_timeout)))
         });
-        let watch_pool = same_server.map(|previous| previous.watch_pool.clone()).unwrap_or_default();
-        let client = build(&config, &watch_pool, Arc::default()).context("cannot set up a client for the cluster")?;
+        let pool = same_server.map_or_else(|| Pool::new(max_idle), |previous| previous.pool.clone());
+        let client = build(&config, &pool, Arc::default()).context("cannot set up a client for the cluster")?;
         let credential = RefCell::default();
-        Ok(Self { config, client: client.into(), watch_pool, token_file, oidc_expiry, plugin, credential })
+        Ok(Self { config, client: client.into(), pool, token_file, oidc_expiry, plugin, credential })
     }
 
     fn token_file_has_changed(&self) -> bool {
@@ -153,7 +154,7 @@ impl AuthenticatedClient {
             if !self.credential.borrow().as_ref().is_some_and(|used| Arc::ptr_eq(used, &credential)) {
                 let mut config = self.config.clone();
                 credential.add_to(&mut config.auth_info);
-                let client = build(&config, &self.watch_pool, credential.rejected.clone())
+                let client = build(&config, &self.pool, credential.rejected.clone())
                     .map_err(|error| plugin.error(format_args!("gave an unusable credential: {error}")))?;
                 self.client.replace(client);
                 self.credential.replace(Some(credential));
@@ -175,13 +176,13 @@ fn read_token(file: &str) -> Result<String> {
     Ok(std::fs::read_to_string(file).with_context(|| format!("cannot read the token file {file}"))?.trim().into())
 }
 
-fn build(config: &Config, watch_pool: &Http2Pool, rejected: Arc<AtomicBool>) -> Result<Client> {
+fn build(config: &Config, pool: &Pool, rejected: Arc<AtomicBool>) -> Result<Client> {
     // kube panics on such a token.
     ensure!(
         config.auth_info.token.iter().all(|token| HeaderValue::from_str(token.expose_secret()).is_ok()),
         "the token holds a line break or another control character"
     );
     // A connection keeps the certificate that it was opened with, which may since have been replaced.
-    let watch_pool = if has_certificate(&config.auth_info) { Http2Pool::default() } else { watch_pool.clone() };
-    super::transport::client(config, watch_pool, rejected)
+    let pool = if has_certificate(&config.auth_info) { Pool::new(pool.max_idle) } else { pool.clone() };
+    super::transport::client(config, pool, rejected)
 }

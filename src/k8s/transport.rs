@@ -24,32 +24,43 @@ use kube::{
 };
 use tower::{BoxError, ServiceBuilder};
 
-pub use self::http2::Http2Pool;
 use self::{
     connector::{Connector, Connectors, IDLE_LIMIT},
-    http2::{Http2Client, StreamPermit},
+    http2::{Http2Client, Http2Pool, StreamPermit},
 };
 
 /// The size of an HTTP/1.1 connection's read buffer: one TLS record. Without a limit, it would stay as large as the
 /// largest page that the connection has listed. It also limits a response's headers.
 const BUFFER_SIZE: usize = 16 << 10;
-/// How many HTTP/1.1 connections are kept for later requests. A slow server can have many more open for a moment.
-const MAX_IDLE_CONNECTIONS: usize = 8;
 
 /// An extension that marks a request as a watch.
 #[derive(Clone)]
 pub struct IsWatch;
 
-/// Builds a client, whose watches use `pool`. It sets `rejected` once the server answers 401.
-pub fn client(config: &Config, pool: Http2Pool, rejected: Arc<AtomicBool>) -> Result<Client> {
+/// The connections that a client keeps. Clients that are built from clones share those for watches.
+#[derive(Clone)]
+pub struct Pool {
+    watches: Http2Pool,
+    /// How many HTTP/1.1 connections are kept for later requests. A slow server can have many more open for a moment.
+    pub max_idle: usize,
+}
+
+impl Pool {
+    pub fn new(max_idle: usize) -> Self {
+        Self { watches: Http2Pool::default(), max_idle }
+    }
+}
+
+/// Builds a client. It sets `rejected` once the server answers 401.
+pub fn client(config: &Config, pool: Pool, rejected: Arc<AtomicBool>) -> Result<Client> {
     let connectors = Connectors::new(config)?;
     let http1 = legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_LIMIT)
-        .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
+        .pool_max_idle_per_host(pool.max_idle)
         .http1_max_buf_size(BUFFER_SIZE)
         .build(connectors.http1);
-    let transport = Arc::new(Transport { http1, http2: Http2Client::new(connectors.http2, pool) });
+    let transport = Arc::new(Transport { http1, http2: Http2Client::new(connectors.http2, pool.watches) });
     let send = move |request| {
         let (transport, rejected) = (transport.clone(), rejected.clone());
         Box::pin(async move {
