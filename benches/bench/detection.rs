@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use test_support::{Account, Api, Authorizer, Decision, Options, Sidecar, eventually_within, flink, require, scratch};
 
-use crate::measure::percentile;
+use crate::measure::{percentile, timed};
 use crate::table::{grouped, row};
 use crate::tenant_cluster::{KINDS, TenantCluster, in_tenants, serve, tenant, tenants};
 
@@ -61,8 +61,9 @@ pub fn by_polling() {
 pub fn with_waiting_object() {
     let audited = Audited::start(None);
     for count in [10, 500, 1000] {
-        let (new, edited) = audited.worst_with_waiting_object(count);
+        let [new, repaired, edited] = audited.worst_with_waiting_object(count);
         row(what(count, "a new object waits, worst case"), new).at_most(Duration::from_secs(10)).print();
+        row(format!("restored to passing `/readyz`, {} namespaces", grouped(count)), repaired).print();
         row(what(count, "an edit waits, worst case"), edited).at_most(Duration::from_secs(10)).print();
     }
 }
@@ -126,8 +127,8 @@ rules:
         time_to_deny(&sidecar, || self.cluster.unbind(&account, &namespace))
     }
 
-    /// The times with a new object, and with an edit of one that the operator had taken up.
-    fn worst_with_waiting_object(&self, count: usize) -> (Duration, Duration) {
+    /// The times with a new object, until its repair is seen, and with an edit of one that the operator had taken up.
+    fn worst_with_waiting_object(&self, count: usize) -> [Duration; 3] {
         let cluster = &self.cluster;
         let account = cluster.operator(count);
         let sidecar = serve(&account, &in_tenants(count));
@@ -144,6 +145,7 @@ rules:
         });
         cluster.delete(&[untouched]);
         account.grant(&namespace, flink::OPERATOR_RULES);
+        let repaired = timed(|| _ = sidecar.until_ready());
         sidecar.until_watching(KINDS * count);
 
         let namespace = self.next_reviewed_tenant(&account, count);
@@ -158,7 +160,7 @@ rules:
         });
         // The next sidecar is to find nothing waiting.
         observe(2);
-        (new, edited)
+        [new, repaired, edited]
     }
 
     /// Waits for the next rules review of one of the first `count` tenants, and returns that tenant.

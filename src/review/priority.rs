@@ -1,4 +1,5 @@
-//! Chooses the reviews that go ahead of the round: those of namespaces where an object waits for the operator.
+//! Chooses the reviews that go ahead of the round: those of namespaces where an object waits for the operator, and
+//! of denied ones, whose repair somebody is waiting to see.
 //!
 //! Three rules keep one tenant's churn from costing the others:
 //!
@@ -22,6 +23,8 @@ use crate::{
 
 /// A little under 5 s, so that the fifth tick after a review is not missed by the time that the review took.
 const BETWEEN_REVIEWS: Duration = Duration::from_millis(4500);
+/// The same for a denied target, under 10 s. A denial can last for days, so it takes less of the rate.
+const BETWEEN_REVIEWS_OF_DENIED: Duration = Duration::from_millis(9500);
 /// However many new changes there are, objects that still wait get one priority review in this many.
 const REPEAT_SHARE: usize = 4;
 
@@ -32,6 +35,8 @@ enum Urgency {
     Changed,
     /// A recent change still waits. The permission may have gone after the last review.
     StillWaiting,
+    /// A required permission is denied, so the pod may be unready until we see the repair.
+    Denied,
     /// A list has found an object waiting. It can find thousands, most of them old, so these come last.
     Listed,
 }
@@ -86,7 +91,12 @@ impl PriorityReviews {
             // The newest goes first at a tie, so that a change does not queue behind a flood that came before it.
             Some((turn, urgency, self.last_chosen.get(target), Reverse(since), target))
         });
-        let (_, urgency, .., target) = due.min()?;
+        let denied = targets.iter().filter_map(|&(target, known)| {
+            let reviewed_at = known.reviewed_at.filter(|at| now >= *at + BETWEEN_REVIEWS_OF_DENIED)?;
+            let rank = (Reverse(false), Urgency::Denied, self.last_chosen.get(target), Reverse(reviewed_at), target);
+            known.has_required_denial().then_some(rank)
+        });
+        let (_, urgency, .., target) = due.chain(denied).min()?;
         self.took_last_tick = true;
         self.since_last_repeat = if urgency == Urgency::StillWaiting { 0 } else { self.since_last_repeat + 1 };
         self.last_chosen.retain(|target, _| find(target).is_some());

@@ -25,9 +25,9 @@ use crate::{
 const ROUTINE_PERIOD: Duration = Duration::from_secs(1);
 /// The least time between two reports, so that changes that come together are assessed together.
 const SHORTEST_PERIOD: Duration = Duration::from_millis(25);
-/// With thousands of watches a report takes a while. The pause after it is then this many times as long, so that
-/// reports leave most of the thread to the other tasks.
-const PAUSE_FACTOR: u32 = 8;
+/// While thousands of watches open, a report takes a while and is due all the time. The pause after it is then this
+/// many times as long, so that reports leave most of the thread to the watches.
+const FIRST_PASS_PAUSE_FACTOR: u32 = 8;
 
 pub(super) async fn run(sidecar: Rc<Sidecar>, heartbeat: Heartbeat, mut page_requests: mpsc::Receiver<PageRequest>) {
     let mut watches = WatchTasks::default();
@@ -44,7 +44,11 @@ pub(super) async fn run(sidecar: Rc<Sidecar>, heartbeat: Heartbeat, mut page_req
         let report = Arc::new(assess_and_act(&sidecar));
         sidecar.http.publish(report.clone());
         changes.mark_unchanged();
-        let pause = (started_at.elapsed() * PAUSE_FACTOR).clamp(SHORTEST_PERIOD, ROUTINE_PERIOD / 4);
+        let pause = if report.first_pass_done {
+            SHORTEST_PERIOD
+        } else {
+            (started_at.elapsed() * FIRST_PASS_PAUSE_FACTOR).clamp(SHORTEST_PERIOD, ROUTINE_PERIOD / 4)
+        };
 
         if !is_in_review_burst(&sidecar.store.read()) {
             log_changes(&logged, &report);

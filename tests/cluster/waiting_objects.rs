@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 use test_support::{Account, Cluster, Sidecar, crd, eventually, flink, require, scratch};
 
-/// The round reviews nothing within a test's wait limit, so every review after the first pass has an object as its cause.
+/// The round reviews nothing within a test's wait limit, so every review after the first pass has an object or a
+/// denial as its cause.
 const NO_ROUND: &str = "--interval 24h";
 const FINALIZER: &str = "flinkdeployments.flink.apache.org/finalizer";
 
@@ -62,13 +63,18 @@ fn a_new_object_reveals_a_denial_with_one_review_and_settled_objects_cost_none()
 }
 
 #[test]
-fn an_edit_reveals_a_denial() {
+fn an_edit_reveals_a_denial_and_its_repair_needs_no_round_either() {
     let tenants = Tenants::start();
     let job = create_job(&tenants.teams[0], &[FINALIZER]);
     write_status(&job, 1);
     tenants.account.revoke(&tenants.teams[0]);
     edit(&job);
     tenants.sidecar.until_unready("Denied");
+
+    // The object no longer waits, so only the denial can bring another review.
+    write_status(&job, 2);
+    tenants.account.grant(&tenants.teams[0], flink::OPERATOR_RULES);
+    tenants.sidecar.until_watching(12);
 }
 
 #[test]

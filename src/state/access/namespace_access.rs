@@ -148,6 +148,10 @@ impl NamespaceAccess {
         self.check_set.needs.iter().map(|(check, need)| (&**need, self.answers[*check].decision))
     }
 
+    pub fn has_required_denial(&self) -> bool {
+        self.needs().any(|(need, decision)| decision == AccessDecision::Denied && need.level == Level::Required)
+    }
+
     /// Whether `rules` spread over several rules what an `inOneRule` entry asks for.
     pub fn is_split_by(&self, rules: &Rules) -> bool {
         let needs: Vec<_> = self.needs().map(|(need, _)| need).filter(|need| need.source.in_one_rule).collect();
