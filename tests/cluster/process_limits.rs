@@ -4,21 +4,24 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
-use test_support::{Cluster, Probe, Sidecar, eventually, require, scratch};
+use test_support::{Cluster, Options, Probe, Sidecar, eventually, require, scratch};
 
 use crate::tenant;
 
 const WATCHES: usize = 150;
 
-/// A sidecar that needs [`WATCHES`] descriptors for its watches alone.
+/// A sidecar that needs [`WATCHES`] descriptors for its watches alone, because its server has no HTTP/2.
 fn many_watches() -> Probe {
+    static CLUSTER: LazyLock<Cluster> =
+        LazyLock::new(|| Cluster::start_with(Options { flags: &["--disable-http2-serving"], ..Options::default() }));
     let kinds = ["pods", "services", "configmaps", "deployments.apps", "jobs.batch"];
-    let account = Cluster::shared().account();
+    let account = CLUSTER.account();
     account.grant_everywhere(&["list,watch:*.*"]);
-    let teams: Vec<_> = (0..WATCHES / kinds.len()).map(|_| Cluster::shared().namespace()).collect();
+    let teams: Vec<_> = (0..WATCHES / kinds.len()).map(|_| CLUSTER.namespace()).collect();
     account.probe(&format!("serve -n {} --watch {}", teams.join(","), kinds.join(" --watch ")))
 }
 
