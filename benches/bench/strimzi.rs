@@ -3,29 +3,16 @@
 use std::fs;
 
 use serde_json::json;
-use test_support::{Account, Options, crd};
+use test_support::{Account, Options};
 
 use crate::doctor::deploy_operator;
 use crate::measure::Run;
 use crate::table::row;
 use crate::tenant_cluster::{TenantCluster, tenants};
 
-const KINDS: [&str; 9] = [
-    "Kafka",
-    "KafkaNodePool",
-    "KafkaConnect",
-    "KafkaConnector",
-    "KafkaMirrorMaker2",
-    "KafkaBridge",
-    "KafkaRebalance",
-    "KafkaTopic",
-    "KafkaUser",
-];
-
 pub fn commands() {
     let cluster = TenantCluster::start(Options::default());
-    cluster.apply(&KINDS.map(|kind| crd("kafka.strimzi.io", "v1", kind, &[])));
-    cluster.apply(&[crd("core.strimzi.io", "v1", "StrimziPodSet", &[])]);
+    cluster.apply(&test_support::strimzi::crds());
     let account = Account::create(&cluster, "strimzi", "strimzi-cluster-operator");
 
     for count in [2, 200] {

@@ -5,18 +5,6 @@ use test_support::{Account, Cluster, Options, Probe, Report, Sidecar, crd, http,
 
 use crate::NONE;
 
-const KINDS: [&str; 9] = [
-    "Kafka",
-    "KafkaNodePool",
-    "KafkaConnect",
-    "KafkaConnector",
-    "KafkaMirrorMaker2",
-    "KafkaBridge",
-    "KafkaRebalance",
-    "KafkaTopic",
-    "KafkaUser",
-];
-
 /// An operator in the namespace `strimzi`, with its Lease in `locks`, that has only what `gen-rbac` prints.
 pub struct Strimzi<'a> {
     cluster: &'a Cluster,
@@ -26,8 +14,7 @@ pub struct Strimzi<'a> {
 
 impl<'a> Strimzi<'a> {
     pub fn install(cluster: &'a Cluster, namespaces: &'static str) -> Self {
-        cluster.apply(&KINDS.map(|kind| crd("kafka.strimzi.io", "v1", kind, &[])));
-        cluster.apply(&[crd("core.strimzi.io", "v1", "StrimziPodSet", &[])]);
+        cluster.apply(&test_support::strimzi::crds());
         for namespace in ["kafka-a", "kafka-b", "locks"] {
             cluster.create_namespace(namespace);
         }

@@ -32,6 +32,7 @@ pub mod rbac;
 mod report;
 pub mod scratch;
 mod sidecar;
+pub mod strimzi;
 pub mod symptoms;
 pub mod tools;
 mod wait;
