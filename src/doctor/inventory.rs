@@ -11,7 +11,10 @@ use crate::{
     input::RawObject,
     k8s::{api::Api, error::ApiError, list::Collection},
     operators::{CustomKind, CustomResources, Operator, job::JobNeeds},
-    spec::names::{Namespace, Target},
+    spec::{
+        api_resources::group_of,
+        names::{Namespace, Target},
+    },
     state::objects::ObjectCheck,
     workloads::{KindRole, WorkloadResource, WorkloadRules, rollouts::Rollouts, tracking::TrackedResource},
 };
@@ -66,7 +69,7 @@ impl<'a> Inventory<'a> {
     /// Lists every kind in every target, and the Deployments that run them. A kind with no CRD has no objects.
     pub async fn list(&self, targets: BTreeSet<Target>) -> Result<Listing, ApiError> {
         let CustomResources { api_version, kinds, .. } = self.operator.custom_resources();
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        let group = group_of(api_version);
         let checks = self.operator.object_checks();
         let list = async |(target, kind): (&Target, &CustomKind)| {
             let resource = format!("{}.{group}", kind.plural);

@@ -69,6 +69,11 @@ pub fn collection_path(api_version: &str, plural: &str, target: &Target) -> Stri
     format!("/{root}/{api_version}/{within}{plural}")
 }
 
+/// The group of an `apiVersion`, which is empty for the core group's `v1`.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
 /// Everything that discovery lists.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ApiResources {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    api_resources::collection_path,
+    api_resources::{collection_path, group_of},
     names::{Namespace, ResourceName, Target, Verb, object_name},
     profile::{Level, Requirement},
     rules::Permission,
@@ -70,7 +70,7 @@ impl Webhook {
     }
 
     pub fn permission(&self, verb: WriteVerb) -> Permission {
-        let group = self.api_version().split_once('/').map_or("", |(group, _)| group);
+        let group = group_of(self.api_version());
         Permission::new(verb.as_str(), group, &self.plural)
     }
 

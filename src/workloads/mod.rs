@@ -37,6 +37,7 @@ use crate::{
     k8s::{api::Api, pods::Event},
     review::accounts::AccountReviewer,
     spec::{
+        api_resources::group_of,
         names::{ResourceName, Verb},
         profile::Requirement,
     },
@@ -163,7 +164,7 @@ pub struct WorkloadKind {
 
 impl WorkloadKind {
     fn group(&self) -> &'static str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        group_of(self.api_version)
     }
 
     /// `PLURAL.GROUP`
