@@ -10,11 +10,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use test_support::flink::WATCHES_PER_TENANT;
 use test_support::{Account, Api, Authorizer, Decision, Options, Sidecar, eventually_within, flink, require, scratch};
 
 use crate::measure::{percentile, timed};
 use crate::table::{grouped, row};
-use crate::tenant_cluster::{KINDS, TenantCluster, in_tenants, serve, tenant, tenants};
+use crate::tenant_cluster::{TenantCluster, in_tenants, serve, tenant, tenants};
 
 const LIMIT: Duration = Duration::from_mins(12);
 
@@ -146,7 +147,7 @@ rules:
         cluster.delete(&[untouched]);
         account.grant(&namespace, flink::OPERATOR_RULES);
         let repaired = timed(|| _ = sidecar.until_ready());
-        sidecar.until_watching(KINDS * count);
+        sidecar.until_watching(WATCHES_PER_TENANT * count);
 
         let namespace = self.next_reviewed_tenant(&account, count);
         let path = Api::create(cluster, &job(&namespace, &["flinkdeployments.flink.apache.org/finalizer"]));

@@ -2,12 +2,13 @@
 
 use std::time::Instant;
 
+use test_support::flink::WATCHES_PER_TENANT;
 use test_support::{Account, flink};
 
 use crate::measure::{Footprint, peak_resident, percentile, timed};
 use crate::peers;
 use crate::table::{Figure, Row, grouped, row};
-use crate::tenant_cluster::{KINDS, TenantCluster, in_tenants, serve, tenants};
+use crate::tenant_cluster::{TenantCluster, in_tenants, serve, tenants};
 
 const INFORMERS: &str = "client-go metadata informers";
 const RESOURCES: usize = 10_000;
@@ -16,7 +17,8 @@ pub fn by_namespace() {
     let cluster = TenantCluster::shared();
     let (account, peer_account) = (cluster.operator(1000), account_for_all_namespaces());
     cluster.grow_resources(RESOURCES);
-    let ours = |count, flags: &str| footprint(&account, &format!("{} {flags}", in_tenants(count)), count * KINDS);
+    let ours =
+        |count, flags: &str| footprint(&account, &format!("{} {flags}", in_tenants(count)), count * WATCHES_PER_TENANT);
     let informers = |count, resources| peers::informers(&peer_account.kubeconfig, &tenants(count), resources);
 
     let peer = informers(2, 200).map(|peer| peer.memory);
@@ -60,7 +62,7 @@ pub fn by_namespace() {
 
 pub fn all_namespaces() {
     let (cluster, account) = (TenantCluster::shared(), account_for_all_namespaces());
-    let ours = |flags: &str| footprint(&account, &format!("-A {flags}"), KINDS).memory;
+    let ours = |flags: &str| footprint(&account, &format!("-A {flags}"), WATCHES_PER_TENANT).memory;
     let informers = |resources| peers::informers(&account.kubeconfig, &[], resources).map(|peer| peer.memory);
 
     cluster.grow_resources(RESOURCES);

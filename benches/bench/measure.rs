@@ -129,8 +129,8 @@ pub struct Footprint {
 impl Footprint {
     pub fn of(process: &Process, started_at: Instant) -> Self {
         let time = started_at.elapsed();
-        let descriptors = fs::read_dir(format!("/proc/{}/fd", process.pid())).unwrap().count();
-        Self { time, memory: peak_resident(process), descriptors: Figure::Count(descriptors as f64) }
+        let descriptors = Figure::Count(process.descriptors() as f64);
+        Self { time, memory: peak_resident(process), descriptors }
     }
 }
 

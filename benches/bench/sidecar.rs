@@ -4,16 +4,17 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use test_support::bad_clients::{Client, probe_is_answered};
+use test_support::flink::WATCHES_PER_TENANT;
 
 use crate::measure::{Run, children_cpu, cpu, peak_resident, percentile, timed};
 use crate::table::{Figure, row};
-use crate::tenant_cluster::{KINDS, TenantCluster, in_tenants, serve};
+use crate::tenant_cluster::{TenantCluster, in_tenants, serve};
 
 pub fn port() {
     const EXECS: u32 = 300;
     let account = TenantCluster::shared().operator(100);
     let sidecar = serve(&account, &in_tenants(100));
-    sidecar.until_watching(100 * KINDS);
+    sidecar.until_watching(100 * WATCHES_PER_TENANT);
     // Each request has a connection of its own, as the kubelet's has. The pause lets the sidecar fall asleep.
     let sample = |path, count| {
         let request = |_| {
@@ -41,7 +42,7 @@ pub fn crowds() {
     rlimit::increase_nofile_limit(4096).unwrap();
     let account = TenantCluster::shared().operator(2);
     let sidecar = serve(&account, &in_tenants(2));
-    sidecar.until_watching(2 * KINDS);
+    sidecar.until_watching(2 * WATCHES_PER_TENANT);
 
     let (mut slowest, mut unanswered) = (Duration::ZERO, 0);
     for client in Client::ALL {
@@ -61,7 +62,7 @@ pub fn when_idle() {
     const WINDOW: Duration = Duration::from_mins(3);
     let account = TenantCluster::shared().operator(100);
     let sidecar = serve(&account, &in_tenants(100));
-    sidecar.until_watching(100 * KINDS);
+    sidecar.until_watching(100 * WATCHES_PER_TENANT);
 
     let (cpu_before, start) = (cpu(&sidecar.process), Instant::now());
     let now = || humantime::format_rfc3339_micros(std::time::SystemTime::now()).to_string();

@@ -11,9 +11,6 @@ use test_support::{Account, Cluster, Options, Sidecar, eventually, eventually_wi
 
 use crate::objects;
 
-/// The kinds that the Flink profile watches in each namespace.
-pub const KINDS: usize = 6;
-
 pub fn tenant(number: usize) -> String {
     format!("team-{number:04}")
 }
